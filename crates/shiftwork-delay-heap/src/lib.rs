@@ -1,0 +1,1 @@
+//! An indexed heap of deadlines, and a blocking delay queue.

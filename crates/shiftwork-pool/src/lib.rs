@@ -1,0 +1,1 @@
+//! An elastic thread pool for blocking work.

@@ -1,0 +1,37 @@
+//! Locks, atomics, waiting and time for the shiftwork crates.
+//!
+//! This crate is internal: apart from [`ManualClock`], which the public crates
+//! re-export, anything here may change in any release.
+//!
+//! It is the only crate that names parking_lot, std's atomics or loom. Built
+//! with `--cfg shiftwork_loom` and the `loom` feature, every primitive becomes
+//! its loom twin, so the models check the code that ships.
+
+#![forbid(unsafe_code)]
+
+#[cfg(all(shiftwork_loom, feature = "loom"))]
+pub mod model;
+#[cfg(all(shiftwork_loom, feature = "loom"))]
+use model::primitives;
+#[cfg(not(all(shiftwork_loom, feature = "loom")))]
+mod primitives;
+
+mod latch;
+mod parker;
+mod sleepers;
+mod time;
+
+pub use crossbeam_utils::CachePadded;
+pub use latch::Latch;
+pub use parker::Parker;
+pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
+pub use sleepers::Sleepers;
+pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
+
+/// Atomics that order nothing, such as statistics and unique numbers.
+///
+/// They stay std's under loom, so they add no interleavings to a model and can
+/// be `static`.
+pub mod tally {
+    pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+}

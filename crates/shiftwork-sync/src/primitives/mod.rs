@@ -1,0 +1,107 @@
+//! The real primitives. `model::primitives` mirrors this module for loom.
+
+pub mod spin;
+
+use std::sync::LazyLock;
+use std::time::Instant;
+
+pub use parking_lot::{Mutex, MutexGuard};
+
+use crate::{Deadline, Tick};
+
+/// Atomics that take part in a protocol.
+pub mod atomic {
+    pub use std::sync::atomic::{
+        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+    };
+}
+
+/// Threads.
+pub mod thread {
+    pub use std::thread::{Builder, JoinHandle, spawn};
+}
+
+/// Declares a thread-local with a constant initial value.
+///
+/// Give it a type without a destructor: it then stays usable while other
+/// thread-locals are being destroyed.
+#[macro_export]
+macro_rules! thread_local {
+    ($(#[$attr:meta])* static $name:ident: $type:ty = $init:expr;) => {
+        ::std::thread_local! { $(#[$attr])* static $name: $type = const { $init }; }
+    };
+}
+
+static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// The instant of the system clock's tick zero.
+#[inline]
+pub(crate) fn origin() -> Instant {
+    *ORIGIN
+}
+
+#[inline]
+pub(crate) fn now() -> Tick {
+    Tick::ZERO.after(origin().elapsed())
+}
+
+/// A condition variable. Any wait may end early, so callers loop.
+#[derive(Debug, Default)]
+pub struct Condvar(parking_lot::Condvar);
+
+impl Condvar {
+    /// Creates a condition variable with no waiters.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sleeps until notified.
+    pub fn wait<T>(&self, guard: &mut MutexGuard<'_, T>) {
+        self.0.wait(guard);
+    }
+
+    /// Sleeps until notified, or until `deadline`.
+    pub fn wait_until<T>(&self, guard: &mut MutexGuard<'_, T>, deadline: Deadline) {
+        match deadline.tick().to_instant(origin()) {
+            Some(instant) => _ = self.0.wait_until(guard, instant),
+            None => self.0.wait(guard),
+        }
+    }
+
+    /// Wakes one waiter, if there is one.
+    #[inline]
+    pub fn notify_one(&self) {
+        self.0.notify_one();
+    }
+
+    /// Wakes every waiter.
+    #[inline]
+    pub fn notify_all(&self) {
+        self.0.notify_all();
+    }
+}
+
+/// A cell whose accesses loom can check for races.
+#[derive(Debug, Default)]
+#[repr(transparent)]
+pub struct UnsafeCell<T>(std::cell::UnsafeCell<T>);
+
+impl<T> UnsafeCell<T> {
+    /// Wraps `value`.
+    #[inline]
+    pub fn new(value: T) -> Self {
+        Self(std::cell::UnsafeCell::new(value))
+    }
+
+    /// Lends a pointer for reading.
+    #[inline]
+    pub fn with<R>(&self, read: impl FnOnce(*const T) -> R) -> R {
+        read(self.0.get())
+    }
+
+    /// Lends a pointer for writing.
+    #[inline]
+    pub fn with_mut<R>(&self, write: impl FnOnce(*mut T) -> R) -> R {
+        write(self.0.get())
+    }
+}

@@ -1,0 +1,9 @@
+//! Time as integers, from the system's monotonic clock or from a manual one.
+
+mod clock;
+mod manual;
+mod tick;
+
+pub use clock::Clock;
+pub use manual::{Follower, ManualClock, Standing};
+pub use tick::{Deadline, Tick};

@@ -1,0 +1,1 @@
+//! Jobs, task handles, cancellation and thread factories for shiftwork's pool and timer.

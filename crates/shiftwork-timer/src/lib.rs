@@ -1,0 +1,1 @@
+//! A precise timer thread for one-shot and periodic tasks.

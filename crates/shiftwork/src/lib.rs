@@ -1,0 +1,1 @@
+//! Elastic thread pools, timers and blocking queues.
