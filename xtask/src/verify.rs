@@ -1,0 +1,81 @@
+//! `cargo xtask verify`: what every change must pass, quickest checks first.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::{loom, planted, tool, workspace};
+
+const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
+
+type Step = fn(&Shell) -> Result<()>;
+
+const STEPS: [(&str, Step); 8] = [
+    ("format", format),
+    ("planted bugs still apply", planted::check),
+    ("dependency rules", dependencies),
+    ("clippy", clippy),
+    ("tests", tests),
+    ("portable timer", portable_timer),
+    ("docs", docs),
+    ("loom models", |sh| loom::run(sh, false, "")),
+];
+
+pub(crate) fn run(sh: &Shell) -> Result<()> {
+    let mut summary = String::new();
+    for (name, step) in STEPS {
+        eprintln!("\n== {name}");
+        let start = Instant::now();
+        step(sh).with_context(|| format!("the step `{name}` failed"))?;
+        summary += &format!("{:6.1} s  {name}\n", start.elapsed().as_secs_f64());
+    }
+    eprintln!("\n{summary}All checks passed.");
+    Ok(())
+}
+
+fn format(sh: &Shell) -> Result<()> {
+    Ok(cmd!(sh, "cargo fmt --all --check").run()?)
+}
+
+fn dependencies(sh: &Shell) -> Result<()> {
+    let deny = tool::install(sh, "cargo-deny", "0.22.3")?;
+    // `deny.toml` lists every arrow that is allowed, whether or not a crate uses it.
+    let rules = ["--allow", "unused-wrapper", "bans", "licenses", "sources"];
+    Ok(cmd!(sh, "{deny} --workspace --locked check {rules...}").run()?)
+}
+
+fn clippy(sh: &Shell) -> Result<()> {
+    let crates = workspace::crates(sh)?;
+    cmd!(sh, "cargo clippy --workspace --all-targets --all-features {DENY_WARNINGS...}").run()?;
+    cmd!(sh, "cargo clippy").args(workspace::select(&crates)).args(DENY_WARNINGS).run()?;
+    let modelled = crates.iter().filter(|each| each.has_models || each.name == "shiftwork-sync");
+    let clippy = loom::cargo(sh, "clippy").args(workspace::select(modelled));
+    Ok(clippy.args(["--all-targets", "--all-features"]).args(DENY_WARNINGS).run()?)
+}
+
+fn tests(sh: &Shell) -> Result<()> {
+    // Takes in the doc tests and builds the examples.
+    cmd!(sh, "cargo test --all-features").run()?;
+
+    // Only where tracing is optional does leaving the features off change the code under test.
+    let mut crates = workspace::crates(sh)?;
+    crates.retain(|each| each.features.iter().any(|feature| feature == "tracing"));
+    cmd!(sh, "cargo test --tests").args(workspace::select(&crates)).run()?;
+
+    Ok(cmd!(sh, "cargo test -p shiftwork-benches --no-default-features").run()?)
+}
+
+/// Checks the code that systems other than Linux get.
+fn portable_timer(sh: &Shell) -> Result<()> {
+    let _flags = sh.push_env("RUSTFLAGS", "--cfg shiftwork_portable");
+    let timer = ["-p", "shiftwork-timer", "--target-dir", "target/portable"];
+    cmd!(sh, "cargo clippy {timer...} {DENY_WARNINGS...}").run()?;
+    Ok(cmd!(sh, "cargo test {timer...} --tests").run()?)
+}
+
+fn docs(sh: &Shell) -> Result<()> {
+    let crates = workspace::crates(sh)?;
+    let doc = cmd!(sh, "cargo doc --no-deps --all-features").args(workspace::select(&crates));
+    Ok(doc.env("RUSTDOCFLAGS", "-D warnings").run()?)
+}
