@@ -1,0 +1,176 @@
+//! The heap's public face: values in a slab, and their order beside it.
+
+use std::fmt;
+use std::hint::black_box;
+
+use crate::order::Order;
+use crate::slab::{Key, Slab};
+
+/// How many entries of a sorted backlog are fetched into the cache together.
+const FETCH_AHEAD: usize = 32;
+
+/// Values ordered by deadline, each of which can be removed or moved by its [`Key`].
+///
+/// A deadline is a `u64` in whatever unit the caller chooses. Equal deadlines
+/// leave in insertion order. Inserting, popping, removing and rescheduling take
+/// amortized O(log n) time, and memory is given back as the heap empties.
+///
+/// # Examples
+///
+/// ```
+/// use shiftwork_delay_heap::DelayHeap;
+///
+/// let mut heap = DelayHeap::new();
+/// let a = heap.insert(5, 'a');
+/// heap.insert(5, 'b');
+/// heap.insert(5, 'c');
+///
+/// assert_eq!(heap.remove(a), Some('a'));
+/// assert_eq!(heap.pop_due(4), None);
+/// assert_eq!(heap.pop_due(5), Some('b'));
+/// assert_eq!(heap.remove(a), None);
+/// ```
+pub struct DelayHeap<T> {
+    slab: Slab<T>,
+    order: Order,
+}
+
+impl<T> DelayHeap<T> {
+    /// Creates an empty heap, without allocating.
+    #[must_use]
+    pub const fn new() -> Self {
+        Self { slab: Slab::new(), order: Order::new() }
+    }
+
+    /// The number of entries, due or not.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.slab.len()
+    }
+
+    /// Whether there are no entries.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Adds `value`, to come due at `due`.
+    ///
+    /// # Panics
+    ///
+    /// If the heap already holds `u32::MAX` entries.
+    #[inline]
+    pub fn insert(&mut self, due: u64, value: T) -> Key {
+        let key = self.slab.insert(value);
+        self.order.insert(due, key.slot(), &mut self.slab);
+        key
+    }
+
+    /// The earliest deadline.
+    #[inline]
+    #[must_use]
+    pub fn next_due(&self) -> Option<u64> {
+        self.order.first().map(|node| node.due())
+    }
+
+    /// The value with the earliest deadline, due or not.
+    #[must_use]
+    pub fn peek(&self) -> Option<&T> {
+        self.get(self.first_key()?)
+    }
+
+    /// Takes the value with the earliest deadline, due or not.
+    pub fn pop(&mut self) -> Option<T> {
+        self.pop_due(u64::MAX)
+    }
+
+    /// Takes the value with the earliest deadline, if that is not after `now`.
+    #[inline]
+    pub fn pop_due(&mut self, now: u64) -> Option<T> {
+        let key = self.peek_due(now)?;
+        self.remove(key)
+    }
+
+    /// The key of the entry that [`pop_due`](Self::pop_due) would take, for a
+    /// caller that may [`reschedule`](Self::reschedule) it instead.
+    ///
+    /// It borrows mutably because it sorts a large backlog in one pass, which
+    /// is several times faster than finding its entries one by one.
+    #[inline]
+    pub fn peek_due(&mut self, now: u64) -> Option<Key> {
+        let first = self.order.first_due(now, &mut self.slab)?;
+        self.fetch_ahead();
+        self.slab.key(first.slot())
+    }
+
+    /// Reads the entries that are about to be popped, so that their cache
+    /// misses overlap instead of following one another.
+    #[inline]
+    fn fetch_ahead(&self) {
+        let run = self.order.run();
+        if run.len().is_multiple_of(FETCH_AHEAD) {
+            for node in run.iter().rev().take(FETCH_AHEAD) {
+                black_box(self.slab.key(node.slot()));
+            }
+        }
+    }
+
+    fn first_key(&self) -> Option<Key> {
+        self.slab.key(self.order.first()?.slot())
+    }
+
+    /// Takes the value of `key`, if it is still here.
+    #[inline]
+    pub fn remove(&mut self, key: Key) -> Option<T> {
+        let entry = self.slab.remove(key)?;
+        self.order.remove(entry.place, &mut self.slab);
+        Some(entry.value)
+    }
+
+    /// Moves the deadline of `key` without allocating, and says whether the
+    /// entry is still here.
+    ///
+    /// The entry keeps its key, and its insertion order among equal deadlines.
+    #[inline]
+    pub fn reschedule(&mut self, key: Key, due: u64) -> bool {
+        let Some(entry) = self.slab.get(key) else { return false };
+        self.order.reschedule(entry.place, due, &mut self.slab);
+        true
+    }
+
+    /// The deadline of `key`, if it is still here.
+    #[inline]
+    #[must_use]
+    pub fn due(&self, key: Key) -> Option<u64> {
+        self.slab.get(key).map(|entry| self.order.node(entry.place).due())
+    }
+
+    /// The value of `key`, if it is still here.
+    #[inline]
+    #[must_use]
+    pub fn get(&self, key: Key) -> Option<&T> {
+        self.slab.get(key).map(|entry| &entry.value)
+    }
+
+    /// The value of `key`, if it is still here.
+    #[inline]
+    #[must_use]
+    pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        self.slab.get_mut(key).map(|entry| &mut entry.value)
+    }
+}
+
+impl<T> Default for DelayHeap<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> fmt::Debug for DelayHeap<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("DelayHeap")
+            .field("len", &self.len())
+            .field("next_due", &self.next_due())
+            .finish_non_exhaustive()
+    }
+}
