@@ -93,7 +93,7 @@ impl Order {
         first
     }
 
-    /// The slots that the run will give next.
+    /// The sorted backlog, from last to first.
     #[inline]
     pub(crate) fn run(&self) -> &[Node] {
         &self.run
@@ -130,9 +130,9 @@ impl Order {
             Place::Run(index) => self.remove_from_run(index as usize),
         }
         let len = self.heap.len() + self.run.len();
-        shrink_if_sparse(&mut self.heap, len);
-        let len = self.run.len();
-        shrink_if_sparse(&mut self.run, len);
+        if len.max(SMALL) < self.heap.capacity() / 4 {
+            self.heap.shrink_to(len * 2);
+        }
     }
 
     #[inline]
@@ -152,6 +152,9 @@ impl Order {
     fn remove_from_run(&mut self, index: usize) {
         self.run[index] = Node::GAP;
         while self.run.pop_if(|node| *node == Node::GAP).is_some() {}
+        if self.run.is_empty() {
+            self.run = Vec::new();
+        }
     }
 
     #[inline]
@@ -238,14 +241,6 @@ impl Order {
         for index in (0..self.heap.len()).rev() {
             self.sift_down(index, self.heap[index], places);
         }
-    }
-}
-
-/// Gives back memory once `needed` nodes would fill less than a quarter of it.
-#[inline]
-fn shrink_if_sparse(nodes: &mut Vec<Node>, needed: usize) {
-    if nodes.capacity() / 4 > needed.max(SMALL) {
-        nodes.shrink_to(needed * 2);
     }
 }
 

@@ -1,0 +1,8 @@
+//! The heap and the queue, through their public API.
+
+#![cfg(not(shiftwork_loom))]
+
+mod heap;
+mod memory;
+mod model;
+mod queue;

@@ -1,0 +1,78 @@
+use allocation_counter::measure;
+use shiftwork_delay_heap::{DelayHeap, Key};
+
+const BURST: u64 = 1 << 16;
+
+/// A hundredth of what the burst needs.
+const LITTLE: i64 = 48 * BURST as i64 / 100;
+
+fn scattered(n: u64) -> u64 {
+    n * 40_503 % BURST
+}
+
+#[test]
+fn an_entry_costs_32_bytes_besides_its_value() {
+    let mut heap = DelayHeap::new();
+    let held = measure(|| (0..BURST).for_each(|n| _ = heap.insert(n, [n; 4]))).bytes_current;
+    assert_eq!(held as u64 / BURST, 32 + 32);
+}
+
+#[test]
+fn memory_is_given_back_after_a_burst_even_if_its_last_entry_stays() {
+    let mut heap = DelayHeap::new();
+    let held = measure(|| {
+        let keys: Vec<Key> = (0..BURST).map(|n| heap.insert(scattered(n), n)).collect();
+        heap.insert(u64::MAX, 0);
+        (0..BURST).for_each(|n| _ = heap.remove(keys[scattered(n) as usize]));
+    });
+    assert_eq!(heap.len(), 1);
+    assert!(held.bytes_current < LITTLE + 16_384, "{held:?}");
+}
+
+#[test]
+fn memory_is_given_back_after_a_backlog() {
+    let mut heap = DelayHeap::new();
+    let held = measure(|| {
+        (0..BURST).for_each(|n| _ = heap.insert(scattered(n), n));
+        while heap.pop().is_some() {}
+    });
+    assert!(held.bytes_current < LITTLE, "{held:?}");
+}
+
+#[test]
+fn an_entry_that_comes_and_goes_does_not_allocate() {
+    for len in [0, 1, 255, 256, 512, 1024, 2048, 4097] {
+        let mut heap = DelayHeap::new();
+        (0..len).for_each(|n| _ = heap.insert(n, n));
+        let mut come_and_go = || {
+            let key = heap.insert(5, 5);
+            heap.remove(key);
+        };
+        come_and_go();
+        assert_eq!(measure(|| (0..10).for_each(|_| come_and_go())).count_total, 0, "at {len}");
+    }
+}
+
+#[test]
+fn replacing_entries_reuses_their_slots() {
+    let mut heap = DelayHeap::new();
+    let mut keys: Vec<Key> = (0..1024).map(|n| heap.insert(n, n)).collect();
+    let used = measure(|| {
+        for n in 0..10_000 {
+            let key = &mut keys[scattered(n) as usize % 1024];
+            heap.remove(*key);
+            *key = heap.insert(n, n);
+        }
+    });
+    assert_eq!(used.count_total, 0);
+}
+
+#[test]
+fn rescheduling_does_not_allocate_even_out_of_a_backlog() {
+    let mut heap = DelayHeap::new();
+    let keys: Vec<Key> = (0..1024).map(|n| heap.insert(n, n)).collect();
+    (0..20).for_each(|_| _ = heap.pop());
+    (0..1000).for_each(|n| _ = heap.insert(n, n));
+    let used = measure(|| keys[20..].iter().for_each(|&key| assert!(heap.reschedule(key, 9))));
+    assert_eq!(used.count_total, 0);
+}

@@ -1,0 +1,109 @@
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use shiftwork_delay_heap::{DelayQueue, ManualClock, PopError, PushError};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Starts `count` consumers that pop once each. The result waits for the next of them.
+fn consumers(queue: &Arc<DelayQueue<u32>>, count: usize) -> impl Fn() -> Result<u32, PopError> {
+    let (sender, results) = mpsc::channel();
+    for _ in 0..count {
+        let (queue, sender) = (Arc::clone(queue), sender.clone());
+        thread::spawn(move || sender.send(queue.pop()));
+    }
+    move || results.recv_timeout(10 * SECOND).expect("a consumer was left asleep")
+}
+
+#[test]
+fn an_item_never_comes_early_on_the_system_clock() {
+    let queue = DelayQueue::new();
+    let start = Instant::now();
+    let delay = Duration::from_millis(5);
+    queue.push_at(start + 2 * delay, 2).unwrap();
+    assert_eq!(queue.pop_timeout(10 * SECOND), Ok(2));
+    assert!(start.elapsed() >= 2 * delay);
+
+    let start = Instant::now();
+    queue.push_after(delay, 1).unwrap();
+    assert_eq!(queue.pop_timeout(10 * SECOND), Ok(1));
+    assert!(start.elapsed() >= delay);
+}
+
+#[test]
+fn each_item_goes_to_one_of_many_consumers_as_it_comes_due() {
+    let clock = ManualClock::new();
+    let queue = Arc::new(DelayQueue::with_clock(&clock));
+    let next = consumers(&queue, 8);
+    for n in (1..=6).rev() {
+        queue.push_after(n * SECOND, n).unwrap();
+    }
+    queue.close();
+    for n in 1..=5 {
+        clock.advance(SECOND);
+        assert_eq!(next(), Ok(n));
+    }
+    clock.advance(SECOND);
+    let last = [next(), next(), next()];
+    assert!(last.contains(&Ok(6)));
+    assert_eq!(last.iter().filter(|&&result| result == Err(PopError::Closed)).count(), 2);
+}
+
+#[test]
+fn a_closed_queue_refuses_pushes_and_keeps_its_deadlines() {
+    let clock = ManualClock::new();
+    let queue = DelayQueue::with_clock(&clock);
+    queue.push_after(SECOND, 'a').unwrap();
+    queue.push_at(clock.now() + SECOND, 'b').unwrap();
+    assert!(!queue.is_closed());
+    queue.close();
+    assert!(queue.is_closed());
+    assert_eq!(queue.push_after(SECOND, 'c').map_err(PushError::into_inner), Err('c'));
+    assert_eq!(queue.try_pop(), Err(PopError::Empty));
+    clock.advance(SECOND);
+    assert_eq!(queue.iter().collect::<String>(), "ab");
+    assert_eq!(queue.try_pop(), Err(PopError::Closed));
+}
+
+#[test]
+fn close_and_drain_returns_everything_in_order_and_releases_consumers() {
+    let queue = Arc::new(DelayQueue::new());
+    let next = consumers(&queue, 2);
+    queue.push_after(Duration::MAX, 2).unwrap();
+    queue.push_after(3600 * SECOND, 1).unwrap();
+    assert_eq!(queue.close_and_drain(), [1, 2]);
+    assert_eq!([next(), next()], [Err(PopError::Closed); 2]);
+}
+
+#[test]
+fn an_item_can_be_removed_or_reset_until_it_is_popped() {
+    let clock = ManualClock::new();
+    let queue = DelayQueue::with_clock(&clock);
+    let removed = queue.push_after(SECOND, "removed").unwrap();
+    let moved = queue.push_after(2 * SECOND, "moved").unwrap();
+    assert_eq!(queue.remove(removed), Some("removed"));
+    assert_eq!((queue.len(), queue.is_empty()), (1, false));
+
+    clock.advance(SECOND);
+    assert!(queue.reset(moved, 2 * SECOND));
+    clock.advance(SECOND);
+    assert_eq!(queue.try_pop(), Err(PopError::Empty));
+    clock.advance(SECOND);
+    assert_eq!(queue.try_pop(), Ok("moved"));
+    assert!(!queue.reset(moved, SECOND));
+    assert_eq!(queue.remove(moved), None);
+    assert!(queue.is_empty());
+}
+
+#[test]
+fn a_huge_delay_means_never_and_a_time_out_stays_real() {
+    let clock = ManualClock::new();
+    let queue = DelayQueue::with_clock(&clock);
+    queue.push_after(Duration::MAX, 1).unwrap();
+    queue.push_after(Duration::from_secs(1 << 62), 2).unwrap();
+    clock.advance(Duration::MAX);
+    assert_eq!(queue.pop_timeout(Duration::from_millis(1)), Err(PopError::TimedOut));
+    queue.push_after(Duration::ZERO, 3).unwrap();
+    assert_eq!(queue.pop_timeout(Duration::MAX), Ok(3));
+}
