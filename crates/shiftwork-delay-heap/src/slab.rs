@@ -35,10 +35,13 @@ impl Key {
     }
 }
 
+/// The value lies between the two fields that [`Slab::key`] reads, so that a
+/// small one reaches the cache with them.
+#[repr(C)]
 pub(crate) struct Entry<T> {
     stamp: u64,
-    pub(crate) place: Place,
     pub(crate) value: T,
+    pub(crate) place: Place,
 }
 
 enum Slot<T> {
