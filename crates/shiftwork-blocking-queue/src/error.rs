@@ -1,4 +1,4 @@
-//! Why a push or a pop failed.
+//! Why a push, a pop or a constructor failed.
 
 use std::error::Error;
 use std::fmt;
@@ -85,3 +85,41 @@ impl fmt::Display for PopError {
 }
 
 impl Error for PopError {}
+
+/// A queue cannot have the capacity that was asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum CapacityError {
+    /// The capacity is 0, so no item would ever fit.
+    Zero,
+    /// Memory for this many items cannot be allocated.
+    CannotAllocate(usize),
+}
+
+impl CapacityError {
+    pub(crate) fn check_nonzero(capacity: usize) -> Result<usize, Self> {
+        if capacity == 0 { Err(Self::Zero) } else { Ok(capacity) }
+    }
+
+    /// How a short constructor fails.
+    #[track_caller]
+    pub(crate) fn or_panic<Q>(queue: Result<Q, Self>) -> Q {
+        match queue {
+            Ok(queue) => queue,
+            Err(error) => panic!("{error}"),
+        }
+    }
+}
+
+impl fmt::Display for CapacityError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Zero => f.write_str("a queue's capacity must be at least 1, not 0"),
+            Self::CannotAllocate(capacity) => {
+                write!(f, "cannot allocate a queue with a capacity of {capacity} items")
+            }
+        }
+    }
+}
+
+impl Error for CapacityError {}

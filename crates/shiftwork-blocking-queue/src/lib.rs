@@ -1,7 +1,19 @@
-//! Fast blocking queues for many producers and consumers.
+#![doc = include_str!("../README.md")]
 
+mod array;
+mod engine;
 mod error;
+mod fifo;
+mod iter;
+mod linked;
+mod priority;
+mod removal;
 mod traits;
+mod waiting;
 
-pub use error::{PopError, PushError};
-pub use traits::Queue;
+pub use array::ArrayQueue;
+pub use error::{CapacityError, PopError, PushError};
+pub use iter::{Iter, TryIter};
+pub use linked::LinkedQueue;
+pub use priority::PriorityQueue;
+pub use traits::{BlockingQueue, Queue};

@@ -1,0 +1,98 @@
+//! Gives each public queue its traits, from the engine that it wraps.
+
+/// Implements the public traits for `$queue<T>`, whose field `engine` has the
+/// non-blocking methods and is [`Waitable`](crate::waiting::Waitable).
+macro_rules! impl_queue_traits {
+    ($queue:ident $(where T: $bound:path)?) => {
+        impl<T: Send $(+ $bound)?> $crate::Queue<T> for $queue<T> {
+            #[inline]
+            fn try_push(&self, item: T) -> Result<(), $crate::PushError<T>> {
+                $crate::waiting::Waitable::try_push(&self.engine, item)
+            }
+
+            #[inline]
+            fn try_pop(&self) -> Result<T, $crate::PopError> {
+                $crate::waiting::Waitable::try_pop(&self.engine)
+            }
+
+            fn len(&self) -> usize {
+                self.engine.len()
+            }
+
+            fn capacity(&self) -> Option<usize> {
+                self.engine.capacity()
+            }
+
+            fn remove_if(&self, predicate: &mut dyn FnMut(&T) -> bool) -> Vec<T> {
+                self.engine.remove_if(predicate)
+            }
+
+            fn push_evicting(&self, item: T) -> Result<Vec<T>, $crate::PushError<T>> {
+                self.engine.push_evicting(item)
+            }
+        }
+
+        impl<T: Send $(+ $bound)?> $crate::BlockingQueue<T> for $queue<T> {
+            #[inline]
+            fn push(&self, item: T) -> Result<(), $crate::PushError<T>> {
+                $crate::waiting::push(&self.engine, item, None)
+            }
+
+            #[inline]
+            fn push_timeout(
+                &self,
+                item: T,
+                timeout: std::time::Duration,
+            ) -> Result<(), $crate::PushError<T>> {
+                $crate::waiting::push(&self.engine, item, Some(timeout))
+            }
+
+            #[inline]
+            fn pop(&self) -> Result<T, $crate::PopError> {
+                $crate::waiting::pop(&self.engine, None)
+            }
+
+            #[inline]
+            fn pop_timeout(&self, timeout: std::time::Duration) -> Result<T, $crate::PopError> {
+                $crate::waiting::pop(&self.engine, Some(timeout))
+            }
+
+            fn close(&self) {
+                self.engine.close();
+            }
+
+            fn close_and_drain(&self) -> Vec<T> {
+                self.engine.close_and_drain()
+            }
+
+            fn is_closed(&self) -> bool {
+                self.engine.is_closed()
+            }
+        }
+
+        impl<'a, T: Send $(+ $bound)?> IntoIterator for &'a $queue<T> {
+            type Item = T;
+            type IntoIter = $crate::Iter<'a, T>;
+
+            fn into_iter(self) -> Self::IntoIter {
+                $crate::BlockingQueue::iter(self)
+            }
+        }
+
+        impl<T> std::fmt::Debug for $queue<T> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($queue))
+                    .field("len", &self.engine.len())
+                    .field("capacity", &self.engine.capacity())
+                    .field("closed", &self.engine.is_closed())
+                    .finish()
+            }
+        }
+
+        // User code that panics under the lock does so before anything has changed.
+        impl<T> std::panic::UnwindSafe for $queue<T> {}
+        impl<T> std::panic::RefUnwindSafe for $queue<T> {}
+    };
+}
+
+pub(crate) use impl_queue_traits;

@@ -1,0 +1,69 @@
+//! The queue whose memory follows its length.
+
+use crate::CapacityError;
+use crate::engine::impl_queue_traits;
+use crate::fifo::{Fifo, chunks};
+
+/// A first-in-first-out queue, bounded or not, whose memory grows and shrinks
+/// with its length.
+///
+/// Items lie in chunks that are reused, so a steady flow does not allocate.
+/// Producers share one lock and consumers another. Its methods are those of
+/// [`Queue`](crate::Queue) and [`BlockingQueue`](crate::BlockingQueue).
+///
+/// ```
+/// use shiftwork_blocking_queue::*;
+///
+/// let queue = LinkedQueue::unbounded();
+/// for n in 1..=6 {
+///     queue.push(n)?;
+/// }
+/// queue.retain(|n| n % 2 == 0);
+/// assert_eq!(queue.close_and_drain(), [2, 4, 6]);
+/// # Ok::<(), PushError<i32>>(())
+/// ```
+pub struct LinkedQueue<T> {
+    engine: Fifo<chunks::Reader<T>>,
+}
+
+impl<T> LinkedQueue<T> {
+    /// Creates a queue that is never full.
+    #[must_use]
+    pub fn unbounded() -> Self {
+        Self::with_limit(None)
+    }
+
+    /// Creates a queue that holds exactly `capacity` items, and allocates as they come.
+    ///
+    /// # Panics
+    ///
+    /// If [`try_bounded`](Self::try_bounded) would fail.
+    #[must_use]
+    #[track_caller]
+    pub fn bounded(capacity: usize) -> Self {
+        CapacityError::or_panic(Self::try_bounded(capacity))
+    }
+
+    /// Creates a queue that holds exactly `capacity` items, and allocates as they come.
+    ///
+    /// # Errors
+    ///
+    /// If `capacity` is 0.
+    pub fn try_bounded(capacity: usize) -> Result<Self, CapacityError> {
+        CapacityError::check_nonzero(capacity).map(Some).map(Self::with_limit)
+    }
+
+    fn with_limit(capacity: Option<usize>) -> Self {
+        let (writer, reader) = chunks::new(capacity.unwrap_or(usize::MAX));
+        Self { engine: Fifo::new(writer, reader, capacity) }
+    }
+}
+
+/// An unbounded queue.
+impl<T> Default for LinkedQueue<T> {
+    fn default() -> Self {
+        Self::unbounded()
+    }
+}
+
+impl_queue_traits!(LinkedQueue);
