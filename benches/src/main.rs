@@ -1,3 +1,188 @@
-//! Benchmarks.
+//! Measures shiftwork beside its peers. `--help` says how.
 
-fn main() {}
+// Each family of rows uses only part of what they share.
+#![cfg_attr(not(all(feature = "pool", feature = "queue", feature = "timer")), allow(dead_code))]
+
+mod allocator;
+#[cfg(feature = "chart")]
+mod chart;
+mod csv;
+#[cfg(target_os = "linux")]
+mod linux;
+mod load;
+#[cfg(feature = "pool")]
+mod pool;
+#[cfg(feature = "queue")]
+mod queue;
+mod results;
+mod row;
+mod runner;
+mod table;
+mod tally;
+#[cfg(feature = "timer")]
+mod timer;
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use pico_args::Arguments;
+
+use crate::row::Row;
+
+const USAGE: &str = "\
+Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, or as the binary that
+`cargo build --release -p shiftwork-benches` leaves in target/release. To build one family only,
+add `--no-default-features --features queue` (or pool, or timer).
+
+  [FILTER] [--rounds N] [--only CONTENDERS] [--csv FILE]
+      Measures the rows whose name holds FILTER, or any of its parts between commas.
+      --rounds N         Samples of each contender in each row (default 7)
+      --only CONTENDERS  Leaves out the peers that this list, with commas between, does not name.
+                         `--only shiftwork` leaves out all of them.
+      --csv FILE         Saves every sample
+
+  list [FILTER]
+      Names the rows, with their targets and contenders.
+
+  report [FILTER] --from FILE [--from FILE]... [--svg FILE] [--table FILE] [--csv FILE]
+      Reads saved samples. A row in a later file replaces the same row in an earlier one.
+      --svg FILE    Draws the chart of ratios
+      --table FILE  Writes the Markdown table, which otherwise goes to standard output. In a file
+                    that exists, it replaces what lies between `<!-- results -->` and
+                    `<!-- /results -->`.
+      --csv FILE    Saves the merged samples
+
+  sample ROW CONTENDER
+      Takes one sample in this process, for a profiler.
+
+Every sample runs in a fresh process, and checks by count and checksum that each item arrived once.
+Contenders take turns, round by round. Lower is better in every row; a ratio is the peer's median
+over ours. A stream ends after its count or 0.2 s, whichever comes first. A sample that overruns
+its row's time limit is cut off. Rows that count bytes, allocations or wake-ups take one sample.
+Build nothing else while measuring.
+
+These filters cover every row, in parts of under 90 s each on two cores:
+  queue/  pool/plain  pool/busy  pool/one-cpu  pool/growth,pool/cost  timer/cancel,timer/cost
+  timer/fire,timer/lateness,heap/
+";
+
+fn main() -> Result<()> {
+    let mut args = Arguments::from_env();
+    if args.contains(["-h", "--help"]) {
+        print!("{USAGE}");
+        return Ok(());
+    }
+    match std::env::args().nth(1).as_deref() {
+        Some(command @ ("list" | "report" | "sample")) => {
+            args.subcommand()?;
+            match command {
+                "list" => list(args),
+                "report" => report(args),
+                _ => sample(args),
+            }
+        }
+        _ => measure(args),
+    }
+}
+
+fn measure(mut args: Arguments) -> Result<()> {
+    let rounds = args.opt_value_from_str("--rounds")?.map_or(7, NonZeroUsize::get);
+    let only: Option<String> = args.opt_value_from_str("--only")?;
+    let csv_file: Option<PathBuf> = args.opt_value_from_str("--csv")?;
+    let mut rows = filtered_rows(args)?;
+    if let Some(only) = only {
+        keep_peers(&mut rows, &Vec::from_iter(only.split(',')))?;
+    }
+    ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing: add --release");
+
+    let mut all = Vec::new();
+    // Saving before each row finds a bad path early, and keeps what an interrupted run measured.
+    let save = |all: &[_]| csv_file.iter().try_for_each(|file| csv::save(file, all));
+    for row in &rows {
+        save(&all)?;
+        let results = runner::measure(row, rounds)?;
+        println!("{}", table::in_full(&results));
+        all.push(results);
+    }
+    save(&all)?;
+    ensure!(!all.iter().any(results::Results::has_failure), "a sample failed its checks");
+    Ok(())
+}
+
+fn keep_peers(rows: &mut [Row], names: &[&str]) -> Result<()> {
+    for name in names {
+        let known = *name == row::OURS || rows.iter().any(|row| row.contender(name).is_some());
+        ensure!(known, "none of these rows has a contender named `{name}`");
+    }
+    for row in rows {
+        row.contenders.retain(|each| each.role == row::Role::Ours || names.contains(&&*each.name));
+    }
+    Ok(())
+}
+
+fn list(args: Arguments) -> Result<()> {
+    for row in filtered_rows(args)? {
+        let names = Vec::from_iter(row.contenders.iter().map(|each| &*each.name));
+        println!("{}: {} ({})", row.name, row.title, row.unit);
+        println!("    target {}; {}", table::target(&row), names.join(", "));
+    }
+    Ok(())
+}
+
+fn report(mut args: Arguments) -> Result<()> {
+    let sources: Vec<PathBuf> = args.values_from_str("--from")?;
+    let csv_file: Option<PathBuf> = args.opt_value_from_str("--csv")?;
+    let table_file: Option<PathBuf> = args.opt_value_from_str("--table")?;
+    #[cfg(feature = "chart")]
+    let svg_file: Option<PathBuf> = args.opt_value_from_str("--svg")?;
+    let rows = filtered_rows(args)?;
+    ensure!(!sources.is_empty(), "a report needs at least one `--from FILE`");
+
+    let all = csv::load(&sources, &rows)?;
+    ensure!(!all.is_empty(), "the files hold no sample of these rows");
+    csv_file.iter().try_for_each(|file| csv::save(file, &all))?;
+    #[cfg(feature = "chart")]
+    svg_file.iter().try_for_each(|file| chart::draw(file, &all))?;
+
+    let table = table::markdown(&all);
+    let Some(file) = table_file else {
+        print!("{table}");
+        return Ok(());
+    };
+    let context = || format!("cannot write the table to {}", file.display());
+    let page = if file.exists() {
+        table::splice(&fs::read_to_string(&file).with_context(context)?, &table)
+    } else {
+        table::splice(table::EMPTY_PAGE, &table)
+    };
+    fs::write(&file, page.with_context(context)?).with_context(context)
+}
+
+fn sample(mut args: Arguments) -> Result<()> {
+    let (row, contender): (String, String) = (args.free_from_str()?, args.free_from_str()?);
+    let rows = filtered_rows(args)?;
+    let row = rows.iter().find(|each| each.name == row).context("there is no such row")?;
+    runner::sample(row, row.contender(&contender).context("the row has no such contender")?)
+}
+
+/// The rows that the last, optional argument picks.
+fn filtered_rows(mut args: Arguments) -> Result<Vec<Row>> {
+    let filter = args.subcommand()?.unwrap_or_default();
+    if let Some(extra) = args.finish().first() {
+        bail!("unexpected argument `{}`; see --help", extra.display());
+    }
+    let families: &[fn() -> Vec<Row>] = &[
+        #[cfg(feature = "pool")]
+        pool::rows,
+        #[cfg(feature = "queue")]
+        queue::rows,
+        #[cfg(feature = "timer")]
+        timer::rows,
+    ];
+    let mut rows = Vec::from_iter(families.iter().flat_map(|family| family()));
+    rows.retain(|row| filter.split(',').any(|part| row.name.contains(part)));
+    ensure!(!rows.is_empty(), "no row of this build matches `{filter}`; `list` names them");
+    Ok(rows)
+}

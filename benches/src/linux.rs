@@ -1,0 +1,36 @@
+//! What only Linux can set or tell. Elsewhere, the rows that need it are left out.
+
+use std::thread;
+use std::time::Duration;
+
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::sys::resource::{Usage, UsageWho, getrusage};
+use nix::sys::time::TimeValLike;
+use nix::unistd::Pid;
+
+/// Threads started from now on inherit the setting.
+pub(crate) fn pin_to_one_cpu() -> nix::Result<()> {
+    let mut cpus = CpuSet::new();
+    cpus.set(sched_getcpu()?)?;
+    sched_setaffinity(Pid::from_raw(0), &cpus)
+}
+
+/// Of all threads, in user code and in the kernel.
+pub(crate) fn cpu_micros() -> f64 {
+    let usage = usage(UsageWho::RUSAGE_SELF);
+    (usage.user_time() + usage.system_time()).num_microseconds() as f64
+}
+
+/// Lets the other threads fall asleep, then counts how often they wake in a second.
+pub(crate) fn wake_ups_per_second() -> f64 {
+    let sleeps = |who| usage(who).voluntary_context_switches();
+    let others = || sleeps(UsageWho::RUSAGE_SELF) - sleeps(UsageWho::RUSAGE_THREAD);
+    thread::sleep(Duration::from_millis(100));
+    let before = others();
+    thread::sleep(Duration::from_secs(1));
+    (others() - before) as f64
+}
+
+fn usage(who: UsageWho) -> Usage {
+    getrusage(who).expect("a process can read its own usage")
+}

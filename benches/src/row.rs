@@ -1,0 +1,119 @@
+//! A row: one workload, those who run it, and the target.
+
+use std::time::Duration;
+
+/// The name of our contender in a row that has peers.
+pub(crate) const OURS: &str = "shiftwork";
+
+pub(crate) struct Row {
+    pub(crate) name: String,
+    pub(crate) title: String,
+    pub(crate) unit: &'static str,
+    pub(crate) target: Target,
+    /// The first is the one that the target judges.
+    pub(crate) contenders: Vec<Contender>,
+    pub(crate) machine: Machine,
+    pub(crate) time_limit: Duration,
+    /// The figure is a count that does not vary, so one sample is enough.
+    pub(crate) is_count: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Target {
+    /// The fastest peer takes at least this many times as long.
+    Lead(f64),
+    /// The named peer takes at least this many times as long.
+    LeadOver(&'static str, f64),
+    /// Level with the fastest peer, for figures that the system sets more than the library.
+    NoWorse,
+    /// In the row's unit.
+    AtMost(f64),
+    /// The contenders are sizes of one load, and none costs more than this many times the first.
+    Growth(f64),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Machine {
+    Quiet,
+    BesideBusyLoop,
+    #[cfg(target_os = "linux")]
+    OneCpu,
+}
+
+pub(crate) struct Contender {
+    pub(crate) name: String,
+    pub(crate) role: Role,
+    /// Takes one sample. It has a process to itself, and need not clean up.
+    pub(crate) sample: Box<dyn Fn() -> f64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Ours,
+    Peer,
+    /// Shown but not compared with, because it does less than the row asks.
+    Aside(&'static str),
+}
+
+impl Row {
+    pub(crate) fn new(
+        name: impl Into<String>,
+        title: impl Into<String>,
+        unit: &'static str,
+        target: Target,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            title: title.into(),
+            unit,
+            target,
+            contenders: Vec::new(),
+            machine: Machine::Quiet,
+            time_limit: Duration::from_secs(4),
+            is_count: false,
+        }
+    }
+
+    pub(crate) fn ours(self, sample: impl Fn() -> f64 + 'static) -> Self {
+        self.variant(OURS, sample)
+    }
+
+    /// Adds another type of ours, or another size of the load.
+    pub(crate) fn variant(self, name: &str, sample: impl Fn() -> f64 + 'static) -> Self {
+        self.with(name, Role::Ours, sample)
+    }
+
+    pub(crate) fn peer(self, name: &str, sample: impl Fn() -> f64 + 'static) -> Self {
+        self.with(name, Role::Peer, sample)
+    }
+
+    fn with(mut self, name: &str, role: Role, sample: impl Fn() -> f64 + 'static) -> Self {
+        self.contenders.push(Contender { name: name.to_owned(), role, sample: Box::new(sample) });
+        self
+    }
+
+    /// Adds a variant for a million items and one for ten million.
+    pub(crate) fn one_and_ten_million(self, sample: fn(u64) -> f64) -> Self {
+        self.variant("1M", move || sample(1_000_000))
+            .variant("10M", move || sample(10_000_000))
+            .time_limit(15)
+    }
+
+    pub(crate) fn set_aside(mut self, names: &[&str], reason: &'static str) -> Self {
+        let named = self.contenders.iter_mut().filter(|each| names.contains(&&*each.name));
+        named.for_each(|each| each.role = Role::Aside(reason));
+        self
+    }
+
+    pub(crate) fn time_limit(self, seconds: u64) -> Self {
+        Self { time_limit: Duration::from_secs(seconds), ..self }
+    }
+
+    pub(crate) fn counted(self) -> Self {
+        Self { is_count: true, ..self.time_limit(15) }
+    }
+
+    pub(crate) fn contender(&self, name: &str) -> Option<&Contender> {
+        self.contenders.iter().find(|each| each.name == name)
+    }
+}
