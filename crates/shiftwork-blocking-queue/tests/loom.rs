@@ -1,0 +1,254 @@
+//! Models of the queues' protocols. A lost wake-up shows as a deadlock, and a
+//! missing ordering as a race on a slot.
+
+#![cfg(shiftwork_loom)]
+
+use std::cmp::Ordering;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_blocking_queue::*;
+use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::thread::{self, JoinHandle};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+type Shared = Arc<dyn BlockingQueue<u8>>;
+
+/// Makes a queue of the given capacity.
+type New = fn(usize) -> Shared;
+
+macro_rules! model_each_queue {
+    ($($model:ident),* $(,)?) => {
+        model_each_queue!(@module array, ArrayQueue::new, $($model),*);
+        model_each_queue!(@module linked, LinkedQueue::bounded, $($model),*);
+        model_each_queue!(@module priority, PriorityQueue::bounded, $($model),*);
+    };
+    (@module $module:ident, $new:path, $($model:ident),*) => {
+        mod $module {
+            use super::*;
+
+            $(#[test]
+            fn $model() {
+                super::$model(|capacity| Arc::new($new(capacity)));
+            })*
+        }
+    };
+}
+
+model_each_queue!(
+    item_wakes_a_consumer,
+    room_wakes_a_producer,
+    items_pass_through_a_reused_slot,
+    item_racing_a_time_out_reaches_a_consumer,
+    room_racing_a_time_out_reaches_a_producer,
+    time_out_racing_close_ends_either_way,
+    close_wakes_every_consumer,
+    close_wakes_every_producer,
+    push_racing_close_is_popped_or_refused,
+    close_and_drain_accounts_for_every_item,
+    drain_wakes_every_producer,
+    evicting_push_wakes_a_consumer,
+    eviction_racing_a_pop_loses_nothing,
+);
+
+fn spawn<Q: ?Sized + Send + Sync + 'static, R: Send + 'static>(
+    queue: &Arc<Q>,
+    work: impl FnOnce(&Q) -> R + Send + 'static,
+) -> JoinHandle<R> {
+    let queue = Arc::clone(queue);
+    thread::spawn(move || work(&queue))
+}
+
+fn join<R>(thread: JoinHandle<R>) -> R {
+    thread.join().unwrap()
+}
+
+fn full(new: New, capacity: usize) -> Shared {
+    let queue = new(capacity);
+    (0..capacity).for_each(|_| queue.push(9).unwrap());
+    queue
+}
+
+fn item_wakes_a_consumer(new: New) {
+    check([[2, 1], [1, 2]], move || {
+        let queue = new(2);
+        let consumers = [(); 2].map(|()| spawn(&queue, |queue| queue.pop().unwrap()));
+        queue.push(2).unwrap();
+        queue.push(1).unwrap();
+        consumers.map(join)
+    });
+}
+
+fn room_wakes_a_producer(new: New) {
+    check([[9, 1, 2], [9, 2, 1]], move || {
+        let queue = full(new, 1);
+        let producers = [1, 2].map(|n| spawn(&queue, move |queue| queue.push(n).unwrap()));
+        let popped = [(); 3].map(|()| queue.pop().unwrap());
+        producers.into_iter().for_each(join);
+        popped
+    });
+}
+
+fn items_pass_through_a_reused_slot(new: New) {
+    check([[3, 2, 1]], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| [(); 3].map(|()| queue.pop().unwrap()));
+        [3, 2, 1].into_iter().for_each(|n| queue.push(n).unwrap());
+        join(consumer)
+    });
+}
+
+/// Whoever succeeds closes the queue, which releases the other.
+fn item_racing_a_time_out_reaches_a_consumer(new: New) {
+    check(["Ok(1)", "Err(TimedOut)", "Err(Closed)"].map(String::from), move || {
+        let queue = new(1);
+        let hasty = spawn(&queue, |queue| queue.pop_timeout(SECOND).inspect(|_| queue.close()));
+        let patient = spawn(&queue, |queue| queue.pop().inspect(|_| queue.close()));
+        pass_time(SECOND);
+        queue.push(1).unwrap();
+        let (hasty, patient) = (join(hasty), join(patient));
+        assert_eq!(hasty.ok().xor(patient.ok()), Some(1));
+        format!("{hasty:?}")
+    });
+}
+
+fn room_racing_a_time_out_reaches_a_producer(new: New) {
+    check(["Ok(())", "Err(TimedOut(..))", "Err(Closed(..))"].map(String::from), move || {
+        let queue = full(new, 1);
+        let hasty =
+            spawn(&queue, |queue| queue.push_timeout(1, SECOND).inspect(|()| queue.close()));
+        let patient = spawn(&queue, |queue| queue.push(2).inspect(|()| queue.close()));
+        pass_time(SECOND);
+        assert_eq!(queue.try_pop(), Ok(9));
+        let (hasty, patient) = (join(hasty), join(patient));
+        assert_ne!(hasty.is_ok(), patient.is_ok());
+        assert_eq!(queue.drain(), [if hasty.is_ok() { 1 } else { 2 }]);
+        format!("{hasty:?}")
+    });
+}
+
+fn time_out_racing_close_ends_either_way(new: New) {
+    check([true, false], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| queue.pop_timeout(SECOND));
+        pass_time(SECOND);
+        queue.close();
+        let error = join(consumer).unwrap_err();
+        assert_ne!(error, PopError::Empty);
+        error == PopError::TimedOut
+    });
+}
+
+fn close_wakes_every_consumer(new: New) {
+    check([()], move || {
+        let queue = new(1);
+        let consumers = [(); 2].map(|()| spawn(&queue, |queue| queue.pop()));
+        queue.close();
+        assert_eq!(consumers.map(join), [Err(PopError::Closed); 2]);
+    });
+}
+
+fn close_wakes_every_producer(new: New) {
+    check([()], move || {
+        let queue = full(new, 1);
+        let producers = [1, 2].map(|n| spawn(&queue, move |queue| queue.push(n)));
+        queue.close();
+        assert_eq!(producers.map(join), [1, 2].map(|n| Err(PushError::Closed(n))));
+    });
+}
+
+fn push_racing_close_is_popped_or_refused(new: New) {
+    check([true, false], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| queue.pop());
+        let producer = spawn(&queue, |queue| queue.push(1));
+        queue.close();
+        let accepted = join(producer).is_ok();
+        assert_eq!(join(consumer), if accepted { Ok(1) } else { Err(PopError::Closed) });
+        accepted
+    });
+}
+
+fn close_and_drain_accounts_for_every_item(new: New) {
+    check(["refused", "popped", "drained"], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| queue.pop());
+        let producer = spawn(&queue, |queue| queue.push(1));
+        let drained = queue.close_and_drain();
+        match (join(producer), join(consumer), &drained[..]) {
+            (Err(PushError::Closed(1)), Err(PopError::Closed), []) => "refused",
+            (Ok(()), Ok(1), []) => "popped",
+            (Ok(()), Err(PopError::Closed), [1]) => "drained",
+            other => panic!("the item is not in exactly one place: {other:?}"),
+        }
+    });
+}
+
+fn drain_wakes_every_producer(new: New) {
+    check([vec![7, 7]], move || {
+        let queue = full(new, 2);
+        let producers = [(); 2].map(|()| spawn(&queue, |queue| queue.push(7).unwrap()));
+        assert_eq!(queue.drain(), [9, 9]);
+        producers.into_iter().for_each(join);
+        queue.drain()
+    });
+}
+
+fn evicting_push_wakes_a_consumer(new: New) {
+    check([1], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| queue.pop().unwrap());
+        assert_eq!(queue.push_evicting(1), Ok(vec![]));
+        join(consumer)
+    });
+}
+
+fn eviction_racing_a_pop_loses_nothing(new: New) {
+    check([(vec![9], 10, vec![]), (vec![], 9, vec![10])], move || {
+        let queue = full(new, 1);
+        let consumer = spawn(&queue, |queue| (queue.len(), queue.try_pop().unwrap()));
+        let evicted = queue.push_evicting(10).unwrap();
+        let (len, popped) = join(consumer);
+        assert_eq!(len, 1);
+        (evicted, popped, queue.drain())
+    });
+}
+
+#[test]
+fn panicking_comparison_passes_its_wake_up_on() {
+    /// Comparing a flawed item panics.
+    #[derive(PartialEq, Eq)]
+    struct Item {
+        flawed: bool,
+    }
+
+    impl Ord for Item {
+        fn cmp(&self, other: &Self) -> Ordering {
+            if self.flawed || other.flawed {
+                panic::resume_unwind(Box::new("flawed"));
+            }
+            Ordering::Equal
+        }
+    }
+
+    impl PartialOrd for Item {
+        fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+            Some(self.cmp(other))
+        }
+    }
+
+    check([true, false], || {
+        let queue = Arc::new(PriorityQueue::bounded(2));
+        (0..2).for_each(|_| queue.push(Item { flawed: false }).unwrap());
+        let flawed = spawn(&queue, |queue| {
+            panic::catch_unwind(AssertUnwindSafe(|| queue.push(Item { flawed: true }))).is_err()
+        });
+        let sound = spawn(&queue, |queue| queue.push(Item { flawed: false }).unwrap());
+        assert!(queue.pop().is_ok());
+        join(sound);
+        queue.close();
+        join(flawed)
+    });
+}

@@ -1,0 +1,12 @@
+//! The queues' promises, checked through the public interface with real threads.
+
+#![cfg(not(shiftwork_loom))]
+
+#[macro_use]
+mod support;
+
+mod api;
+mod blocking;
+mod memory;
+mod model;
+mod user_code;

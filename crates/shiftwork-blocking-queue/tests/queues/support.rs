@@ -1,0 +1,132 @@
+//! What the tests share.
+
+use std::any::Any;
+use std::cmp::Ordering;
+use std::fmt::Debug;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
+use std::time::Duration;
+
+use shiftwork_blocking_queue::*;
+
+/// Long enough for other threads to fall asleep. No result depends on that.
+pub(crate) const MOMENT: Duration = Duration::from_millis(10);
+
+/// One of the three queues, for any item.
+pub(crate) trait Kind: 'static {
+    type Of<T: Ord + Send + 'static>: BlockingQueue<T> + Debug + 'static;
+
+    fn bounded<T: Ord + Send + 'static>(capacity: usize) -> Self::Of<T>;
+
+    /// A queue that is full of `items`.
+    fn holding<T: Ord + Send + 'static, const N: usize>(items: [T; N]) -> Self::Of<T> {
+        let queue = Self::bounded(N);
+        items.into_iter().for_each(|item| queue.try_push(item).unwrap());
+        queue
+    }
+}
+
+macro_rules! kind {
+    ($kind:ident, $queue:ident, $constructor:ident) => {
+        pub(crate) struct $kind;
+
+        impl Kind for $kind {
+            type Of<T: Ord + Send + 'static> = $queue<T>;
+
+            fn bounded<T: Ord + Send + 'static>(capacity: usize) -> $queue<T> {
+                $queue::$constructor(capacity)
+            }
+        }
+    };
+}
+
+kind!(Array, ArrayQueue, new);
+kind!(Linked, LinkedQueue, bounded);
+kind!(Priority, PriorityQueue, bounded);
+
+/// Turns each function, generic over a [`Kind`], into one test for each queue.
+macro_rules! test_each_queue {
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            use crate::support::{Array, Linked, Priority, without_hanging};
+
+            #[test]
+            fn array() {
+                without_hanging(super::$test::<Array>);
+            }
+
+            #[test]
+            fn linked() {
+                without_hanging(super::$test::<Linked>);
+            }
+
+            #[test]
+            fn priority() {
+                without_hanging(super::$test::<Priority>);
+            }
+        }
+    )*};
+}
+
+pub(crate) fn without_hanging(test: impl FnOnce() + Send + 'static) {
+    let (running, ended) = mpsc::channel::<()>();
+    let runner = thread::spawn(move || {
+        let _running = running;
+        test();
+    });
+    let waited = ended.recv_timeout(Duration::from_secs(60));
+    assert_eq!(waited, Err(RecvTimeoutError::Disconnected), "the test hangs");
+    runner.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+}
+
+/// The text of the panic that `work` must end in.
+#[track_caller]
+pub(crate) fn panic_text<R>(work: impl FnOnce() -> R) -> String {
+    let payload = panic::catch_unwind(AssertUnwindSafe(work)).err().expect("it must panic");
+    text_of(&*payload)
+}
+
+fn text_of(payload: &(dyn Any + Send)) -> String {
+    let literal = payload.downcast_ref::<&str>().map(|text| (*text).to_owned());
+    literal.or_else(|| payload.downcast_ref().cloned()).expect("the payload is text")
+}
+
+/// Carries any value, and is ordered by its rank alone.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Ranked<V>(pub(crate) u8, pub(crate) V);
+
+impl<V> Ord for Ranked<V> {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.cmp(&other.0)
+    }
+}
+
+impl<V> PartialOrd for Ranked<V> {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl<V> PartialEq for Ranked<V> {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl<V> Eq for Ranked<V> {}
+
+/// Runs a closure when it is dropped.
+pub(crate) struct OnDrop(Option<Box<dyn FnOnce() + Send>>);
+
+impl OnDrop {
+    pub(crate) fn new(action: impl FnOnce() + Send + 'static) -> Self {
+        Self(Some(Box::new(action)))
+    }
+}
+
+impl Drop for OnDrop {
+    fn drop(&mut self) {
+        self.0.take().unwrap()();
+    }
+}
