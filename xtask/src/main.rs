@@ -1,7 +1,13 @@
 //! The project's checks and chores, run as `cargo xtask COMMAND`.
 
+mod api;
+mod asan;
+mod bench;
 mod loom;
+mod mutants;
+mod package;
 mod planted;
+mod soak;
 mod tool;
 mod verify;
 mod workspace;
@@ -10,7 +16,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use pico_args::Arguments;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 const USAGE: &str = "\
 Usage: cargo xtask COMMAND
@@ -19,6 +25,10 @@ Usage: cargo xtask COMMAND
   loom [--deep] [FILTER]  The loom models: all, one crate's, or those whose name holds FILTER
                           --deep allows each model one more preemption
   planted [FILTER]        Plant each bug of xtask/planted in a copy; its model must fail
+  mutants [ARGS]          cargo-mutants on the rules, the heap and the queues
+  asan [ARGS]             The tests under AddressSanitizer; needs nightly
+  api [--update]          Compare the public API with the listings in api/, or rewrite them
+  package                 Build the packages, and use them from outside the checkout
   bench [ARGS]            Measure beside the peers; `bench --help` says more
   soak [ARGS]             Random load with every task accounted for, on all CPUs and on one
 ";
@@ -37,22 +47,11 @@ fn run(mut args: Arguments) -> Result<()> {
     let sh = &Shell::new()?;
     sh.change_dir(workspace::root());
     match args.subcommand()?.as_deref() {
-        Some("bench") => {
-            // Stays in the caller's directory, where the paths among the arguments start.
-            let (sh, args) = (Shell::new()?, args.finish());
-            Ok(cmd!(sh, "cargo run --release -p shiftwork-benches -- {args...}").run()?)
-        }
-        Some("soak") => {
-            let args = &args.finish();
-            for cpus in [None, Some("--one-cpu")] {
-                cmd!(
-                    sh,
-                    "cargo run --release -p shiftwork-tests --bin soak -- {args...} {cpus...}"
-                )
-                .run()?;
-            }
-            Ok(())
-        }
+        // These hand their arguments on, `--help` among them.
+        Some("asan") => asan::run(sh, &args.finish()),
+        Some("bench") => bench::run(&args.finish()),
+        Some("mutants") => mutants::run(sh, &args.finish()),
+        Some("soak") => soak::run(sh, &args.finish()),
         _ if args.contains(["-h", "--help"]) => {
             print!("{USAGE}");
             Ok(())
@@ -60,6 +59,11 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("verify") => finish(args).and_then(|()| verify::run(sh)),
         Some("loom") => loom::run(sh, args.contains("--deep"), &filter(args)?),
         Some("planted") => planted::run(sh, &filter(args)?),
+        Some("api") => {
+            let update = args.contains("--update");
+            finish(args).and_then(|()| api::run(sh, update))
+        }
+        Some("package") => finish(args).and_then(|()| package::run(sh)),
         Some(unknown) => bail!("there is no command `{unknown}`\n\n{USAGE}"),
         None => bail!("a command is needed\n\n{USAGE}"),
     }

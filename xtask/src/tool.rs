@@ -8,13 +8,19 @@ use xshell::{Shell, cmd};
 
 use crate::workspace;
 
-/// Returns the path of the program `name` at `version`.
-pub(crate) fn install(sh: &Shell, name: &str, version: &str) -> Result<PathBuf> {
+/// Returns the program behind `cargo subcommand` at `version`.
+/// One on the `PATH` serves, if it is that version.
+pub(crate) fn install(sh: &Shell, subcommand: &str, version: &str) -> Result<PathBuf> {
+    let name = &format!("cargo-{subcommand}");
     let root = workspace::root().join("target/tools");
-    let installed = cmd!(sh, "cargo install --list --root {root}").read()?;
-    if !installed.contains(&format!("{name} v{version}:")) {
-        // An unoptimised build saves minutes, and these tools mostly wait for cargo.
-        cmd!(sh, "cargo install {name}@{version} --debug --locked --root {root}").run()?;
+    let ours = root.join(format!("bin/{name}{EXE_SUFFIX}"));
+    for program in [ours.clone(), name.into()] {
+        let answer = cmd!(sh, "{program} {subcommand} --version").ignore_stderr().read();
+        if answer.is_ok_and(|answer| answer == format!("{name} {version}")) {
+            return Ok(program);
+        }
     }
-    Ok(root.join(format!("bin/{name}{EXE_SUFFIX}")))
+    // An unoptimised build saves minutes, and these tools mostly wait for cargo.
+    cmd!(sh, "cargo install {name}@{version} --debug --locked --force --root {root}").run()?;
+    Ok(ours)
 }

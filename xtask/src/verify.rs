@@ -39,7 +39,7 @@ fn format(sh: &Shell) -> Result<()> {
 }
 
 fn dependencies(sh: &Shell) -> Result<()> {
-    let deny = tool::install(sh, "cargo-deny", "0.22.3")?;
+    let deny = tool::install(sh, "deny", "0.22.3")?;
     // `deny.toml` lists every arrow that is allowed, whether or not a crate uses it.
     let rules = ["--allow", "unused-wrapper", "bans", "licenses", "sources"];
     Ok(cmd!(sh, "{deny} --workspace --locked check {rules...}").run()?)
@@ -49,7 +49,7 @@ fn clippy(sh: &Shell) -> Result<()> {
     let crates = workspace::crates(sh)?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features {DENY_WARNINGS...}").run()?;
     cmd!(sh, "cargo clippy").args(workspace::select(&crates)).args(DENY_WARNINGS).run()?;
-    let modelled = crates.iter().filter(|each| each.has_models || each.name == "shiftwork-sync");
+    let modelled = crates.iter().filter(|each| each.has_models || each.name == workspace::INTERNAL);
     let clippy = loom::cargo(sh, "clippy").args(workspace::select(modelled));
     Ok(clippy.args(["--all-targets", "--all-features"]).args(DENY_WARNINGS).run()?)
 }

@@ -12,9 +12,13 @@ pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
+/// Published, but only for the other crates' sake.
+pub(crate) const INTERNAL: &str = "shiftwork-sync";
+
 /// A published crate.
 pub(crate) struct Crate {
     pub(crate) name: String,
+    pub(crate) version: String,
     pub(crate) features: Vec<String>,
     pub(crate) has_models: bool,
 }
@@ -30,6 +34,7 @@ pub(crate) fn crates(sh: &Shell) -> Result<Vec<Crate>> {
 fn parse(package: &Value) -> Option<Crate> {
     Some(Crate {
         name: package["name"].as_str()?.to_owned(),
+        version: package["version"].as_str()?.to_owned(),
         features: package["features"].as_object()?.keys().cloned().collect(),
         has_models: package["targets"].as_array()?.iter().any(|target| target["name"] == "loom"),
     })
