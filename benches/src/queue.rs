@@ -178,11 +178,12 @@ fn fill_and_drain(queue: &impl Queue<u64>, count: u64) -> f64 {
 fn pop_and_push(count: u64) -> f64 {
     let mut random = fastrand::Rng::with_seed(1);
     let queue = PriorityQueue::unbounded();
-    (0..count).for_each(|_| queue.try_push(random.u64(..)).unwrap());
+    // In order, since a fill in random order would take far longer than the sample.
+    (0..count).for_each(|rank| queue.try_push(rank).unwrap());
     let start = Instant::now();
-    let pairs = load::stream(0, ITEMS, |_| {
+    let pairs = load::stream(0, 100_000, |_| {
         queue.try_pop().unwrap();
-        queue.try_push(random.u64(..)).unwrap();
+        queue.try_push(random.u64(..count)).unwrap();
     });
     let time = start.elapsed();
     assert_eq!(queue.len() as u64, count);
