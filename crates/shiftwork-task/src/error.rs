@@ -1,0 +1,215 @@
+//! Why a task has no result, why it was refused, and why a setting is invalid.
+
+use std::error::Error;
+use std::panic::AssertUnwindSafe;
+use std::{fmt, io};
+
+use crate::{Job, Panic};
+
+/// Why a task has no result.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum TaskError {
+    /// The task panicked.
+    Panicked(Panic),
+    /// The task never ran.
+    Dropped(DropReason),
+}
+
+impl TaskError {
+    /// Whether the task panicked.
+    #[must_use]
+    pub fn is_panic(&self) -> bool {
+        matches!(self, Self::Panicked(_))
+    }
+
+    /// Why the task never ran, or `None` if it panicked.
+    #[must_use]
+    pub fn drop_reason(&self) -> Option<DropReason> {
+        match self {
+            Self::Panicked(_) => None,
+            Self::Dropped(reason) => Some(*reason),
+        }
+    }
+}
+
+impl fmt::Display for TaskError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Panicked(panic) => panic.fmt(f),
+            Self::Dropped(reason) => write!(f, "the task never ran: {reason}"),
+        }
+    }
+}
+
+impl Error for TaskError {}
+
+/// Drops the refused work, so that `?` can pass on refusals and failures alike.
+impl<T> From<Rejected<T>> for TaskError {
+    fn from(rejected: Rejected<T>) -> Self {
+        Self::Dropped(DropReason::Rejected(rejected.reason))
+    }
+}
+
+/// Why a task was dropped without running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DropReason {
+    /// Its handle cancelled it.
+    Cancelled,
+    /// A rejection policy, or whoever else held its [`Job`], dropped it.
+    Discarded,
+    /// It was pushed out of a full queue by another task.
+    Evicted,
+    /// It passed its start deadline in the queue.
+    Expired,
+    /// It waited too long in an overloaded pool.
+    Shed,
+    /// Its pool or timer was shut down.
+    ShutDown,
+    /// It was refused.
+    Rejected(RejectReason),
+}
+
+impl fmt::Display for DropReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cancelled => "it was cancelled",
+            Self::Discarded => "it was discarded",
+            Self::Evicted => "it was evicted from a full queue",
+            Self::Expired => "it expired in the queue",
+            Self::Shed => "it was shed under overload",
+            Self::ShutDown => "its executor was shut down",
+            Self::Rejected(reason) => return write!(f, "it was rejected, as {reason}"),
+        })
+    }
+}
+
+/// Why a task was refused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum RejectReason {
+    /// There is no room now.
+    Full,
+    /// No room came within the time-out.
+    TimedOut,
+    /// The task would not fit even in the empty queue.
+    TooLarge,
+    /// No task will ever be accepted again.
+    ShutDown,
+    /// There is no thread to run it, and none could be started.
+    NoThread,
+    /// It has a priority, and the pool's queue is first in, first out.
+    NoPriorities,
+    /// It is periodic, and its period is zero.
+    ZeroPeriod,
+}
+
+impl fmt::Display for RejectReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "the executor is full",
+            Self::TimedOut => "the executor stayed full until the wait timed out",
+            Self::TooLarge => "the task is too large for the queue",
+            Self::ShutDown => "the executor is shut down",
+            Self::NoThread => "no thread could be started",
+            Self::NoPriorities => "it has a priority, and the pool was built without priorities",
+            Self::ZeroPeriod => "the period of a periodic task must not be zero",
+        })
+    }
+}
+
+/// A refusal, which gives the work back.
+pub struct Rejected<T = Job> {
+    work: T,
+    reason: RejectReason,
+    cause: Option<AssertUnwindSafe<io::Error>>,
+}
+
+impl<T> Rejected<T> {
+    /// Refuses `work`.
+    pub fn new(work: T, reason: RejectReason) -> Self {
+        Self { work, reason, cause: None }
+    }
+
+    /// Refuses `work` because starting a thread failed with `cause`.
+    pub fn no_thread(work: T, cause: io::Error) -> Self {
+        Self { work, reason: RejectReason::NoThread, cause: Some(AssertUnwindSafe(cause)) }
+    }
+
+    /// Why the work was refused.
+    pub fn reason(&self) -> RejectReason {
+        self.reason
+    }
+
+    /// What starting a thread failed with, if that is the reason.
+    pub fn io_error(&self) -> Option<&io::Error> {
+        self.cause.as_deref()
+    }
+
+    /// The work that was refused.
+    pub fn into_inner(self) -> T {
+        self.work
+    }
+
+    /// The same refusal around another value. `map(drop)` gives an error that
+    /// can be sent anywhere, whatever the work borrows.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Rejected<U> {
+        Rejected { work: convert(self.work), reason: self.reason, cause: self.cause }
+    }
+}
+
+impl<T> fmt::Debug for Rejected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Rejected")
+            .field("reason", &self.reason)
+            .field("io_error", &self.io_error())
+            .finish_non_exhaustive()
+    }
+}
+
+impl<T> fmt::Display for Rejected<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "task rejected: {}", self.reason)?;
+        self.io_error().map_or(Ok(()), |cause| write!(f, ": {cause}"))
+    }
+}
+
+impl<T> Error for Rejected<T> {}
+
+/// A setting is invalid. Nothing was changed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// More core threads than the maximum.
+    CoreAboveMax {
+        /// The core threads asked for.
+        core: usize,
+        /// The maximum asked for.
+        max: usize,
+    },
+    /// The named setting is zero, and must not be.
+    Zero(&'static str),
+    /// The two named settings contradict each other.
+    Conflict(&'static str, &'static str),
+    /// A thread name contains a NUL character.
+    NulInName,
+    /// The queue given to a pool already holds jobs.
+    QueueNotEmpty,
+}
+
+impl fmt::Display for ConfigError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::CoreAboveMax { core, max } => {
+                write!(f, "`core_threads` ({core}) is above `max_threads` ({max})")
+            }
+            Self::Zero(setting) => write!(f, "`{setting}` must not be zero"),
+            Self::Conflict(one, other) => write!(f, "`{one}` cannot be combined with `{other}`"),
+            Self::NulInName => f.write_str("`name` must not contain a NUL character"),
+            Self::QueueNotEmpty => f.write_str("`queue` must be given an empty queue"),
+        }
+    }
+}
+
+impl Error for ConfigError {}

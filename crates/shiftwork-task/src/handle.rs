@@ -1,0 +1,180 @@
+//! The submitter's end of a task.
+
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use crate::TaskError;
+use crate::task::{Output, Task};
+use crate::wait::first_finished;
+
+/// Waits for a task's result, or cancels the task.
+///
+/// A handle always resolves: with the value, with the panic, or with the reason
+/// why the task never ran. It is also a [`Future`], for any runtime.
+///
+/// Dropping it does not cancel the task. A panic that nobody takes from the
+/// handle goes to the panic handler.
+pub struct TaskHandle<T> {
+    task: Arc<Task<dyn Output<T>>>,
+    /// What the last `poll` registered.
+    waker: Option<Waker>,
+    result_taken: bool,
+}
+
+impl<T> TaskHandle<T> {
+    pub(crate) fn new(task: Arc<Task<dyn Output<T>>>) -> Self {
+        Self { task, waker: None, result_taken: false }
+    }
+
+    /// Waits for the task to end.
+    ///
+    /// A worker that joins a task still queued on its own pool runs that task
+    /// itself, and never another, so nested joins cannot starve the pool.
+    ///
+    /// # Errors
+    ///
+    /// If the task panicked or never ran.
+    ///
+    /// # Panics
+    ///
+    /// If the handle has already given its result as a future.
+    pub fn join(mut self) -> Result<T, TaskError> {
+        self.wait(None);
+        self.take_result()
+    }
+
+    /// Like [`join`](Self::join), but waits at most `timeout` of real time, and
+    /// never runs the task itself.
+    ///
+    /// # Errors
+    ///
+    /// Gives the handle back if the task has not ended by then.
+    ///
+    /// # Panics
+    ///
+    /// If the handle has already given its result as a future.
+    pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, TaskError>, Self> {
+        if self.wait(Some(timeout)) { Ok(self.take_result()) } else { Err(self) }
+    }
+
+    /// Like [`join`](Self::join), but does not wait.
+    ///
+    /// # Errors
+    ///
+    /// Gives the handle back if the task has not ended.
+    ///
+    /// # Panics
+    ///
+    /// If the handle has already given its result as a future.
+    pub fn try_join(mut self) -> Result<Result<T, TaskError>, Self> {
+        if self.is_finished() { Ok(self.take_result()) } else { Err(self) }
+    }
+
+    /// Whether the task has ended, so that `join` would not wait.
+    #[must_use]
+    pub fn is_finished(&self) -> bool {
+        if self.task.can_expire() && !self.task.done.is_set() {
+            erase(&self.task).expire_if_due();
+        }
+        self.task.done.is_set()
+    }
+
+    /// Cancels the task, and says whether this call kept it from running.
+    ///
+    /// A queued task gives up its slot, and its closure is dropped before this
+    /// returns. A running task has its [`CancelToken`](crate::CancelToken) set,
+    /// and the handle still gets whatever it returns.
+    pub fn cancel(&self) -> bool {
+        erase(&self.task).cancel()
+    }
+
+    fn wait(&self, timeout: Option<Duration>) -> bool {
+        first_finished(std::iter::once(&self.task), erase, timeout).is_some()
+    }
+
+    fn take_result(&mut self) -> Result<T, TaskError> {
+        self.result_taken = true;
+        self.task.body.take_result().expect("the task's result was already taken")
+    }
+
+    fn forget_waker(&mut self) {
+        if let Some(waker) = self.waker.take() {
+            self.task.done.unwatch(&waker);
+        }
+    }
+}
+
+fn erase<T>(task: &Arc<Task<dyn Output<T>>>) -> Arc<Task> {
+    Arc::<Task<dyn Output<T>>>::clone(task)
+}
+
+/// Awaiting never runs the task, and notices a passed start deadline only when
+/// it is polled or the pool next looks at the task.
+impl<T> Future for TaskHandle<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        if !self.is_finished() {
+            if !self.waker.as_ref().is_some_and(|known| known.will_wake(context.waker())) {
+                self.forget_waker();
+                self.waker = Some(context.waker().clone());
+                self.task.done.watch(context.waker());
+            }
+            if !self.task.done.is_set() {
+                return Poll::Pending;
+            }
+        }
+        Poll::Ready(self.take_result())
+    }
+}
+
+impl<T> Drop for TaskHandle<T> {
+    fn drop(&mut self) {
+        if !self.result_taken {
+            self.task.abandon_result();
+            self.forget_waker();
+        }
+    }
+}
+
+impl<T> AsRef<Self> for TaskHandle<T> {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+impl<T> fmt::Debug for TaskHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskHandle")
+            .field("name", &self.task.info().name())
+            .field("is_finished", &self.task.done.is_set())
+            .finish()
+    }
+}
+
+// As with `std::thread::JoinHandle`, a panic is all that the handle shows of a
+// task that broke off.
+impl<T> UnwindSafe for TaskHandle<T> {}
+impl<T> RefUnwindSafe for TaskHandle<T> {}
+
+/// Waits for every task, and returns their results in the handles' order.
+pub fn join_all<T>(handles: impl IntoIterator<Item = TaskHandle<T>>) -> Vec<Result<T, TaskError>> {
+    // A lazy iterator may submit as it goes: let it finish before the first wait.
+    let handles = Vec::from_iter(handles);
+    handles.into_iter().map(TaskHandle::join).collect()
+}
+
+/// Waits until one of the tasks has ended, and returns its index. It returns
+/// `None` only for an empty slice.
+///
+/// Like [`TaskHandle::join`], a worker may run one of these tasks itself.
+pub fn wait_any<T>(handles: &[impl AsRef<TaskHandle<T>>]) -> Option<usize> {
+    if handles.is_empty() {
+        return None;
+    }
+    first_finished(handles.iter().map(|handle| &handle.as_ref().task), erase, None)
+}

@@ -1,0 +1,47 @@
+//! What a task inherits from its submitter: with `tracing`, the current span.
+
+/// The submitter's surroundings. It takes no space without `tracing`.
+#[derive(Clone, Debug)]
+pub struct Context {
+    #[cfg(feature = "tracing")]
+    span: tracing::Span,
+}
+
+impl Context {
+    /// The surroundings of the current thread.
+    #[inline]
+    pub fn current() -> Self {
+        Self {
+            #[cfg(feature = "tracing")]
+            span: tracing::Span::current(),
+        }
+    }
+
+    /// Whether there is nothing to inherit.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        #[cfg(feature = "tracing")]
+        return self.span.is_none();
+        #[cfg(not(feature = "tracing"))]
+        true
+    }
+
+    /// Calls `task` in these surroundings. It may call a subscriber, which is user code.
+    #[inline]
+    pub fn enter<R>(&self, task: impl FnOnce() -> R) -> R {
+        #[cfg(feature = "tracing")]
+        let _entered = (self.borrow_subscriber(), self.span.enter());
+        task()
+    }
+
+    /// A span's subscriber may have been the default on the submitter's thread only.
+    #[cfg(feature = "tracing")]
+    fn borrow_subscriber(&self) -> Option<tracing::dispatcher::DefaultGuard> {
+        use tracing::{dispatcher, subscriber::NoSubscriber};
+
+        self.span.with_subscriber(|(_, subscriber)| {
+            dispatcher::get_default(|here| here.is::<NoSubscriber>())
+                .then(|| dispatcher::set_default(subscriber))
+        })?
+    }
+}
