@@ -1,5 +1,6 @@
 //! A row's samples, and what they say about its target.
 
+use std::cmp::Ordering;
 use std::fmt;
 use std::num::ParseFloatError;
 use std::str::FromStr;
@@ -59,6 +60,10 @@ impl Series<'_> {
         median(self.sorted())
     }
 
+    pub(crate) fn by_median(a: &&Self, b: &&Self) -> Ordering {
+        a.median().total_cmp(&b.median())
+    }
+
     pub(crate) fn count(&self, kind: Sample) -> usize {
         self.samples.iter().filter(|sample| **sample == kind).count()
     }
@@ -89,18 +94,16 @@ impl<'a> Results<'a> {
         &self.series[0]
     }
 
-    pub(crate) fn fastest_peer(&self) -> Option<&Series<'a>> {
+    fn fastest_peer(&self) -> Option<&Series<'a>> {
         let peers = self.series.iter().filter(|series| series.contender.role == Role::Peer);
-        peers.min_by(|a, b| a.median().total_cmp(&b.median()))
+        peers.min_by(Series::by_median)
     }
 
     /// What the target compares the first contender with.
     pub(crate) fn rival(&self) -> Option<&Series<'a>> {
         match self.row.target {
             Target::LeadOver(name, _) => self.series.iter().find(|s| s.contender.name == name),
-            Target::Growth(_) => {
-                self.series[1..].iter().max_by(|a, b| a.median().total_cmp(&b.median()))
-            }
+            Target::Growth(_) => self.series[1..].iter().max_by(Series::by_median),
             Target::Lead(_) | Target::NoWorse | Target::AtMost(_) => self.fastest_peer(),
         }
     }

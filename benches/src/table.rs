@@ -24,22 +24,19 @@ pub(crate) fn in_full(results: &Results<'_>) -> String {
     text + &format!("  => {comparison}target {}: {}\n", target(row), verdict(results))
 }
 
-/// One line for each row. Whoever beat us is named, even if the target compares with another.
+/// One line for each row. The fastest peer is named even if the target compares with another.
 pub(crate) fn markdown(all: &[Results<'_>]) -> String {
     let mut text = "| Workload | Unit | shiftwork | Compared with | Ratio | Target | Result |\n\
                     |---|---|---|---|---|---|---|\n"
         .to_owned();
     for results in all {
         let (row, ours, rival) = (results.row, results.ours(), results.rival());
-        let is_rival = |series| rival.is_some_and(|rival| std::ptr::eq(rival, series));
-        let winners = results.series.iter().filter(|series| {
+        let beats_rival = |series: &&Series<'_>| {
             series.contender.role != Role::Ours
-                && series.median() < ours.median()
-                && !is_rival(*series)
-        });
-        let fastest_other = winners.min_by(|a, b| a.median().total_cmp(&b.median()));
-        let rival_won = rival.zip(fastest_other).is_some_and(|(a, b)| a.median() <= b.median());
-        let others = rival.into_iter().chain(fastest_other.filter(|_| !rival_won));
+                && rival.is_some_and(|rival| series.median() < rival.median())
+        };
+        let faster = results.series.iter().filter(beats_rival);
+        let others = rival.into_iter().chain(faster.min_by(Series::by_median));
         let cells = [
             row.title.clone(),
             row.unit.to_owned(),

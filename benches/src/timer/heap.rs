@@ -37,7 +37,7 @@ fn pop_and_insert(count: u64) -> f64 {
     let mut now = 0;
     let start = Instant::now();
     let pairs = load::stream(0, 200_000, |_| {
-        let earliest = heap.pop_due(u64::MAX).unwrap();
+        let earliest = heap.pop_due(heap.next_due().unwrap()).unwrap();
         assert!(earliest >= now, "the heap gave up its entries out of order");
         now = earliest;
         let due = now + random.u64(..SPAN);

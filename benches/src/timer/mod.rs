@@ -38,7 +38,8 @@ pub(crate) fn rows() -> Vec<Row> {
         all_timers!(
             row("fire", "Fire 1M timers due within 10 ms", "ns/timer", Target::Lead(8.0)),
             fire_a_million
-        ),
+        )
+        .set_aside(&["DelayQueue"], "has no thread or lock, and rounds to 1 ms"),
         all_timers!(
             row("lateness/default", "Lateness of 1–5 ms delays, p50", "µs", Target::Lead(1.7)),
             lateness
