@@ -33,5 +33,5 @@ pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
 /// They stay std's under loom, so they add no interleavings to a model and can
 /// be `static`.
 pub mod tally {
-    pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+    pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 }

@@ -24,6 +24,10 @@ pub mod spin {
         false
     }
 
+    pub fn yield_to_peers(_made_good_use: impl FnOnce(std::time::Duration) -> bool) -> bool {
+        false
+    }
+
     pub fn until(_budget: std::time::Duration, mut ready: impl FnMut() -> bool) -> bool {
         ready()
     }

@@ -31,17 +31,24 @@ pub fn pause(rounds: u32) {
 /// Beside a thread that never sleeps, a yield costs a whole time slice, while
 /// a sleeper is woken ahead of that thread.
 pub fn yield_now() -> bool {
+    yield_to_peers(|_| false)
+}
+
+/// Like [`yield_now`], for a thread that shares its work with others. A slow
+/// yield is no loss if they `made_good_use` of the time that it took.
+pub fn yield_to_peers(made_good_use: impl FnOnce(Duration) -> bool) -> bool {
     let before = Instant::now();
     if NO_YIELD_BEFORE.with(Cell::get).is_some_and(|ban| before < ban) {
         return false;
     }
     std::thread::yield_now();
     let took = before.elapsed();
-    if took > SLOW_YIELD {
+    let wasted = took > SLOW_YIELD && !made_good_use(took);
+    if wasted {
         let ban = took.min(Duration::from_millis(10)) * YIELD_BAN_FACTOR;
         NO_YIELD_BEFORE.with(|cell| cell.set(Some(before + ban)));
     }
-    took <= SLOW_YIELD
+    !wasted
 }
 
 /// Polls `ready` for about `budget`, and says whether it came true.
