@@ -7,9 +7,8 @@ use crate::fifo::{Fifo, ring};
 /// A bounded first-in-first-out queue that allocates only when it is created.
 ///
 /// Producers share one lock and consumers another, so the two sides do not wait
-/// for each other. This is the fastest bounded queue here, above all at small
-/// capacities. Its methods are those of [`Queue`](crate::Queue) and
-/// [`BlockingQueue`](crate::BlockingQueue).
+/// for each other. Each place takes the size of an item plus its alignment. Its
+/// methods are those of [`Queue`](crate::Queue) and [`BlockingQueue`](crate::BlockingQueue).
 ///
 /// ```
 /// use shiftwork_blocking_queue::*;
@@ -23,7 +22,7 @@ use crate::fifo::{Fifo, ring};
 /// # Ok::<(), PushError<char>>(())
 /// ```
 pub struct ArrayQueue<T> {
-    engine: Fifo<ring::Reader<T>>,
+    engine: Fifo<ring::Ring<T>>,
 }
 
 impl<T> ArrayQueue<T> {
@@ -44,8 +43,7 @@ impl<T> ArrayQueue<T> {
     ///
     /// If `capacity` is 0, or memory for that many items cannot be allocated.
     pub fn try_new(capacity: usize) -> Result<Self, CapacityError> {
-        let (writer, reader) = ring::new(capacity)?;
-        Ok(Self { engine: Fifo::new(writer, reader, Some(capacity)) })
+        Ok(Self { engine: Fifo::new(ring::new(capacity)?, Some(capacity)) })
     }
 }
 

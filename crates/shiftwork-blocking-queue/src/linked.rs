@@ -23,14 +23,14 @@ use crate::fifo::{Fifo, chunks};
 /// # Ok::<(), PushError<i32>>(())
 /// ```
 pub struct LinkedQueue<T> {
-    engine: Fifo<chunks::Reader<T>>,
+    engine: Fifo<chunks::Chunks<T>>,
 }
 
 impl<T> LinkedQueue<T> {
     /// Creates a queue that is never full.
     #[must_use]
     pub fn unbounded() -> Self {
-        Self::with_limit(None)
+        Self { engine: Fifo::new(chunks::new(), None) }
     }
 
     /// Creates a queue that holds exactly `capacity` items, and allocates as they come.
@@ -50,12 +50,7 @@ impl<T> LinkedQueue<T> {
     ///
     /// If `capacity` is 0.
     pub fn try_bounded(capacity: usize) -> Result<Self, CapacityError> {
-        CapacityError::check_nonzero(capacity).map(Some).map(Self::with_limit)
-    }
-
-    fn with_limit(capacity: Option<usize>) -> Self {
-        let (writer, reader) = chunks::new(capacity.unwrap_or(usize::MAX));
-        Self { engine: Fifo::new(writer, reader, capacity) }
+        Ok(Self { engine: Fifo::new(chunks::new(), Some(CapacityError::check_nonzero(capacity)?)) })
     }
 }
 

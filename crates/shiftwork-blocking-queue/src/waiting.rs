@@ -1,4 +1,4 @@
-//! Turns a queue's non-blocking calls into blocking ones: try, spin, sleep.
+//! Turns a queue's non-blocking calls into blocking ones.
 //!
 //! Sleeper: under the lock that the awaited call takes, look once more, join
 //!          the `Sleepers` and wait.
@@ -12,7 +12,7 @@
 
 use std::time::Duration;
 
-use shiftwork_sync::{Condvar, Deadline, MutexGuard, Sleepers};
+use shiftwork_sync::Deadline;
 
 use crate::{PopError, PushError};
 
@@ -31,11 +31,9 @@ pub(crate) trait Waitable {
 
     fn try_pop(&self) -> Result<Self::Item, PopError>;
 
-    /// Busy-waits briefly, and says whether another try looks worthwhile.
-    fn spin(&self, need: Need) -> bool;
-
-    /// Sleeps, unless `need` is met or the queue is closed. It may return early.
-    fn sleep(&self, need: Need, deadline: Deadline);
+    /// Waits until `need` is met, the queue is closed or `deadline` passes.
+    /// It may return early.
+    fn wait(&self, need: Need, deadline: Deadline);
 }
 
 #[inline]
@@ -64,7 +62,8 @@ fn push_when_room<Q: Waitable>(
     mut item: Q::Item,
     deadline: Deadline,
 ) -> Result<(), PushError<Q::Item>> {
-    while wait(queue, Need::Room, deadline) {
+    while !deadline.has_passed() {
+        queue.wait(Need::Room, deadline);
         match queue.try_push(item) {
             Err(PushError::Full(refused)) => item = refused,
             done => return done,
@@ -75,7 +74,8 @@ fn push_when_room<Q: Waitable>(
 
 #[cold]
 fn pop_when_item<Q: Waitable>(queue: &Q, deadline: Deadline) -> Result<Q::Item, PopError> {
-    while wait(queue, Need::Item, deadline) {
+    while !deadline.has_passed() {
+        queue.wait(Need::Item, deadline);
         match queue.try_pop() {
             Err(PopError::Empty) => {}
             done => return done,
@@ -87,41 +87,4 @@ fn pop_when_item<Q: Waitable>(queue: &Q, deadline: Deadline) -> Result<Q::Item, 
 #[inline]
 fn deadline(timeout: Option<Duration>) -> Deadline {
     timeout.map_or(Deadline::NEVER, Deadline::after)
-}
-
-/// Waits for a reason to try again. Returns false if the time was already up.
-fn wait(queue: &impl Waitable, need: Need, deadline: Deadline) -> bool {
-    if deadline.has_passed() {
-        return false;
-    }
-    if !queue.spin(need) {
-        queue.sleep(need, deadline);
-    }
-    true
-}
-
-/// The sleeper's half of the protocol, once it has found its need unmet.
-pub(crate) fn sleep_on<S>(
-    condvar: &Condvar,
-    mut state: MutexGuard<'_, S>,
-    sleepers: impl Fn(&mut S) -> &mut Sleepers,
-    deadline: Deadline,
-) {
-    sleepers(&mut state).enter();
-    condvar.wait_until(&mut state, deadline);
-    sleepers(&mut state).leave();
-}
-
-/// The waker's half of the protocol, after one item or one place became free.
-#[inline]
-pub(crate) fn unlock_and_wake_one<S>(
-    condvar: &Condvar,
-    mut state: MutexGuard<'_, S>,
-    sleepers: impl Fn(&mut S) -> &mut Sleepers,
-) {
-    let claimed = sleepers(&mut state).claim_one();
-    drop(state);
-    if claimed {
-        condvar.notify_one();
-    }
 }

@@ -3,6 +3,9 @@
 
 #![cfg(shiftwork_loom)]
 
+#[path = "../src/fifo/lock.rs"]
+mod lock;
+
 use std::cmp::Ordering;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
@@ -41,6 +44,7 @@ model_each_queue!(
     item_wakes_a_consumer,
     room_wakes_a_producer,
     items_pass_through_a_reused_slot,
+    counted_item_can_be_popped,
     item_racing_a_time_out_reaches_a_consumer,
     room_racing_a_time_out_reaches_a_producer,
     time_out_racing_close_ends_either_way,
@@ -97,6 +101,17 @@ fn items_pass_through_a_reused_slot(new: New) {
         let consumer = spawn(&queue, |queue| [(); 3].map(|()| queue.pop().unwrap()));
         [3, 2, 1].into_iter().for_each(|n| queue.push(n).unwrap());
         join(consumer)
+    });
+}
+
+fn counted_item_can_be_popped(new: New) {
+    check([(0, None), (0, Some(1)), (1, Some(1))], move || {
+        let queue = new(1);
+        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
+        let seen = (queue.len(), queue.try_pop().ok());
+        assert!(queue.len() <= usize::from(seen.1.is_none()));
+        join(producer);
+        seen
     });
 }
 

@@ -4,24 +4,31 @@
 //! full or not, and hands its empty one back, so the two meet once per chunk.
 
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::mem;
-use std::sync::Arc;
 
-use super::level::{self, Inflow, Level, Outflow};
-use super::{ReadEnd, WriteEnd};
+use super::{Parts, Store};
+use crate::level::Level;
+use crate::waiting::Need;
 
 const CHUNK_BYTES: usize = 32 * 1024;
 
+/// The list of full chunks does not shrink below this length.
+const SHORT_LIST: usize = 16;
+
 type Chunk<T> = VecDeque<T>;
 
-pub(crate) fn new<T>(capacity: usize) -> (Writer<T>, Reader<T>) {
-    let (inflow, outflow) = level::new(capacity);
-    let writer = Writer { inflow, open: Chunk::new(), full: VecDeque::new(), spare: Chunk::new() };
-    (writer, Reader { outflow, taken: Chunk::new() })
+pub(crate) struct Chunks<T>(PhantomData<fn() -> T>);
+
+/// Makes a list, its writer, and the chunk that its reader pops from.
+pub(crate) fn new<T>() -> Parts<Chunks<T>> {
+    let writer = Writer { room: 0, open: Chunk::new(), full: VecDeque::new(), spare: Chunk::new() };
+    (Chunks(PhantomData), writer, Chunk::new())
 }
 
 pub(crate) struct Writer<T> {
-    inflow: Inflow,
+    /// Places known to be free, which spares most pushes a look at the reader's count.
+    room: usize,
     /// The newest items.
     open: Chunk<T>,
     /// The items between the reader's and `open`, oldest first.
@@ -41,58 +48,49 @@ impl<T> Writer<T> {
     }
 }
 
-impl<T> WriteEnd<T> for Writer<T> {
-    #[inline]
-    fn push(&mut self, item: T) -> Result<(), T> {
-        if !self.inflow.has_room() {
-            return Err(item);
-        }
-        if self.open.len() == Self::CHUNK_LEN {
-            self.open_next_chunk();
-        }
-        self.open.push_back(item);
-        self.inflow.record_push();
-        Ok(())
-    }
-}
-
-pub(crate) struct Reader<T> {
-    outflow: Outflow,
-    /// The oldest items.
-    taken: Chunk<T>,
-}
-
-impl<T> ReadEnd for Reader<T> {
+impl<T> Store for Chunks<T> {
     type Item = T;
     type Writer = Writer<T>;
+    type Reader = Chunk<T>;
 
-    fn level(&self) -> &Arc<Level> {
-        self.outflow.level()
+    #[inline]
+    fn push(writer: &mut Writer<T>, level: &Level, item: T) -> Result<(), T> {
+        if writer.room == 0 {
+            writer.room = level.capacity().unwrap_or(usize::MAX) - level.len();
+        }
+        let Some(room) = writer.room.checked_sub(1) else { return Err(item) };
+        writer.room = room;
+        if writer.open.len() == Writer::<T>::CHUNK_LEN {
+            writer.open_next_chunk();
+        }
+        writer.open.push_back(item);
+        Ok(())
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<T> {
-        self.taken.pop_front().inspect(|_| self.outflow.record_pop())
+    fn pop(reader: &mut Chunk<T>) -> Option<T> {
+        reader.pop_front()
     }
 
     #[inline]
-    fn can_refill(&mut self) -> bool {
-        self.outflow.has_item()
+    fn can_refill(level: &Level) -> bool {
+        level.looks_met(Need::Item)
     }
 
-    fn refill(&mut self, writer: &mut Writer<T>) {
-        self.outflow.count_ready();
+    fn refill(reader: &mut Chunk<T>, writer: &mut Writer<T>) {
         let Some(oldest) = writer.full.pop_front() else {
-            return mem::swap(&mut self.taken, &mut writer.open);
+            return mem::swap(reader, &mut writer.open);
         };
-        writer.spare = mem::replace(&mut self.taken, oldest);
-        writer.full.shrink_to(MIN_LIST_LEN.max((2 * writer.full.len()).next_power_of_two()));
+        writer.spare = mem::replace(reader, oldest);
+        writer.full.shrink_to(SHORT_LIST.max((2 * writer.full.len()).next_power_of_two()));
     }
 
-    fn for_each(&mut self, writer: &Writer<T>, visit: impl FnMut(&T)) {
-        self.taken.iter().chain(writer.full.iter().flatten()).chain(&writer.open).for_each(visit);
+    fn for_each(reader: &mut Chunk<T>, writer: &Writer<T>, visit: impl FnMut(&T)) {
+        reader.iter().chain(writer.full.iter().flatten()).chain(&writer.open).for_each(visit);
+    }
+
+    #[inline]
+    fn looks_met(&self, level: &Level, need: Need) -> bool {
+        level.looks_met(need)
     }
 }
-
-/// The list of full chunks does not shrink below this.
-const MIN_LIST_LEN: usize = 16;

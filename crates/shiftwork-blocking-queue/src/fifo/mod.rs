@@ -1,10 +1,9 @@
 //! The engine of both first-in-first-out queues: a store for one writer and one
 //! reader, with a lock on each end.
 //!
-//! A thread sleeps under the *other* end's lock: a consumer under `back`, where
-//! every push looks for it, and a producer under `front`. That is the protocol
-//! of [`waiting`](crate::waiting), and it costs a push or pop no fence. With
-//! that lock held, the level can only err towards trying again.
+//! A thread sleeps on the *other* end: a consumer on `back`, where every push
+//! looks for it, and a producer on `front`. So neither a push nor a pop needs a
+//! fence, or the other side's lock, to learn that nobody waits.
 //!
 //! Whatever needs both locks takes `front` first. Closing does, so either lock
 //! shows whether the queue is closed, and then all that was pushed before.
@@ -12,131 +11,107 @@
 //! `push_racing_close_is_popped_or_refused` and `drain_wakes_every_producer`.
 
 pub(crate) mod chunks;
-mod level;
+#[cfg(not(shiftwork_loom))]
+mod lock;
 pub(crate) mod ring;
+mod side;
 
 use std::iter;
-use std::sync::Arc;
-use std::time::Duration;
 
-use shiftwork_sync::{CachePadded, Condvar, Deadline, Mutex, MutexGuard, Sleepers, spin};
+use shiftwork_sync::Deadline;
 
-use self::level::Level;
-use crate::waiting::{Need, Waitable, sleep_on, unlock_and_wake_one};
+use self::side::{Locked, Side};
+use crate::level::Level;
+use crate::patience::Patience;
+use crate::waiting::{Need, Waitable};
 use crate::{PopError, PushError, removal};
 
-/// The end of a store at which items enter.
-pub(crate) trait WriteEnd<T> {
-    /// Gives `item` back if the store is full.
-    fn push(&mut self, item: T) -> Result<(), T>;
-}
-
-/// The end of a store at which items leave.
-pub(crate) trait ReadEnd {
+/// Holds items in order, and lets one writer and one reader work at once.
+pub(crate) trait Store {
     type Item;
-    type Writer: WriteEnd<Self::Item>;
+    type Writer;
+    type Reader;
 
-    fn level(&self) -> &Arc<Level>;
+    /// Gives `item` back if the store is full.
+    fn push(writer: &mut Self::Writer, level: &Level, item: Self::Item) -> Result<(), Self::Item>;
 
     /// The oldest item, unless there is none or it takes a `refill` to reach it.
-    fn pop(&mut self) -> Option<Self::Item>;
+    fn pop(reader: &mut Self::Reader) -> Option<Self::Item>;
 
     /// After `pop` found nothing: whether the writer holds items.
-    fn can_refill(&mut self) -> bool {
+    #[inline]
+    fn can_refill(_level: &Level) -> bool {
         false
     }
 
-    /// After `can_refill`: fetches some of those items.
-    fn refill(&mut self, _writer: &mut Self::Writer) {}
+    /// After `pop` found nothing: fetches some of the writer's items, if it has any.
+    fn refill(_reader: &mut Self::Reader, _writer: &mut Self::Writer) {}
 
-    /// Shows every item in the store, oldest first.
-    fn for_each(&mut self, writer: &Self::Writer, visit: impl FnMut(&Self::Item));
+    /// Shows every item, oldest first.
+    fn for_each(reader: &mut Self::Reader, writer: &Self::Writer, visit: impl FnMut(&Self::Item));
+
+    /// A guess, for threads that poll without a lock.
+    fn looks_met(&self, level: &Level, need: Need) -> bool;
 }
 
-/// What one of the two locks guards.
-struct Side<E> {
-    end: E,
-    closed: bool,
-    /// The threads of the other side, which wait for this one to act.
-    sleepers: Sleepers,
+/// A new store and its two ends.
+pub(crate) type Parts<S> = (S, <S as Store>::Writer, <S as Store>::Reader);
+
+pub(crate) struct Fifo<S: Store> {
+    back: Side<S::Writer>,
+    front: Side<S::Reader>,
+    store: S,
+    level: Level,
+    patience: Patience,
 }
 
-impl<E> Side<E> {
-    fn new(end: E) -> CachePadded<Mutex<Self>> {
-        CachePadded::new(Mutex::new(Self { end, closed: false, sleepers: Sleepers::default() }))
-    }
-
-    fn sleepers(&mut self) -> &mut Sleepers {
-        &mut self.sleepers
-    }
-}
-
-pub(crate) struct Fifo<R: ReadEnd> {
-    back: CachePadded<Mutex<Side<R::Writer>>>,
-    front: CachePadded<Mutex<Side<R>>>,
-    /// Waited on with `back`.
-    item_came: Condvar,
-    /// Waited on with `front`.
-    room_came: Condvar,
-    level: Arc<Level>,
-    capacity: Option<usize>,
-}
-
-impl<R: ReadEnd> Fifo<R> {
-    pub(crate) fn new(writer: R::Writer, reader: R, capacity: Option<usize>) -> Self {
+impl<S: Store> Fifo<S> {
+    pub(crate) fn new((store, writer, reader): Parts<S>, capacity: Option<usize>) -> Self {
         Self {
-            level: Arc::clone(reader.level()),
             back: Side::new(writer),
             front: Side::new(reader),
-            item_came: Condvar::new(),
-            room_came: Condvar::new(),
-            capacity,
+            store,
+            level: Level::new(capacity),
+            patience: Patience::default(),
         }
     }
 
     pub(crate) fn len(&self) -> usize {
-        // With one count standing still, the difference is exact.
         let _front = self.front.lock();
         self.level.len()
     }
 
     pub(crate) fn capacity(&self) -> Option<usize> {
-        self.capacity
+        self.level.capacity()
     }
 
     pub(crate) fn is_closed(&self) -> bool {
         self.front.lock().closed
     }
 
-    pub(crate) fn push_evicting(&self, item: R::Item) -> Result<Vec<R::Item>, PushError<R::Item>> {
+    pub(crate) fn push_evicting(&self, item: S::Item) -> Result<Vec<S::Item>, PushError<S::Item>> {
         let mut both = self.lock_both();
         if both.back.closed {
             return Err(PushError::Closed(item));
         }
-        let mut evicted = Vec::new();
-        if let Err(item) = both.back.end.push(item) {
-            evicted.extend(both.pop());
-            both.push_after_pop(item);
-        }
+        let evicted = if self.level.looks_met(Need::Room) { None } else { both.pop() };
+        both.push_into_room(item);
         drop(both.front);
-        unlock_and_wake_one(&self.item_came, both.back, Side::sleepers);
-        Ok(evicted)
+        self.back.unlock_and_wake_one(both.back);
+        Ok(Vec::from_iter(evicted))
     }
 
-    pub(crate) fn remove_if(&self, predicate: &mut dyn FnMut(&R::Item) -> bool) -> Vec<R::Item> {
+    pub(crate) fn remove_if(&self, predicate: &mut dyn FnMut(&S::Item) -> bool) -> Vec<S::Item> {
         let mut both = self.lock_both();
         // Asking first leaves the queue as it was if the predicate panics.
         let mut picks = Vec::new();
-        both.front.end.for_each(&both.back.end, |item| picks.push(predicate(item)));
+        S::for_each(&mut both.front.end, &both.back.end, |item| picks.push(predicate(item)));
         if !picks.contains(&true) {
             return Vec::new();
         }
         let removed = picks.into_iter().filter_map(|picked| both.pop_or_requeue(picked)).collect();
-        let claimed = both.front.sleepers.claim_all();
-        drop(both);
-        if claimed {
-            self.room_came.notify_all();
-        }
+        drop(both.back);
+        self.front.unlock_and_wake_all(both.front);
         removed
     }
 
@@ -144,125 +119,109 @@ impl<R: ReadEnd> Fifo<R> {
         self.close_and(|_| ());
     }
 
-    pub(crate) fn close_and_drain(&self) -> Vec<R::Item> {
+    pub(crate) fn close_and_drain(&self) -> Vec<S::Item> {
         self.close_and(|both| iter::from_fn(|| both.pop()).collect())
     }
 
-    fn close_and<O>(&self, in_the_same_step: impl FnOnce(&mut Both<'_, R>) -> O) -> O {
+    fn close_and<O>(&self, in_the_same_step: impl FnOnce(&mut Both<'_, S>) -> O) -> O {
         let mut both = self.lock_both();
         both.front.closed = true;
         both.back.closed = true;
         let output = in_the_same_step(&mut both);
-        drop(both);
-        self.item_came.notify_all();
-        self.room_came.notify_all();
+        self.back.unlock_and_wake_all(both.back);
+        self.front.unlock_and_wake_all(both.front);
         output
     }
 
-    fn lock_both(&self) -> Both<'_, R> {
-        Both { front: self.front.lock(), back: self.back.lock() }
+    fn lock_both(&self) -> Both<'_, S> {
+        Both { front: self.front.lock(), back: self.back.lock(), level: &self.level }
     }
 
     #[cold]
-    fn refill_and_pop(&self, reader: &mut R) -> Option<R::Item> {
-        reader.refill(&mut self.back.lock().end);
-        reader.pop()
-    }
-
-    #[inline]
-    fn looks_met(&self, need: Need) -> bool {
-        match need {
-            Need::Item => self.level.len() != 0,
-            Need::Room => self.level.len() != self.level.capacity(),
+    fn refill_and_pop(&self, reader: &mut S::Reader) -> Option<S::Item> {
+        if !S::can_refill(&self.level) {
+            return None;
         }
-    }
-
-    fn sleep_at<E>(&self, side: &Mutex<Side<E>>, condvar: &Condvar, need: Need, until: Deadline) {
-        let side = side.lock();
-        if !side.closed && !self.looks_met(need) {
-            sleep_on(condvar, side, Side::sleepers, until);
-        }
+        self.patience.fetch_a_batch(&self.level, || S::refill(reader, &mut self.back.lock().end));
+        S::pop(reader)
     }
 }
 
-impl<R: ReadEnd> Waitable for Fifo<R> {
-    type Item = R::Item;
+impl<S: Store> Waitable for Fifo<S> {
+    type Item = S::Item;
 
     #[inline]
-    fn try_push(&self, item: R::Item) -> Result<(), PushError<R::Item>> {
+    fn try_push(&self, item: S::Item) -> Result<(), PushError<S::Item>> {
         let mut back = self.back.lock();
         if back.closed {
             return Err(PushError::Closed(item));
         }
-        back.end.push(item).map_err(PushError::Full)?;
-        unlock_and_wake_one(&self.item_came, back, Side::sleepers);
+        S::push(&mut back.end, &self.level, item).map_err(PushError::Full)?;
+        self.level.record_push();
+        self.back.unlock_and_wake_one(back);
         Ok(())
     }
 
     #[inline]
-    fn try_pop(&self) -> Result<R::Item, PopError> {
+    fn try_pop(&self) -> Result<S::Item, PopError> {
         let mut front = self.front.lock();
-        let reader = &mut front.end;
-        let item =
-            reader.pop().or_else(|| reader.can_refill().then(|| self.refill_and_pop(reader))?);
-        let Some(item) = item else {
+        let Some(item) = S::pop(&mut front.end).or_else(|| self.refill_and_pop(&mut front.end))
+        else {
             return Err(if front.closed { PopError::Closed } else { PopError::Empty });
         };
-        unlock_and_wake_one(&self.room_came, front, Side::sleepers);
+        self.level.record_pops(1);
+        self.front.unlock_and_wake_one(front);
         Ok(item)
     }
 
-    fn spin(&self, need: Need) -> bool {
-        if self.level.capacity() >= 64 {
-            spin::pause(48);
-        }
-        spin::until(Duration::from_micros(20), || self.looks_met(need))
-    }
-
-    fn sleep(&self, need: Need, deadline: Deadline) {
-        match need {
-            Need::Item => self.sleep_at(&self.back, &self.item_came, need, deadline),
-            Need::Room => self.sleep_at(&self.front, &self.room_came, need, deadline),
-        }
+    fn wait(&self, need: Need, deadline: Deadline) {
+        let ready = || self.store.looks_met(&self.level, need) || deadline.has_passed();
+        let is_met = || self.level.looks_met(need);
+        self.patience.wait(need, &self.level, ready, || match need {
+            Need::Item => self.back.sleep(deadline, is_met),
+            Need::Room => self.front.sleep(deadline, is_met),
+        });
     }
 }
 
-impl<R: ReadEnd> Drop for Fifo<R> {
+impl<S: Store> Drop for Fifo<S> {
     fn drop(&mut self) {
-        let (reader, writer) = (&mut self.front.get_mut().end, &mut self.back.get_mut().end);
-        removal::drop_each(iter::from_fn(|| pop_with_both(reader, writer)));
+        // No destructor can reach the queue any more, so these locks bar nobody.
+        let mut both = self.lock_both();
+        removal::drop_each(iter::from_fn(|| both.pop()));
     }
 }
 
 /// Both locks: nobody else sees the queue, so any number of changes are one step.
-struct Both<'a, R: ReadEnd> {
-    front: MutexGuard<'a, Side<R>>,
-    back: MutexGuard<'a, Side<R::Writer>>,
+struct Both<'a, S: Store> {
+    front: Locked<'a, S::Reader>,
+    back: Locked<'a, S::Writer>,
+    level: &'a Level,
 }
 
-impl<R: ReadEnd> Both<'_, R> {
-    fn pop(&mut self) -> Option<R::Item> {
-        pop_with_both(&mut self.front.end, &mut self.back.end)
+impl<S: Store> Both<'_, S> {
+    fn pop(&mut self) -> Option<S::Item> {
+        let reader = &mut self.front.end;
+        let item = S::pop(reader).or_else(|| {
+            S::refill(reader, &mut self.back.end);
+            S::pop(reader)
+        })?;
+        self.level.record_pops(1);
+        Some(item)
     }
 
-    fn push_after_pop(&mut self, item: R::Item) {
-        assert!(self.back.end.push(item).is_ok(), "a pop leaves room for a push");
+    fn push_into_room(&mut self, item: S::Item) {
+        assert!(S::push(&mut self.back.end, self.level, item).is_ok(), "room was made");
+        self.level.record_push();
     }
 
     /// Returns the oldest item if it is `picked`, or else moves it to the back.
-    fn pop_or_requeue(&mut self, picked: bool) -> Option<R::Item> {
+    fn pop_or_requeue(&mut self, picked: bool) -> Option<S::Item> {
         let item = self.pop()?;
         if picked {
             return Some(item);
         }
-        self.push_after_pop(item);
+        self.push_into_room(item);
         None
     }
-}
-
-fn pop_with_both<R: ReadEnd>(reader: &mut R, writer: &mut R::Writer) -> Option<R::Item> {
-    reader.pop().or_else(|| {
-        reader.refill(writer);
-        reader.pop()
-    })
 }

@@ -1,113 +1,132 @@
-//! A fixed ring of slots with one writer and one reader: the crate's only `unsafe`.
+//! A fixed ring of slots with one writer and one reader.
 //!
-//! The slots from the reader's index on, as many as the [`Level`] counts, hold
-//! items and belong to the reader. The others are vacant and belong to the
-//! writer. Both ends move one slot per item, and the level orders each hand-over.
+//! A slot belongs to the writer while its flag is down, and to the reader while
+//! it is up. The flag lies beside the item, so a hand-over moves one cache line.
 //!
-//! Items still in the ring when both ends are dropped are leaked.
+//! Writer: see the flag down (Acquire), store the item, raise the flag (Release).
+//! Reader: see the flag up (Acquire), take the item, lower the flag (Release).
+//! Checked by `items_pass_through_a_reused_slot`.
+//!
+//! Items still in the ring when it is dropped are leaked.
 
 #![allow(unsafe_code)]
 
+use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
+use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use shiftwork_sync::UnsafeCell;
+use shiftwork_sync::atomic::{AtomicBool, Ordering};
 
-use super::level::{self, Inflow, Level, Outflow};
-use super::{ReadEnd, WriteEnd};
+use super::{Parts, Store};
 use crate::CapacityError;
+use crate::level::Level;
+use crate::waiting::Need;
 
-type Slot<T> = UnsafeCell<MaybeUninit<T>>;
+struct Slot<T> {
+    filled: AtomicBool,
+    item: UnsafeCell<MaybeUninit<T>>,
+}
 
-struct Slots<T>(Vec<Slot<T>>);
-
-// SAFETY: a slot belongs to one end at a time, and an end touches it only
+// SAFETY: the item belongs to one end at a time, and an end touches it only
 // through `&mut self`, so items move between threads but are never shared.
-unsafe impl<T: Send> Sync for Slots<T> {}
+unsafe impl<T: Send> Sync for Slot<T> {}
 
-impl<T> Slots<T> {
-    fn allocate(capacity: usize) -> Result<Self, CapacityError> {
-        let mut slots = Vec::new();
-        slots.try_reserve_exact(capacity).map_err(|_| CapacityError::CannotAllocate(capacity))?;
+impl<T> Slot<T> {
+    /// If true, the writer is done with the item.
+    #[inline]
+    fn is_filled(&self) -> bool {
+        self.filled.load(Ordering::Acquire)
+    }
+
+    /// Zeroed memory, which the system need not map until a slot is used.
+    fn vacant_array(len: usize) -> Option<Box<[Self]>> {
         if cfg!(shiftwork_loom) {
-            slots.resize_with(capacity, || Slot::new(MaybeUninit::uninit()));
-        } else {
-            // SAFETY: the memory is reserved, and outside loom a slot is a
-            // transparent `MaybeUninit`. Not writing to it leaves its pages unmapped.
-            unsafe { slots.set_len(capacity) };
+            let item = || UnsafeCell::new(MaybeUninit::uninit());
+            return (0..len)
+                .map(|_| Some(Self { filled: AtomicBool::new(false), item: item() }))
+                .collect();
         }
-        Ok(Self(slots))
-    }
-
-    /// The slot at `index`, which then moves on to the next one.
-    #[inline]
-    fn step(&self, index: &mut usize) -> &Slot<T> {
-        let slot = &self.0[*index];
-        *index = if *index + 1 == self.0.len() { 0 } else { *index + 1 };
-        slot
+        let layout = Layout::array::<Self>(len).ok().filter(|layout| layout.size() != 0)?;
+        // SAFETY: the layout's size is not zero.
+        let first = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?.cast::<Self>();
+        // SAFETY: the block is ours, and has the global allocator and the layout
+        // of this box. Outside loom, zeros are a lowered flag and no item.
+        Some(unsafe { Box::from_raw(ptr::slice_from_raw_parts_mut(first.as_ptr(), len)) })
     }
 }
 
-pub(crate) fn new<T>(capacity: usize) -> Result<(Writer<T>, Reader<T>), CapacityError> {
-    let slots = Arc::new(Slots::allocate(CapacityError::check_nonzero(capacity)?)?);
-    let (inflow, outflow) = level::new(capacity);
-    let writer = Writer { slots: Arc::clone(&slots), index: 0, inflow };
-    Ok((writer, Reader { slots, index: 0, outflow }))
+pub(crate) struct Ring<T>(Arc<Box<[Slot<T>]>>);
+
+/// Makes a ring, and the only writer and reader that it will have.
+pub(crate) fn new<T>(capacity: usize) -> Result<Parts<Ring<T>>, CapacityError> {
+    let slots = Slot::vacant_array(CapacityError::check_nonzero(capacity)?);
+    let slots = Arc::new(slots.ok_or(CapacityError::CannotAllocate(capacity))?);
+    let cursor = || Cursor { slots: Arc::clone(&slots), index: 0 };
+    let (writer, reader) = (Writer(cursor()), Reader(cursor()));
+    Ok((Ring(slots), writer, reader))
 }
 
-pub(crate) struct Writer<T> {
-    slots: Arc<Slots<T>>,
+pub(crate) struct Writer<T>(Cursor<T>);
+
+pub(crate) struct Reader<T>(Cursor<T>);
+
+struct Cursor<T> {
+    slots: Arc<Box<[Slot<T>]>>,
     index: usize,
-    inflow: Inflow,
 }
 
-impl<T> WriteEnd<T> for Writer<T> {
+impl<T> Cursor<T> {
+    /// Moves past the next slot and returns it, if its flag is as `filled` says.
     #[inline]
-    fn push(&mut self, item: T) -> Result<(), T> {
-        if !self.inflow.has_room() {
-            return Err(item);
-        }
-        // SAFETY: the slot is the writer's, and `has_room` acquired the
-        // `record_pop` that followed the reader's last use of it.
-        self.slots.step(&mut self.index).with_mut(|slot| _ = unsafe { (*slot).write(item) });
-        self.inflow.record_push();
-        Ok(())
+    fn step_if(&mut self, filled: bool) -> Option<&Slot<T>> {
+        let slot = Some(&self.slots[self.index]).filter(|slot| slot.is_filled() == filled)?;
+        self.index = if self.index + 1 == self.slots.len() { 0 } else { self.index + 1 };
+        Some(slot)
     }
 }
 
-pub(crate) struct Reader<T> {
-    slots: Arc<Slots<T>>,
-    index: usize,
-    outflow: Outflow,
-}
-
-impl<T> ReadEnd for Reader<T> {
+impl<T> Store for Ring<T> {
     type Item = T;
     type Writer = Writer<T>;
+    type Reader = Reader<T>;
 
-    fn level(&self) -> &Arc<Level> {
-        self.outflow.level()
+    #[inline]
+    fn push(writer: &mut Writer<T>, _: &Level, item: T) -> Result<(), T> {
+        let Some(slot) = writer.0.step_if(false) else { return Err(item) };
+        // SAFETY: the flag is down, so the slot is the writer's, and seeing
+        // that acquired the reader's last use of it.
+        slot.item.with_mut(|place| _ = unsafe { (*place).write(item) });
+        slot.filled.store(true, Ordering::Release);
+        Ok(())
     }
 
     #[inline]
-    fn pop(&mut self) -> Option<T> {
-        if !self.outflow.has_item() {
-            return None;
-        }
-        let slot = self.slots.step(&mut self.index);
-        // SAFETY: the slot is the reader's, and `has_item` acquired the
-        // `record_push` that followed its filling. It counts as vacant from here.
-        let item = slot.with(|slot| unsafe { (*slot).assume_init_read() });
-        self.outflow.record_pop();
+    fn pop(reader: &mut Reader<T>) -> Option<T> {
+        let slot = reader.0.step_if(true)?;
+        // SAFETY: the flag is up, so the slot is the reader's, and seeing that
+        // acquired the item. Lowering the flag keeps it from being read again.
+        let item = slot.item.with(|place| unsafe { (*place).assume_init_read() });
+        slot.filled.store(false, Ordering::Release);
         Some(item)
     }
 
-    fn for_each(&mut self, _: &Writer<T>, mut visit: impl FnMut(&T)) {
-        let mut index = self.index;
-        for _ in 0..self.outflow.count_ready() {
-            // SAFETY: as in `pop`, through `count_ready`. The slot stays the
-            // reader's for as long as `self` is borrowed.
-            self.slots.step(&mut index).with(|slot| visit(unsafe { (*slot).assume_init_ref() }));
+    fn for_each(reader: &mut Reader<T>, _: &Writer<T>, mut visit: impl FnMut(&T)) {
+        let (behind, ahead) = reader.0.slots.split_at(reader.0.index);
+        for slot in ahead.iter().chain(behind).take_while(|slot| slot.is_filled()) {
+            // SAFETY: as in `pop`. The flag stays up while `reader` is borrowed.
+            slot.item.with(|place| visit(unsafe { (*place).assume_init_ref() }));
+        }
+    }
+
+    /// Looks at the next slot, which leaves the other side's count in its cache.
+    #[inline]
+    fn looks_met(&self, level: &Level, need: Need) -> bool {
+        let is_filled = |count: u64| self.0[(count % self.0.len() as u64) as usize].is_filled();
+        match need {
+            Need::Item => is_filled(level.popped()),
+            Need::Room => !is_filled(level.pushed()),
         }
     }
 }

@@ -12,55 +12,46 @@ use std::{iter, mem};
 use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard, Sleepers};
 
 use super::sorted::{End, Sorted};
-use crate::waiting::{Need, Waitable, sleep_on, unlock_and_wake_one};
+use crate::level::Level;
+use crate::patience::Patience;
+use crate::waiting::{Need, Waitable};
 use crate::{PopError, PushError, removal};
 
 pub(super) struct Ranked<T> {
     state: Mutex<State<T>>,
-    item_came: Condvar,
-    room_came: Condvar,
-    capacity: Option<usize>,
+    /// One for each [`Need`].
+    need_met: [Condvar; 2],
+    level: Level,
+    patience: Patience,
 }
 
 struct State<T> {
     items: Sorted<T>,
     closed: bool,
-    consumers: Sleepers,
-    producers: Sleepers,
+    /// One for each [`Need`].
+    sleepers: [Sleepers; 2],
 }
 
-impl<T> State<T> {
-    fn consumers(&mut self) -> &mut Sleepers {
-        &mut self.consumers
-    }
-
-    fn producers(&mut self) -> &mut Sleepers {
-        &mut self.producers
-    }
-}
+type Locked<'a, T> = MutexGuard<'a, State<T>>;
 
 impl<T> Ranked<T> {
     pub(super) fn new(capacity: Option<usize>) -> Self {
-        let state = State {
-            items: Sorted::default(),
-            closed: false,
-            consumers: Sleepers::default(),
-            producers: Sleepers::default(),
-        };
+        let state = State { items: Sorted::default(), closed: false, sleepers: Default::default() };
         Self {
             state: Mutex::new(state),
-            item_came: Condvar::new(),
-            room_came: Condvar::new(),
-            capacity,
+            need_met: Default::default(),
+            level: Level::new(capacity),
+            patience: Patience::default(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.state.lock().items.len()
+        let _state = self.state.lock();
+        self.level.len()
     }
 
     pub(super) fn capacity(&self) -> Option<usize> {
-        self.capacity
+        self.level.capacity()
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -70,10 +61,10 @@ impl<T> Ranked<T> {
     pub(super) fn remove_if(&self, predicate: &mut dyn FnMut(&T) -> bool) -> Vec<T> {
         let mut state = self.state.lock();
         let removed = state.items.remove_if(predicate);
-        let claimed = !removed.is_empty() && state.producers.claim_all();
-        drop(state);
-        if claimed {
-            self.room_came.notify_all();
+        self.level.record_pops(removed.len());
+        if !removed.is_empty() && state.sleepers[Need::Room as usize].claim_all() {
+            drop(state);
+            self.need_met[Need::Room as usize].notify_all();
         }
         removed
     }
@@ -83,7 +74,10 @@ impl<T> Ranked<T> {
     }
 
     pub(super) fn close_and_drain(&self) -> Vec<T> {
-        let mut items = self.close_and(mem::take);
+        let mut items = self.close_and(|items| {
+            self.level.record_pops(self.level.len());
+            mem::take(items)
+        });
         iter::from_fn(|| items.pop(End::Greatest)).collect()
     }
 
@@ -92,13 +86,24 @@ impl<T> Ranked<T> {
         state.closed = true;
         let output = in_the_same_step(&mut state.items);
         drop(state);
-        self.item_came.notify_all();
-        self.room_came.notify_all();
+        self.need_met.iter().for_each(Condvar::notify_all);
         output
     }
 
-    fn is_full(&self, state: &State<T>) -> bool {
-        Some(state.items.len()) == self.capacity
+    fn sleep(&self, need: Need, deadline: Deadline) {
+        let mut state = self.state.lock();
+        if !state.closed && !self.level.looks_met(need) {
+            state.sleepers[need as usize].enter();
+            self.need_met[need as usize].wait_until(&mut state, deadline);
+            state.sleepers[need as usize].leave();
+        }
+    }
+
+    fn unlock_and_wake_one(&self, mut state: Locked<'_, T>, need: Need) {
+        if state.sleepers[need as usize].claim_one() {
+            drop(state);
+            self.need_met[need as usize].notify_one();
+        }
     }
 }
 
@@ -108,28 +113,32 @@ impl<T: Ord> Ranked<T> {
         if state.closed {
             return Err(PushError::Closed(item));
         }
-        if self.is_full(&state) {
-            return Ok(Vec::from_iter(self.add(state, item, displace_least)));
+        if self.level.looks_met(Need::Room) {
+            self.insert(state, item);
+            return Ok(Vec::new());
         }
-        self.add(state, item, Sorted::insert);
-        Ok(Vec::new())
+        let (_, evicted) = self.compare(state, item, displace_least);
+        Ok(Vec::from_iter(evicted))
     }
 
-    /// Has `place` put `item` among the items, and wakes whoever should know.
-    fn add<O>(
+    fn insert(&self, state: Locked<'_, T>, item: T) {
+        let (state, ()) = self.compare(state, item, Sorted::insert);
+        self.level.record_push();
+        self.unlock_and_wake_one(state, Need::Item);
+    }
+
+    /// Calls `place`, which compares `item` with others and so may panic.
+    fn compare<'a, O>(
         &self,
-        mut state: MutexGuard<'_, State<T>>,
+        mut state: Locked<'a, T>,
         item: T,
         place: impl FnOnce(&mut Sorted<T>, &mut Option<T>) -> O,
-    ) -> O {
+    ) -> (Locked<'a, T>, O) {
         let mut item = Some(item);
         match panic::catch_unwind(AssertUnwindSafe(|| place(&mut state.items, &mut item))) {
-            Ok(output) => {
-                unlock_and_wake_one(&self.item_came, state, State::consumers);
-                output
-            }
+            Ok(output) => (state, output),
             Err(payload) => {
-                unlock_and_wake_one(&self.room_came, state, State::producers);
+                self.unlock_and_wake_one(state, Need::Room);
                 drop(item);
                 panic::resume_unwind(payload)
             }
@@ -158,10 +167,10 @@ impl<T: Ord> Waitable for Ranked<T> {
         if state.closed {
             return Err(PushError::Closed(item));
         }
-        if self.is_full(&state) {
+        if !self.level.looks_met(Need::Room) {
             return Err(PushError::Full(item));
         }
-        self.add(state, item, Sorted::insert);
+        self.insert(state, item);
         Ok(())
     }
 
@@ -170,26 +179,14 @@ impl<T: Ord> Waitable for Ranked<T> {
         let Some(item) = state.items.pop(End::Greatest) else {
             return Err(if state.closed { PopError::Closed } else { PopError::Empty });
         };
-        unlock_and_wake_one(&self.room_came, state, State::producers);
+        self.level.record_pops(1);
+        self.unlock_and_wake_one(state, Need::Room);
         Ok(item)
     }
 
-    fn spin(&self, _: Need) -> bool {
-        false
-    }
-
-    fn sleep(&self, need: Need, deadline: Deadline) {
-        let state = self.state.lock();
-        match need {
-            _ if state.closed => {}
-            Need::Item if state.items.len() == 0 => {
-                sleep_on(&self.item_came, state, State::consumers, deadline);
-            }
-            Need::Room if self.is_full(&state) => {
-                sleep_on(&self.room_came, state, State::producers, deadline);
-            }
-            Need::Item | Need::Room => {}
-        }
+    fn wait(&self, need: Need, deadline: Deadline) {
+        let ready = || self.level.looks_met(need) || deadline.has_passed();
+        self.patience.wait(need, &self.level, ready, || self.sleep(need, deadline));
     }
 }
 

@@ -15,7 +15,6 @@ const SPLIT_LEN: usize = 64;
 /// the first and last nodes of a level can be less than half full.
 pub(super) struct Sorted<T> {
     root: Node<T>,
-    len: usize,
 }
 
 enum Node<T> {
@@ -47,15 +46,11 @@ impl End {
 
 impl<T> Default for Sorted<T> {
     fn default() -> Self {
-        Self { root: Node::default(), len: 0 }
+        Self { root: Node::default() }
     }
 }
 
 impl<T> Sorted<T> {
-    pub(super) fn len(&self) -> usize {
-        self.len
-    }
-
     /// Moves the item out of `item`, to its place behind all that are not less.
     pub(super) fn insert(&mut self, item: &mut Option<T>)
     where
@@ -68,7 +63,6 @@ impl<T> Sorted<T> {
         if let Some(second_half) = self.root.insert(item, precedes) {
             self.root = Node::Branch([mem::take(&mut self.root), second_half].into());
         }
-        self.len += 1;
     }
 
     pub(super) fn least(&mut self) -> Option<&mut T> {
@@ -83,7 +77,6 @@ impl<T> Sorted<T> {
 
     pub(super) fn pop(&mut self, end: End) -> Option<T> {
         let item = self.root.pop(end)?;
-        self.len -= 1;
         while let Node::Branch(children) = &mut self.root
             && children.len() == 1
         {

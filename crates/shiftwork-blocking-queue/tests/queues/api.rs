@@ -23,9 +23,9 @@ fn capacity_zero_panics_with_the_cause<K: Kind>() {
 }
 
 fn items_without_size_are_counted<K: Kind>() {
-    let queue = K::bounded(usize::MAX);
+    let queue = K::bounded(100_000);
     (0..100_000).for_each(|_| queue.push(()).unwrap());
-    assert_eq!((queue.len(), queue.capacity()), (100_000, Some(usize::MAX)));
+    assert_eq!((queue.len(), queue.capacity()), (100_000, Some(100_000)));
     assert_eq!(queue.try_iter().count(), 100_000);
 }
 
@@ -64,7 +64,7 @@ fn capacity_zero_is_an_error() {
 #[test]
 fn array_that_cannot_be_allocated_is_an_error() {
     // The first overflows a size, and the second is more than the allocator has.
-    let huge = [usize::MAX].into_iter().chain(usize::try_from(1_u64 << 58));
+    let huge = [usize::MAX].into_iter().chain(usize::try_from(1_u64 << 56));
     for capacity in huge {
         let error = ArrayQueue::<u64>::try_new(capacity).unwrap_err();
         assert_eq!(error, CapacityError::CannotAllocate(capacity));

@@ -20,6 +20,7 @@ test_each_queue!(
     time_outs_racing_hand_offs_lose_nothing,
     close_and_drain_leaves_no_request_unanswered,
     length_never_shows_half_a_step,
+    calls_wait_out_a_slow_predicate,
 );
 
 /// Starts four threads, and gives them time to block.
@@ -171,6 +172,19 @@ fn close_and_drain_leaves_no_request_unanswered<K: Kind>() {
         assert_eq!(requesters.map(join), [true; 4]);
     });
     assert!(queue.is_empty());
+}
+
+fn calls_wait_out_a_slow_predicate<K: Kind>() {
+    let queue = K::holding([9; 4]);
+    thread::scope(|scope| {
+        let mut callers = None;
+        queue.retain(|_| {
+            callers.get_or_insert_with(|| four_blocked(scope, |_| queue.try_push(7)));
+            false
+        });
+        assert_eq!(callers.unwrap().map(join), [Ok(()); 4]);
+    });
+    assert_eq!(queue.drain(), [7; 4]);
 }
 
 fn length_never_shows_half_a_step<K: Kind>() {
