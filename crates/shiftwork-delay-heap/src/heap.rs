@@ -138,6 +138,11 @@ impl<T> DelayHeap<T> {
         true
     }
 
+    /// The keys of all entries, in no particular order.
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.slab.keys()
+    }
+
     /// The deadline of `key`, if it is still here.
     #[inline]
     #[must_use]

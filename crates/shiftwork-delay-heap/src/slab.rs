@@ -173,6 +173,10 @@ impl<T> Slab<T> {
         self.entry(slot).map(|entry| Key { stamp: entry.stamp, slot })
     }
 
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
+        (0..).take(self.pages.len() * PAGE_LEN).filter_map(|slot| self.key(slot))
+    }
+
     #[inline]
     fn entry(&self, slot: u32) -> Option<&Entry<T>> {
         let (number, offset) = split(slot);

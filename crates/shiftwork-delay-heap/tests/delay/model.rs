@@ -1,6 +1,6 @@
 //! The heap against a sorted map.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -114,6 +114,7 @@ proptest! {
         let mut pair = Pair::default();
         pair.insert(0);
         steps.into_iter().for_each(|step| pair.apply(step));
+        assert_eq!(pair.heap.keys().collect::<HashSet<_>>(), pair.model.values().copied().collect());
         pair.apply(Step::PopDue { now: u64::MAX, times: pair.model.len() + 1 });
     }
 }
