@@ -1,1 +1,31 @@
-//! A precise timer thread for one-shot and periodic tasks.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod agenda;
+mod builder;
+mod firing;
+mod handle;
+mod monitor;
+mod offering;
+mod periodic;
+mod repeating;
+mod scheduler;
+mod shared;
+mod slack;
+mod stats;
+mod thread;
+mod timer;
+mod work;
+
+pub use builder::TimerBuilder;
+pub use handle::{ScheduledTask, TimerGuard, TimerHandle, TimerState};
+pub use periodic::{AfterPanic, MissedTicks, Periodic};
+pub use repeating::{Next, TimerRun};
+pub use scheduler::Scheduler;
+pub use shiftwork_sync::ManualClock;
+pub use shiftwork_task::{
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, NewThread, Panic, Percentiles,
+    RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory,
+};
+pub use stats::TimerStats;
+pub use timer::Timer;

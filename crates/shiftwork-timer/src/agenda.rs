@@ -1,0 +1,287 @@
+//! Which task is where, and what happens to it next. It has no lock, thread or
+//! clock, and never runs or drops user code: it hands that to its caller.
+//!
+//! ```text
+//!            ┌──── refused, or reset ────┐
+//!            ▼                           │
+//!  ──▶  Waiting ──── due ────▶  Offered (with an executor)
+//!        ▲   │                           │
+//!        │   └──── due ──▶ Running ◀─────┘
+//!        └── if it repeats ──┘
+//! ```
+//!
+//! A task is in the heap for as long as it has a run to come, so its key stays
+//! good and `pending` is the heap's length. It is due "never" unless it waits.
+
+use std::time::Duration;
+use std::{iter, mem};
+
+use shiftwork_delay_heap::{DelayHeap, Key};
+use shiftwork_sync::Tick;
+use shiftwork_task::DropReason;
+
+use crate::repeating::{Repeating, Sequel};
+use crate::thread::ThreadId;
+use crate::work::Work;
+use crate::{TimerState, TimerStats};
+
+const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+const LONGEST_PAUSE: Duration = Duration::from_millis(64);
+
+enum Entry {
+    Waiting(Work),
+    /// The executor has a ticket for it.
+    Offered(Box<Due>),
+    /// A repeating task, whose work is with the thread that runs it.
+    Running {
+        reset_to: Option<Tick>,
+    },
+}
+
+/// A run whose time has come.
+pub(crate) struct Due {
+    pub(crate) work: Work,
+    pub(crate) since: Tick,
+}
+
+impl Entry {
+    #[inline]
+    fn into_work(self) -> Option<Work> {
+        match self {
+            Self::Waiting(work) => Some(work),
+            Self::Offered(due) => Some(due.work),
+            Self::Running { .. } => None,
+        }
+    }
+}
+
+struct RunInProgress {
+    key: Key,
+    thread: ThreadId,
+    cancelled: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Agenda {
+    heap: DelayHeap<Entry>,
+    runs: Vec<RunInProgress>,
+    offered: usize,
+    /// Nothing is offered before this, because the executor had no room. All
+    /// tasks pause together, which keeps their order and costs one try a pause.
+    paused_until: Tick,
+    last_pause: Duration,
+    /// Without `pending`, `running` and `lateness`.
+    pub(crate) totals: TimerStats,
+}
+
+/// Tasks that were taken off the agenda.
+pub(crate) struct Leftovers(DelayHeap<Entry>);
+
+impl Leftovers {
+    /// The tasks in the order in which they would have run.
+    pub(crate) fn into_work(mut self) -> impl Iterator<Item = Work> {
+        for key in Vec::from_iter(self.0.keys()) {
+            if let Some(Entry::Offered(due)) = self.0.get(key) {
+                self.0.reschedule(key, due.since.0);
+            }
+        }
+        iter::from_fn(move || self.0.pop()).filter_map(Entry::into_work)
+    }
+}
+
+impl Agenda {
+    #[inline]
+    pub(crate) fn pending(&self) -> usize {
+        self.heap.len()
+    }
+
+    #[inline]
+    pub(crate) fn stats(&self) -> TimerStats {
+        TimerStats { pending: self.pending(), running: self.runs.len(), ..self.totals }
+    }
+
+    /// When there is next something to run or offer.
+    #[inline]
+    pub(crate) fn next_due(&self) -> Tick {
+        self.heap.next_due().map_or(Tick::NEVER, Tick).max(self.paused_until)
+    }
+
+    #[inline]
+    pub(crate) fn peek_due(&mut self, now: Tick) -> Option<Key> {
+        self.heap.peek_due(now.0).filter(|_| self.paused_until <= now)
+    }
+
+    pub(crate) fn has_offers(&self) -> bool {
+        self.offered > 0
+    }
+
+    pub(crate) fn has_runs(&self) -> bool {
+        !self.runs.is_empty()
+    }
+
+    pub(crate) fn has_run_on(&self, thread: ThreadId) -> bool {
+        self.runs.iter().any(|run| run.thread == thread)
+    }
+
+    pub(crate) fn thread_running(&self, key: Key) -> Option<ThreadId> {
+        self.runs.iter().find(|run| run.key == key).map(|run| run.thread)
+    }
+
+    pub(crate) fn state_of(&self, key: Key) -> TimerState {
+        match (self.thread_running(key), self.heap.get(key)) {
+            (Some(_), _) => TimerState::Running,
+            (None, Some(_)) => TimerState::Pending,
+            (None, None) => TimerState::Gone,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn add(&mut self, due: Tick, work: Work) -> Key {
+        self.totals.scheduled += 1;
+        self.heap.insert(due.0, Entry::Waiting(work))
+    }
+
+    /// `None` if the task has no run to come. Otherwise its work, unless that is running.
+    #[inline]
+    pub(crate) fn cancel(&mut self, key: Key) -> Option<Option<Work>> {
+        let entry = self.remove(key)?;
+        self.totals.cancelled += 1;
+        if let Entry::Running { .. } = entry {
+            self.runs.iter_mut().for_each(|run| run.cancelled |= run.key == key);
+        }
+        Some(entry.into_work())
+    }
+
+    /// Moves the task's next run, and says whether it has one.
+    #[inline]
+    pub(crate) fn reset(&mut self, key: Key, due: Tick) -> bool {
+        if let Some(Entry::Running { reset_to }) = self.heap.get_mut(key) {
+            *reset_to = Some(due);
+            return true;
+        }
+        self.recall(key);
+        self.heap.reschedule(key, due.0)
+    }
+
+    /// Notes that a waiting task is being offered to the executor.
+    pub(crate) fn offer(&mut self, key: Key) {
+        if let Some(due) = self.take_out(key) {
+            self.offered += 1;
+            self.put(key, Entry::Offered(Box::new(due)), Tick::NEVER);
+        }
+    }
+
+    /// Whether a ticket for `key` is still good.
+    pub(crate) fn is_offered(&self, key: Key) -> bool {
+        matches!(self.heap.get(key), Some(Entry::Offered(_)))
+    }
+
+    /// Makes an offered task wait again, and says whether it was offered.
+    #[inline]
+    fn recall(&mut self, key: Key) -> bool {
+        let due = if self.is_offered(key) { self.take_out(key) } else { None };
+        due.map(|due| self.put(key, Entry::Waiting(due.work), due.since)).is_some()
+    }
+
+    /// Takes back an offer that came to nothing, and returns how long offers now pause.
+    pub(crate) fn defer(&mut self, key: Key, now: Tick) -> Option<Duration> {
+        if !self.recall(key) {
+            return None;
+        }
+        self.totals.deferred += 1;
+        if self.paused_until <= now {
+            self.last_pause = (self.last_pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+            self.paused_until = now.after(self.last_pause);
+        }
+        Some(self.paused_until.since(now))
+    }
+
+    /// Starts a run of a waiting or offered task. [`Self::end_run`] must follow.
+    #[inline]
+    pub(crate) fn start_run(&mut self, key: Key, thread: ThreadId) -> Option<Due> {
+        let due = self.take_out(key)?;
+        if let Work::Once(_) = due.work {
+            self.heap.remove(key);
+            self.totals.completed += 1;
+        } else {
+            self.heap.reschedule(key, Tick::NEVER.0);
+        }
+        self.runs.push(RunInProgress { key, thread, cancelled: false });
+        self.totals.fired += 1;
+        self.last_pause = Duration::ZERO;
+        Some(due)
+    }
+
+    /// Has a repeating task wait for its next run, or gives it back with the reason for its end.
+    pub(crate) fn put_back(
+        &mut self,
+        key: Key,
+        task: Box<dyn Repeating>,
+        sequel: Sequel,
+    ) -> Result<(), (Box<dyn Repeating>, DropReason)> {
+        match (self.heap.get(key), sequel) {
+            (Some(&Entry::Running { reset_to }), Sequel::RunAt(due)) => {
+                self.put(key, Entry::Waiting(Work::Repeating(task)), reset_to.unwrap_or(due));
+                return Ok(());
+            }
+            (_, Sequel::Complete) => self.totals.completed += u64::from(self.remove(key).is_some()),
+            _ => _ = self.cancel(key),
+        }
+        let cancelled = self.runs.iter().any(|run| run.key == key && run.cancelled);
+        Err((task, if cancelled { DropReason::Cancelled } else { DropReason::ShutDown }))
+    }
+
+    #[inline]
+    pub(crate) fn end_run(&mut self, key: Key) {
+        self.runs.retain(|run| run.key != key);
+    }
+
+    pub(crate) fn discard(&mut self, key: Key) -> Option<Work> {
+        let entry = self.remove(key)?;
+        self.totals.discarded += 1;
+        entry.into_work()
+    }
+
+    pub(crate) fn discard_all(&mut self) -> Leftovers {
+        self.totals.discarded += self.pending() as u64;
+        self.offered = 0;
+        Leftovers(mem::take(&mut self.heap))
+    }
+
+    /// Discards all but the one-shots that will come due.
+    pub(crate) fn discard_endless(&mut self) -> Vec<Work> {
+        let ends = |key: Key| match self.heap.get(key) {
+            Some(Entry::Waiting(Work::Once(_))) => self.heap.due(key) != Some(Tick::NEVER.0),
+            Some(Entry::Offered(due)) => matches!(due.work, Work::Once(_)),
+            _ => false,
+        };
+        let endless: Vec<Key> = self.heap.keys().filter(|&key| !ends(key)).collect();
+        endless.into_iter().filter_map(|key| self.discard(key)).collect()
+    }
+
+    /// Takes a task's work, and leaves it marked as running.
+    #[inline]
+    fn take_out(&mut self, key: Key) -> Option<Due> {
+        let since = Tick(self.heap.due(key)?);
+        match mem::replace(self.heap.get_mut(key)?, Entry::Running { reset_to: None }) {
+            Entry::Waiting(work) => Some(Due { work, since }),
+            Entry::Offered(due) => {
+                self.offered -= 1;
+                Some(*due)
+            }
+            Entry::Running { .. } => unreachable!("a running task is neither due nor offered"),
+        }
+    }
+
+    fn put(&mut self, key: Key, entry: Entry, due: Tick) {
+        *self.heap.get_mut(key).expect("the task is on the agenda") = entry;
+        self.heap.reschedule(key, due.0);
+    }
+
+    #[inline]
+    fn remove(&mut self, key: Key) -> Option<Entry> {
+        let entry = self.heap.remove(key)?;
+        self.offered -= usize::from(matches!(entry, Entry::Offered(_)));
+        Some(entry)
+    }
+}

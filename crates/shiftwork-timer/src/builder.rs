@@ -1,0 +1,158 @@
+//! A timer's settings.
+
+use std::fmt;
+use std::sync::Arc;
+
+use shiftwork_sync::{Clock, Condvar, Mutex};
+use shiftwork_task::internal::ThreadSettings;
+use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
+
+use crate::monitor::{Monitor, PanicHandler};
+use crate::shared::Shared;
+use crate::{ManualClock, Timer};
+
+const DEFAULT_NAME: &str = "shiftwork-timer";
+
+/// Configures a [`Timer`]. Start with [`Timer::builder`].
+///
+/// ```
+/// use shiftwork_timer::Timer;
+///
+/// let timer = Timer::builder()
+///     .name("leases")
+///     .max_pending(100_000)
+///     .on_panic(|panic| eprintln!("{panic}"))
+///     .build()?;
+/// # Ok::<(), shiftwork_timer::ConfigError>(())
+/// ```
+#[derive(Default)]
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct TimerBuilder {
+    thread: ThreadSettings,
+    label: Option<String>,
+    clock: Clock,
+    executor: Option<Box<dyn Executor>>,
+    on_panic: Option<PanicHandler>,
+    max_pending: Option<usize>,
+    precise: bool,
+    timings: bool,
+}
+
+impl TimerBuilder {
+    /// Names the timer's thread `NAME-1`. The default is `shiftwork-timer`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.thread.name = Some(name.into());
+        self
+    }
+
+    /// Sets the stack size of the timer's thread.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.thread.stack_size = Some(bytes);
+        self
+    }
+
+    /// Starts the thread through `factory`, in place of `name` and `stack_size`.
+    ///
+    /// The first call that schedules a task calls it, and calls on other threads
+    /// wait for its answer. If it fails, the next call tries again.
+    pub fn thread_factory(mut self, factory: impl ThreadFactory) -> Self {
+        self.thread.factory = Some(Box::new(factory));
+        self
+    }
+
+    /// What metrics and events call this timer. The default is its name.
+    pub fn label(mut self, label: impl Into<String>) -> Self {
+        self.label = Some(label.into());
+        self
+    }
+
+    /// Follows `clock` instead of the system's monotonic clock.
+    pub fn clock(mut self, clock: &ManualClock) -> Self {
+        self.clock = clock.into();
+        self
+    }
+
+    /// Runs tasks on `executor`, such as a pool's handle, so that a slow task
+    /// does not delay the others.
+    ///
+    /// No rejection policy applies. If the executor is full, or drops a run that
+    /// it had accepted, the timer counts that as [`deferred`](crate::TimerStats::deferred)
+    /// and pauses: for 1 ms at first, doubling up to 64 ms until a run starts. Then
+    /// it offers what is due again, in order. Once the executor is shut down, each
+    /// task ends with [`ShutDown`](crate::DropReason::ShutDown) as it comes due.
+    pub fn executor(mut self, executor: impl Executor + 'static) -> Self {
+        self.executor = Some(Box::new(executor));
+        self
+    }
+
+    /// Refuses new tasks with [`Full`](crate::RejectReason::Full) while `limit` are pending.
+    pub fn max_pending(mut self, limit: usize) -> Self {
+        self.max_pending = Some(limit);
+        self
+    }
+
+    /// Spins through the last 100 µs before each deadline instead of sleeping.
+    ///
+    /// On a free core, that cuts lateness from tens of microseconds to about one.
+    pub fn precise(mut self, precise: bool) -> Self {
+        self.precise = precise;
+        self
+    }
+
+    /// Measures [`lateness`](crate::TimerStats::lateness), which reads the clock for each run.
+    pub fn timings(mut self, timings: bool) -> Self {
+        self.timings = timings;
+        self
+    }
+
+    /// Calls `handler` with each panic that no handle takes. The process's panic
+    /// hook, which prints the message by default, sees every panic in any case.
+    pub fn on_panic(mut self, handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
+        self.on_panic = Some(Box::new(handler));
+        self
+    }
+
+    /// Builds the timer. Its thread starts with the first task.
+    ///
+    /// With the `metrics` feature, it reports to the recorder that is installed now.
+    ///
+    /// # Errors
+    ///
+    /// If `max_pending` is zero, the name contains a NUL, or `thread_factory` is
+    /// combined with `name` or `stack_size`.
+    pub fn build(self) -> Result<Timer, ConfigError> {
+        if self.max_pending == Some(0) {
+            return Err(ConfigError::Zero("max_pending"));
+        }
+        let label = self.label.or_else(|| self.thread.name.clone());
+        let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let shared = Arc::new(Shared {
+            factory: self.thread.into_factory(DEFAULT_NAME)?,
+            state: Mutex::default(),
+            work: Condvar::new(),
+            settled: Condvar::new(),
+            join_handle: Mutex::default(),
+            stop: Arc::default(),
+            clock: self.clock,
+            executor: self.executor,
+            monitor: Monitor::new(label, self.on_panic, self.timings),
+            max_pending: self.max_pending.unwrap_or(usize::MAX),
+            precise: self.precise,
+        });
+        shared.clock.add_follower(Arc::<Shared>::downgrade(&shared));
+        Ok(Timer::owning(shared))
+    }
+}
+
+impl fmt::Debug for TimerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TimerBuilder")
+            .field("thread", &self.thread)
+            .field("label", &self.label)
+            .field("has_executor", &self.executor.is_some())
+            .field("max_pending", &self.max_pending)
+            .field("precise", &self.precise)
+            .field("timings", &self.timings)
+            .finish_non_exhaustive()
+    }
+}

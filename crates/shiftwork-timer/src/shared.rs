@@ -1,0 +1,142 @@
+//! The state behind the timer's one lock, and who is woken when it changes.
+//!
+//! Timer thread: with nothing due, lower `alarm` to the next deadline and sleep
+//!               on `work` until then.
+//! Anyone:       after a change, if the next deadline is before `alarm`, lower
+//!               `alarm` and notify `work`. Notify it too when the timer is shut
+//!               down and nothing is pending.
+//! Both happen under the lock, so the thread is always awake by the next deadline.
+//! A cancel leaves `alarm` alone, so time-outs that are set and cancelled all day
+//! wake the thread once per time-out's length, and not once each.
+//! Checked by `an_earlier_deadline_wakes_the_thread_as_it_falls_asleep`.
+//!
+//! Whoever waits for a run to end, or for the thread to start or leave, sleeps
+//! on `settled`, which each of those events notifies.
+//! Checked by `cancel_and_wait_outlasts_the_run` and `termination_waits_for_the_thread`.
+
+use std::sync::Arc;
+
+use shiftwork_sync::thread::JoinHandle;
+use shiftwork_sync::{Clock, Condvar, Follower, Latch, Mutex, MutexGuard, Standing, Tick};
+use shiftwork_task::internal::{Home, Task};
+use shiftwork_task::{DropReason, Executor, Panic, TaskError, ThreadFactory};
+
+use crate::agenda::Agenda;
+use crate::monitor::Monitor;
+use crate::thread::ThreadState;
+
+pub(crate) struct Shared {
+    pub(crate) state: Mutex<State>,
+    pub(crate) work: Condvar,
+    pub(crate) settled: Condvar,
+    /// Locked for as long as the thread is being joined, so that every waiter waits for that.
+    pub(crate) join_handle: Mutex<Option<JoinHandle<()>>>,
+    /// What the cancel tokens of runs on the timer's thread follow.
+    pub(crate) stop: Arc<Latch>,
+    pub(crate) clock: Clock,
+    pub(crate) executor: Option<Box<dyn Executor>>,
+    pub(crate) factory: Box<dyn ThreadFactory>,
+    pub(crate) monitor: Monitor,
+    pub(crate) max_pending: usize,
+    pub(crate) precise: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    pub(crate) agenda: Agenda,
+    pub(crate) thread: ThreadState,
+    /// The thread looks at the agenda by this time at the latest.
+    pub(crate) alarm: Tick,
+    pub(crate) is_shutdown: bool,
+    /// Tickets that a manual clock waits for the executor to let go of.
+    pub(crate) tickets_in_hand: usize,
+}
+
+impl State {
+    /// Whether nothing will ever be due again.
+    #[inline]
+    pub(crate) fn is_spent(&self) -> bool {
+        self.is_shutdown && self.agenda.pending() == 0
+    }
+
+    /// Whether a manual clock that shows `now` must stand still.
+    fn is_busy(&self, now: Tick) -> bool {
+        let under_way = self.agenda.has_runs() || self.agenda.has_offers();
+        self.agenda.next_due() <= now || under_way || self.tickets_in_hand > 0
+    }
+
+    pub(crate) fn is_terminated(&self) -> bool {
+        self.is_spent() && self.thread.is_absent() && !self.agenda.has_runs()
+    }
+}
+
+impl Shared {
+    /// Every change to the agenda goes through here, or through [`Self::change_locked`].
+    #[inline]
+    pub(crate) fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
+        self.change_locked(self.state.lock(), change)
+    }
+
+    #[inline]
+    pub(crate) fn change_locked<R>(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        change: impl FnOnce(&mut State) -> R,
+    ) -> R {
+        let holds_clock = self.clock.is_manual() && state.is_busy(self.clock.now());
+        let before = state.agenda.stats();
+        let result = change(&mut state);
+        let after = state.agenda.stats();
+
+        let next_due = state.agenda.next_due();
+        if next_due < state.alarm {
+            state.alarm = next_due;
+            self.work.notify_one(); // To sleep less.
+        } else if state.is_spent() {
+            self.work.notify_one(); // To leave.
+        }
+        if holds_clock {
+            self.clock.report_progress();
+        }
+        drop(state);
+        self.monitor.publish(&before, &after);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn reporter(&self) -> impl Fn(Panic) {
+        |panic| self.monitor.report(panic)
+    }
+}
+
+impl Follower for Shared {
+    fn catch_up(&self) -> Standing {
+        let state = self.state.lock();
+        let now = self.clock.now();
+        if state.alarm <= now {
+            self.work.notify_one(); // In place of the time-out.
+        }
+        if state.is_busy(now) {
+            Standing::Busy
+        } else {
+            Standing::AsleepUntil(state.agenda.next_due())
+        }
+    }
+}
+
+impl Home for Shared {
+    /// Tasks are cancelled by key, and never through their result's handle.
+    fn withdraw(&self, _task: Arc<Task>, _reason: DropReason) -> bool {
+        false
+    }
+
+    fn unobserved(&self, error: TaskError) {
+        if let TaskError::Panicked(panic) = error {
+            self.monitor.report(panic);
+        }
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.clock
+    }
+}
