@@ -1,0 +1,128 @@
+//! The timer on an executor that the test controls.
+
+use std::sync::Arc;
+use std::thread;
+
+use shiftwork_timer::*;
+
+use crate::rig::*;
+
+#[test]
+fn the_clock_waits_for_each_run_on_the_executor() {
+    let (_, rig) = Puppet::rig(Mode::Spawn);
+    rig.timer.schedule_with_fixed_delay(SECOND, SECOND, rig.task('d')).unwrap();
+    assert_eq!(rig.advance(10 * SECOND), Vec::from_iter((1..=10).map(|second| ('d', second))));
+}
+
+#[test]
+fn a_slow_periodic_task_neither_overlaps_itself_nor_delays_others() {
+    let (_watchdog, (gate, task)) = (Watchdog::start(), Gate::new());
+    let timer = Timer::builder().executor(Puppet::default()).build().unwrap();
+    let slow = timer.schedule_at_fixed_rate(NOW, MILLI, task).unwrap();
+    gate.await_task();
+    timer.submit_after(10 * MILLI, || ()).unwrap().join().unwrap();
+    assert_eq!(timer.stats().fired, 2);
+    slow.cancel();
+    drop(gate);
+}
+
+#[test]
+fn a_full_executor_is_asked_ever_less_often_and_loses_no_task() {
+    let (puppet, rig) = Puppet::rig(Mode::Refuse(RejectReason::Full));
+    rig.timer.schedule_with_fixed_delay(SECOND, HOUR, rig.task('d')).unwrap();
+    rig.timer.schedule(SECOND + 5 * MILLI, rig.task('a')).unwrap();
+    assert_eq!(rig.advance(SECOND), []);
+    for (tries, pause) in (1..).zip([1, 2, 4, 8, 16, 32, 64, 64]) {
+        rig.advance((pause - 1) * MILLI);
+        assert_eq!(rig.timer.stats().deferred, tries);
+        rig.advance(MILLI);
+    }
+
+    puppet.set(Mode::Hold);
+    thread::scope(|scope| {
+        scope.spawn(|| (0..2).for_each(|_| puppet.next_job().run()));
+        assert_eq!(rig.advance(64 * MILLI), [('d', 1), ('a', 1)]);
+    });
+
+    puppet.set(Mode::Refuse(RejectReason::Full));
+    rig.timer.schedule(NOW, || ()).unwrap();
+    rig.advance(MILLI);
+    assert_eq!(rig.timer.stats().deferred, 11, "a run that starts makes the pause short again");
+}
+
+#[test]
+fn a_run_that_the_executor_drops_or_panics_over_is_offered_again() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    rig.timer.schedule_at_fixed_rate(NOW, SECOND, rig.task('r')).unwrap();
+    drop(puppet.next_job());
+    puppet.set(Mode::Panic);
+    assert_eq!(rig.advance(MILLI), []);
+    puppet.set(Mode::Spawn);
+    assert_eq!(rig.advance(SECOND), [('r', 0), ('r', 1)]);
+    assert_eq!((rig.timer.stats().deferred, rig.panics.take()), (2, vec!["executor".to_owned()]));
+}
+
+#[test]
+fn a_task_ends_with_a_reason_if_the_executor_will_never_take_it() {
+    for (refusal, reason) in [
+        (RejectReason::ShutDown, DropReason::ShutDown),
+        (RejectReason::TooLarge, DropReason::Rejected(RejectReason::TooLarge)),
+    ] {
+        let (_, rig) = Puppet::rig(Mode::Refuse(refusal));
+        let once = rig.timer.submit_after(SECOND, || ()).unwrap();
+        let periodic = rig.timer.schedule_periodic(Periodic::fixed_rate(SECOND), |_| ()).unwrap();
+        rig.advance(SECOND);
+        assert_eq!([once, periodic].map(drop_reason), [Some(reason); 2]);
+        assert_eq!(rig.timer.stats().discarded, 2);
+    }
+}
+
+#[test]
+fn a_task_that_waits_in_the_executor_can_still_be_cancelled() {
+    let ((puppet, rig), buffer) = (Puppet::rig(Mode::Hold), Arc::new(()));
+    let handle = rig.timer.schedule(NOW, owning(Arc::clone(&buffer))).unwrap();
+    let ticket = puppet.next_job();
+    assert_eq!(handle.state(), TimerState::Pending);
+    assert!(handle.cancel_and_wait());
+    assert_eq!(Arc::strong_count(&buffer), 1);
+    rig.advance(SECOND);
+    ticket.run();
+    assert_eq!(rig.timer.stats().fired, 0);
+}
+
+#[test]
+fn a_task_that_waits_in_the_executor_can_still_be_reset() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    let handle = rig.timer.schedule(NOW, rig.task('a')).unwrap();
+    let stale = puppet.next_job();
+    assert!(handle.reset(2 * SECOND));
+    assert_eq!(rig.advance(SECOND), []);
+    stale.run();
+    puppet.set(Mode::Spawn);
+    assert_eq!(rig.advance(SECOND), [('a', 2)]);
+}
+
+#[test]
+fn shutdown_now_hands_back_a_task_that_waits_in_the_executor_first() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    rig.timer.schedule(SECOND, rig.task('b')).unwrap();
+    rig.timer.schedule(NOW, rig.task('a')).unwrap();
+    let stale = puppet.next_job();
+    rig.timer.shutdown_now().into_iter().for_each(Job::run);
+    assert!(rig.timer.await_termination(HOUR));
+    stale.run();
+    assert_eq!(rig.advance(HOUR), [('a', 0), ('b', 0)]);
+}
+
+#[test]
+fn shutdown_after_pending_waits_for_a_one_shot_in_the_executor() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    rig.timer.schedule(NOW, rig.task('a')).unwrap();
+    rig.timer.schedule_at_fixed_rate(NOW, SECOND, rig.task('x')).unwrap();
+    let tickets = [puppet.next_job(), puppet.next_job()];
+    rig.timer.shutdown_after_pending();
+    assert!(!rig.timer.await_termination(MILLI));
+    tickets.into_iter().for_each(Job::run);
+    assert!(rig.timer.await_termination(HOUR));
+    assert_eq!(rig.advance(HOUR), [('a', 0)]);
+}

@@ -1,0 +1,79 @@
+use std::io;
+
+use shiftwork_timer::*;
+use tracing::Dispatch;
+use tracing::dispatcher::with_default;
+
+use crate::rig::*;
+
+impl io::Write for Log<u8> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        bytes.iter().for_each(|&byte| self.push(byte));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// The lines that a subscriber on this thread and the timer's prints during `work`.
+fn traced(builder: TimerBuilder, work: impl FnOnce(&Rig)) -> Vec<String> {
+    let output = Log::<u8>::default();
+    let writer = output.clone();
+    let format = tracing_subscriber::fmt().without_time().with_target(false);
+    let subscriber = Dispatch::new(format.with_writer(move || writer.clone()).finish());
+    // With only one subscriber, tracing lets a thread that has none disable an event for all.
+    let _second = Dispatch::new(tracing_subscriber::registry());
+    let for_thread = subscriber.clone();
+    let builder = builder.thread_factory(move |new: NewThread| {
+        let subscriber = for_thread.clone();
+        std::thread::Builder::new().spawn(move || with_default(&subscriber, || new.run()))
+    });
+    with_default(&subscriber, || work(&Rig::with(builder)));
+    String::from_utf8(output.take()).unwrap().lines().map(|line| line.trim().to_owned()).collect()
+}
+
+#[test]
+fn every_kind_of_task_runs_in_the_span_that_scheduled_it() {
+    for builder in [Timer::builder(), Timer::builder().executor(Puppet::default())] {
+        let lines = traced(builder, |rig| {
+            tracing::info_span!("request", id = 7).in_scope(|| {
+                rig.timer.schedule(SECOND, || tracing::info!("once")).unwrap();
+                rig.timer.submit_after(2 * SECOND, || tracing::info!("value")).unwrap();
+                rig.timer
+                    .schedule_at_fixed_rate(3 * SECOND, SECOND, || tracing::info!("tick"))
+                    .unwrap();
+            });
+            rig.advance(4 * SECOND);
+        });
+        let expected = ["once", "value", "tick", "tick"];
+        assert_eq!(lines, expected.map(|message| format!("INFO request{{id=7}}: {message}")));
+    }
+}
+
+#[test]
+fn panics_and_refusals_are_events_in_which_the_label_stays_text() {
+    let lines = traced(Timer::builder().label("a\"\nb").max_pending(1), |rig| {
+        rig.timer.schedule(SECOND, || fail("task")).unwrap();
+        rig.timer.schedule(SECOND, || ()).unwrap_err();
+        rig.advance(SECOND);
+    });
+    let refused = r#"WARN task refused timer="a\"\nb" reason=task rejected: the executor is full"#;
+    assert_eq!(lines, [refused, r#"ERROR task panicked timer="a\"\nb""#]);
+}
+
+#[test]
+fn an_executor_that_refuses_is_an_event() {
+    let puppet = Puppet::default();
+    let lines = traced(Timer::builder().executor(puppet.clone()), |rig| {
+        rig.timer.schedule(SECOND, || ()).unwrap();
+        for reason in [RejectReason::Full, RejectReason::ShutDown] {
+            puppet.set(Mode::Refuse(reason));
+            rig.advance(SECOND);
+        }
+    });
+    let [deferred, dropped] = &lines[..] else { panic!("{lines:?}") };
+    assert!(deferred.contains("run deferred") && deferred.ends_with("is full pause_ms=1"));
+    assert!(dropped.contains("task dropped") && dropped.ends_with("shut down"));
+}
