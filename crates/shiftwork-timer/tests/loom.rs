@@ -1,0 +1,253 @@
+//! Models of the timer's protocols. A lost wake-up shows as a deadlock.
+
+#![cfg(shiftwork_loom)]
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_sync::Mutex;
+use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::thread::{self, JoinHandle};
+use shiftwork_task::internal::Dispatch;
+use shiftwork_timer::*;
+
+const NOW: Duration = Duration::ZERO;
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Counts runs. It is relaxed, so only the timer's own ordering makes a count visible.
+#[derive(Clone, Default)]
+struct Runs(Arc<AtomicUsize>);
+
+impl Runs {
+    fn task(&self) -> impl Fn() + Send + use<> {
+        let runs = self.clone();
+        move || _ = runs.0.fetch_add(1, Relaxed)
+    }
+
+    fn count(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+/// An executor with one place, which is free again after a job has run and
+/// before its end is announced, as in a pool. Each job gets a new thread.
+#[derive(Clone, Default)]
+struct OnePlace {
+    is_taken: Arc<Mutex<bool>>,
+    threads: Arc<Mutex<Vec<JoinHandle<()>>>>,
+}
+
+impl OnePlace {
+    fn join(&self) {
+        let threads = std::mem::take(&mut *self.threads.lock());
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+    }
+}
+
+impl Executor for OnePlace {
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        if std::mem::replace(&mut *self.is_taken.lock(), true) {
+            return Err(Rejected::new(job, RejectReason::Full));
+        }
+        let is_taken = Arc::clone(&self.is_taken);
+        let thread = thread::spawn(move || {
+            let finished = job.dispatch(&drop);
+            *is_taken.lock() = false;
+            finished.announce(&drop);
+        });
+        self.threads.lock().push(thread);
+        Ok(())
+    }
+}
+
+/// Lets the timer run its one-shots, and waits for its end.
+fn drain(timer: &Timer) {
+    timer.shutdown_after_pending();
+    assert!(timer.await_termination(Duration::MAX));
+}
+
+#[test]
+fn an_earlier_deadline_wakes_the_thread_as_it_falls_asleep() {
+    check([7], || {
+        let timer = Timer::new();
+        timer.schedule(9 * SECOND, || unreachable!()).unwrap();
+        let earlier = timer.submit_after(NOW, || 7).unwrap();
+        earlier.join().unwrap()
+    });
+}
+
+#[test]
+fn the_alarm_of_a_cancelled_task_does_not_hide_a_later_deadline() {
+    check([7], || {
+        let timer = Timer::new();
+        assert!(timer.schedule(SECOND, || unreachable!()).unwrap().cancel());
+        let later = timer.submit_after(2 * SECOND, || 7).unwrap();
+        pass_time(SECOND);
+        let later = later.try_join().unwrap_err();
+        pass_time(SECOND);
+        later.join().unwrap()
+    });
+}
+
+#[test]
+fn cancel_racing_the_deadline_wins_or_lets_the_task_run() {
+    check([(true, 0), (false, 1)], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        let handle = timer.schedule(SECOND, runs.task()).unwrap();
+        pass_time(SECOND);
+        let prevented = handle.cancel();
+        drain(&timer);
+        (prevented, runs.count())
+    });
+}
+
+#[test]
+fn reset_racing_the_deadline_moves_the_task_or_finds_it_started() {
+    check([true, false], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        let handle = timer.schedule(SECOND, runs.task()).unwrap();
+        pass_time(SECOND);
+        let moved = handle.reset(SECOND);
+        assert!(!moved || handle.state() == TimerState::Pending, "the task fired early");
+        pass_time(SECOND);
+        drain(&timer);
+        assert_eq!(runs.count(), 1);
+        moved
+    });
+}
+
+#[test]
+fn reset_racing_a_periodic_run_is_never_lost() {
+    check([1, 2], || {
+        let timer = Timer::new();
+        let last = Runs::default();
+        let stop_now = last.clone();
+        let task =
+            timer.schedule_repeating(NOW, move |run| match stop_now.0.fetch_add(0, Relaxed) {
+                0 => Next::After(Duration::MAX),
+                _ => Next::Stop(run.number()),
+            });
+        let task = task.unwrap();
+        last.task()();
+        task.reset(NOW);
+        task.join().unwrap()
+    });
+}
+
+#[test]
+fn cancel_and_wait_outlasts_the_run() {
+    check([0, 1], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        timer.schedule(SECOND, || ()).unwrap();
+        let handle = timer.schedule_at_fixed_rate(NOW, SECOND, runs.task()).unwrap();
+        assert!(handle.cancel_and_wait());
+        assert_eq!(Arc::strong_count(&runs.0), 1, "the closure is still alive");
+        assert_eq!(runs.count() as u64, timer.stats().fired);
+        runs.count()
+    });
+}
+
+#[test]
+fn termination_waits_for_the_thread() {
+    check([(0, 1), (1, 0)], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        timer.schedule(NOW, runs.task()).unwrap();
+        let handed_back = timer.shutdown_now().len();
+        assert!(timer.await_termination(Duration::MAX));
+        (runs.count(), handed_back)
+    });
+}
+
+#[test]
+fn shutdown_releases_a_waiter_even_if_no_thread_ever_started() {
+    check([true], || {
+        let timer = Timer::new();
+        let scheduler = timer.scheduler();
+        let waiter = thread::spawn(move || scheduler.await_termination(Duration::MAX));
+        timer.shutdown();
+        waiter.join().unwrap()
+    });
+}
+
+#[test]
+fn a_first_task_racing_shutdown_is_refused_run_or_handed_back() {
+    check([[1, 0, 0], [0, 1, 0], [0, 0, 1]], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        let (scheduler, task) = (timer.scheduler(), runs.task());
+        let first = thread::spawn(move || scheduler.schedule(NOW, task).is_err());
+        let handed_back = timer.shutdown_now().len();
+        assert!(timer.await_termination(Duration::MAX));
+        [usize::from(first.join().unwrap()), runs.count(), handed_back]
+    });
+}
+
+#[test]
+fn two_first_tasks_start_one_thread() {
+    check([[true, false], [false, true]], || {
+        let factory = |new: NewThread| match new.number() {
+            1 => Err(io::Error::other("not yet")),
+            _ => Ok(thread::spawn(|| new.run())),
+        };
+        let timer = Timer::builder().thread_factory(factory).build().unwrap();
+        let scheduler = timer.scheduler();
+        let other = thread::spawn(move || scheduler.schedule(SECOND, || ()).is_ok());
+        let accepted = [timer.schedule(SECOND, || ()).is_ok(), other.join().unwrap()];
+        assert_eq!(timer.pending(), 1);
+        accepted
+    });
+}
+
+#[test]
+fn cancel_racing_a_ticket_wins_or_lets_it_run() {
+    check([(true, 0), (false, 1)], || {
+        let (executor, runs) = (OnePlace::default(), Runs::default());
+        let timer = Timer::builder().executor(executor.clone()).build().unwrap();
+        let prevented = timer.schedule(NOW, runs.task()).unwrap().cancel_and_wait();
+        let count = runs.count();
+        drop(timer);
+        executor.join();
+        assert_eq!(runs.count(), count);
+        (prevented, count)
+    });
+}
+
+#[test]
+fn a_run_on_an_executor_wakes_the_thread_for_the_next_one() {
+    check([2], || {
+        let (clock, executor, runs) = (ManualClock::new(), OnePlace::default(), Runs::default());
+        let timer = Timer::builder().clock(&clock).executor(executor.clone()).build().unwrap();
+        timer.schedule_with_fixed_delay(SECOND, SECOND, runs.task()).unwrap();
+        clock.advance(2 * SECOND);
+        assert_eq!(timer.stats().deferred, 0, "time moved before the executor was free");
+        let count = runs.count();
+        drop(timer);
+        executor.join();
+        count
+    });
+}
+
+#[test]
+fn advance_waits_for_every_run_that_comes_due() {
+    check([2], || {
+        let (clock, runs) = (ManualClock::new(), Runs::default());
+        let timer = Timer::builder().clock(&clock).build().unwrap();
+        timer.schedule_at_fixed_rate(SECOND, SECOND, runs.task()).unwrap();
+        clock.advance(2 * SECOND);
+        runs.count()
+    });
+}
+
+#[test]
+fn cancelling_a_due_task_releases_the_clock() {
+    check([(true, 0), (false, 1)], || {
+        let (clock, runs) = (ManualClock::new(), Runs::default());
+        let timer = Timer::builder().clock(&clock).build().unwrap();
+        let handle = timer.schedule(SECOND, runs.task()).unwrap();
+        let canceller = thread::spawn(move || handle.cancel());
+        clock.advance(SECOND);
+        let count = runs.count();
+        (canceller.join().unwrap(), count)
+    });
+}
