@@ -4,11 +4,11 @@
 //!          the `Sleepers` and wait.
 //! Waker:   under that lock, make the change and claim a sleeper; unlock; notify.
 //! The lock puts one of them first, so the sleeper sees the change or is claimed.
+//! Checked by `item_wakes_a_consumer` and `room_wakes_a_producer`.
 //!
-//! A thread that wakes always tries again before it looks at its deadline, so a
-//! wake-up that races a time-out is used, not lost.
-//! Checked by `item_wakes_a_consumer`, `room_wakes_a_producer` and
-//! `item_racing_a_time_out_reaches_a_consumer`.
+//! A call times out only after a try that began when its time was already up, so
+//! a wake-up that races a time-out is used, not lost.
+//! Checked by `item_that_came_in_time_is_delivered` and `room_that_came_in_time_is_used`.
 
 use std::time::Duration;
 
@@ -62,26 +62,35 @@ fn push_when_room<Q: Waitable>(
     mut item: Q::Item,
     deadline: Deadline,
 ) -> Result<(), PushError<Q::Item>> {
-    while !deadline.has_passed() {
-        queue.wait(Need::Room, deadline);
+    loop {
+        let last_try = wait(queue, Need::Room, deadline);
         match queue.try_push(item) {
+            Err(PushError::Full(refused)) if last_try => return Err(PushError::TimedOut(refused)),
             Err(PushError::Full(refused)) => item = refused,
             done => return done,
         }
     }
-    Err(PushError::TimedOut(item))
 }
 
 #[cold]
 fn pop_when_item<Q: Waitable>(queue: &Q, deadline: Deadline) -> Result<Q::Item, PopError> {
-    while !deadline.has_passed() {
-        queue.wait(Need::Item, deadline);
+    loop {
+        let last_try = wait(queue, Need::Item, deadline);
         match queue.try_pop() {
+            Err(PopError::Empty) if last_try => return Err(PopError::TimedOut),
             Err(PopError::Empty) => {}
             done => return done,
         }
     }
-    Err(PopError::TimedOut)
+}
+
+/// Waits for a reason to try again, or returns true at once if the time is up.
+fn wait(queue: &impl Waitable, need: Need, deadline: Deadline) -> bool {
+    let time_is_up = deadline.has_passed();
+    if !time_is_up {
+        queue.wait(need, deadline);
+    }
+    time_is_up
 }
 
 #[inline]

@@ -231,6 +231,31 @@ fn eviction_racing_a_pop_loses_nothing(new: New) {
     });
 }
 
+// The model's clock orders no memory, so this and the next hold only for the
+// queue that decides under one lock. All three share the loop that they check.
+#[test]
+fn item_that_came_in_time_is_delivered() {
+    check([1], || {
+        let queue = Arc::new(PriorityQueue::bounded(1));
+        let consumer = spawn(&queue, |queue| queue.pop_timeout(SECOND).unwrap());
+        queue.push(1).unwrap();
+        pass_time(SECOND);
+        join(consumer)
+    });
+}
+
+#[test]
+fn room_that_came_in_time_is_used() {
+    check([vec![1]], || {
+        let queue = full(|capacity| Arc::new(PriorityQueue::bounded(capacity)), 1);
+        let producer = spawn(&queue, |queue| queue.push_timeout(1, SECOND).unwrap());
+        queue.pop().unwrap();
+        pass_time(SECOND);
+        join(producer);
+        queue.drain()
+    });
+}
+
 #[test]
 fn panicking_comparison_passes_its_wake_up_on() {
     /// Comparing a flawed item panics.

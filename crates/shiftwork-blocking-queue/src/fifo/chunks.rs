@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::marker::PhantomData;
-use std::mem;
+use std::mem::{self, MaybeUninit};
 
 use super::{Parts, Store};
 use crate::level::Level;
@@ -13,45 +13,69 @@ use crate::waiting::Need;
 
 const CHUNK_BYTES: usize = 32 * 1024;
 
+/// The most that the writer warms at once.
+const WARM_BYTES: usize = 2 * 1024;
+
 /// The list of full chunks does not shrink below this length.
 const SHORT_LIST: usize = 16;
-
-type Chunk<T> = VecDeque<T>;
 
 pub(crate) struct Chunks<T>(PhantomData<fn() -> T>);
 
 /// Makes a list, its writer, and the chunk that its reader pops from.
 pub(crate) fn new<T>() -> Parts<Chunks<T>> {
-    let writer = Writer { room: 0, open: Chunk::new(), full: VecDeque::new(), spare: Chunk::new() };
-    (Chunks(PhantomData), writer, Chunk::new())
+    let writer = Writer { room: 0, open: Vec::new(), full: VecDeque::new(), spare: Vec::new() };
+    (Chunks(PhantomData), writer, VecDeque::new())
 }
 
 pub(crate) struct Writer<T> {
     /// Places known to be free, which spares most pushes a look at the reader's count.
     room: usize,
     /// The newest items.
-    open: Chunk<T>,
+    open: Vec<T>,
     /// The items between the reader's and `open`, oldest first.
-    full: VecDeque<Chunk<T>>,
+    full: VecDeque<Vec<T>>,
     /// Empty, and the next to be `open`.
-    spare: Chunk<T>,
+    spare: Vec<T>,
 }
 
 impl<T> Writer<T> {
-    /// A power of two, which a growing chunk reaches without overshooting.
-    const CHUNK_LEN: usize = (CHUNK_BYTES / size_of::<T>().next_power_of_two()).next_power_of_two();
+    const CHUNK_LEN: usize = items_in::<T>(CHUNK_BYTES);
+    const WARM_LEN: usize = items_in::<T>(WARM_BYTES);
 
-    #[cold]
-    fn open_next_chunk(&mut self) {
-        self.spare.reserve_exact(Self::CHUNK_LEN);
-        self.full.push_back(mem::replace(&mut self.open, mem::take(&mut self.spare)));
+    /// Whether `open` has reached the end of what was last prepared.
+    #[inline]
+    fn must_prepare(&self) -> bool {
+        let len = self.open.len();
+        len.is_power_of_two() || len.is_multiple_of(Self::WARM_LEN)
     }
+
+    /// Opens a new chunk if need be, and writes over the next places.
+    ///
+    /// The reader's cache still holds a chunk that it handed back. A lock waits
+    /// for earlier stores, so pushes would fetch its lines one at a time; this
+    /// fetches many at once. It warms no more than the chunk holds, so that a
+    /// trickle pays next to nothing.
+    #[cold]
+    fn prepare(&mut self) {
+        let ahead = self.open.len().min(Self::WARM_LEN);
+        if self.open.len() == Self::CHUNK_LEN {
+            self.spare.reserve_exact(Self::CHUNK_LEN);
+            self.full.push_back(mem::replace(&mut self.open, mem::take(&mut self.spare)));
+        }
+        let places = self.open.spare_capacity_mut().iter_mut();
+        places.take(ahead).for_each(|place| *place = MaybeUninit::zeroed());
+    }
+}
+
+/// A power of two, which a growing chunk reaches without overshooting.
+const fn items_in<T>(bytes: usize) -> usize {
+    (bytes / size_of::<T>().next_power_of_two()).next_power_of_two()
 }
 
 impl<T> Store for Chunks<T> {
     type Item = T;
     type Writer = Writer<T>;
-    type Reader = Chunk<T>;
+    type Reader = VecDeque<T>;
 
     #[inline]
     fn push(writer: &mut Writer<T>, level: &Level, item: T) -> Result<(), T> {
@@ -60,15 +84,15 @@ impl<T> Store for Chunks<T> {
         }
         let Some(room) = writer.room.checked_sub(1) else { return Err(item) };
         writer.room = room;
-        if writer.open.len() == Writer::<T>::CHUNK_LEN {
-            writer.open_next_chunk();
+        if writer.must_prepare() {
+            writer.prepare();
         }
-        writer.open.push_back(item);
+        writer.open.push(item);
         Ok(())
     }
 
     #[inline]
-    fn pop(reader: &mut Chunk<T>) -> Option<T> {
+    fn pop(reader: &mut VecDeque<T>) -> Option<T> {
         reader.pop_front()
     }
 
@@ -77,15 +101,17 @@ impl<T> Store for Chunks<T> {
         level.looks_met(Need::Item)
     }
 
-    fn refill(reader: &mut Chunk<T>, writer: &mut Writer<T>) {
+    fn refill(reader: &mut VecDeque<T>, writer: &mut Writer<T>) {
+        let empty = Vec::from(mem::take(reader));
         let Some(oldest) = writer.full.pop_front() else {
-            return mem::swap(reader, &mut writer.open);
+            *reader = mem::replace(&mut writer.open, empty).into();
+            return;
         };
-        writer.spare = mem::replace(reader, oldest);
+        (*reader, writer.spare) = (oldest.into(), empty);
         writer.full.shrink_to(SHORT_LIST.max((2 * writer.full.len()).next_power_of_two()));
     }
 
-    fn for_each(reader: &mut Chunk<T>, writer: &Writer<T>, visit: impl FnMut(&T)) {
+    fn for_each(reader: &mut VecDeque<T>, writer: &Writer<T>, visit: impl FnMut(&T)) {
         reader.iter().chain(writer.full.iter().flatten()).chain(&writer.open).for_each(visit);
     }
 

@@ -120,7 +120,7 @@ fn replay(queue: &impl BlockingQueue<Item>, mut model: Model, steps: Vec<Step>) 
                 let mut seen = Vec::new();
                 let removed = queue.remove_if(&mut |&item| {
                     seen.push(label(item));
-                    label(item).1 % factor == 0
+                    label(item).1.is_multiple_of(factor)
                 });
                 assert_eq!(model.items, seen);
                 seen.retain(|label| label.1 % factor == 0);
@@ -128,7 +128,7 @@ fn replay(queue: &impl BlockingQueue<Item>, mut model: Model, steps: Vec<Step>) 
                 model.items.retain(|label| label.1 % factor != 0);
             }
             Step::RetainMultiplesOf(factor) => {
-                queue.retain(|&item| label(item).1 % factor == 0);
+                queue.retain(|&item| label(item).1.is_multiple_of(factor));
                 model.items.retain(|label| label.1 % factor == 0);
             }
             Step::Clear => {
