@@ -1,13 +1,9 @@
 //! The heap's public face: values in a slab, and their order beside it.
 
-use std::fmt;
-use std::hint::black_box;
+use std::{fmt, iter};
 
 use crate::order::Order;
 use crate::slab::{Key, Slab};
-
-/// How many entries of a sorted backlog are fetched into the cache together.
-const FETCH_AHEAD: usize = 32;
 
 /// Values ordered by deadline, each of which can be removed or moved by its [`Key`].
 ///
@@ -76,7 +72,7 @@ impl<T> DelayHeap<T> {
     /// The value with the earliest deadline, due or not.
     #[must_use]
     pub fn peek(&self) -> Option<&T> {
-        self.get(self.first_key()?)
+        self.get(self.slab.key(self.order.first()?.slot())?)
     }
 
     /// Takes the value with the earliest deadline, due or not.
@@ -94,29 +90,19 @@ impl<T> DelayHeap<T> {
     /// The key of the entry that [`pop_due`](Self::pop_due) would take, for a
     /// caller that may [`reschedule`](Self::reschedule) it instead.
     ///
-    /// It borrows mutably because it sorts a large backlog in one pass, which
-    /// is several times faster than finding its entries one by one.
+    /// It borrows mutably because, once an eighth of a large heap is due, it sorts
+    /// the heap in one pass. That is several times faster than finding the entries
+    /// one by one. A `now` of `u64::MAX` says nothing of a backlog, and never sorts.
     #[inline]
     pub fn peek_due(&mut self, now: u64) -> Option<Key> {
         let first = self.order.first_due(now, &mut self.slab)?;
-        self.fetch_ahead();
         self.slab.key(first.slot())
     }
 
-    /// Reads the entries that are about to be popped, so that their cache
-    /// misses overlap instead of following one another.
-    #[inline]
-    fn fetch_ahead(&self) {
-        let run = self.order.run();
-        if run.len().is_multiple_of(FETCH_AHEAD) {
-            for node in run.iter().rev().take(FETCH_AHEAD) {
-                black_box(self.slab.key(node.slot()));
-            }
-        }
-    }
-
-    fn first_key(&self) -> Option<Key> {
-        self.slab.key(self.order.first()?.slot())
+    /// Takes all values, in order. This is faster than popping them.
+    pub fn into_sorted_iter(mut self) -> impl Iterator<Item = T> {
+        self.order.sort(&mut self.slab);
+        iter::from_fn(move || self.pop())
     }
 
     /// Takes the value of `key`, if it is still here.

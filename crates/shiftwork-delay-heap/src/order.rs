@@ -1,13 +1,15 @@
 //! Keeps slots in order of deadline, and of insertion among equal deadlines.
 //!
 //! Nodes live in a 4-ary heap. Popping a large heap misses the cache at most
-//! levels, so when a large share of it is due at once, those nodes move to a
-//! sorted run, which pops from its end. The first node is the lesser of the
-//! heap's root and the run's end, so the run needs no other special treatment.
+//! levels, so when a large share of it is due at once, all nodes move to a
+//! sorted run, which pops from its end. Later nodes go to the heap again, and
+//! the first node is the lesser of the heap's root and the run's end.
+
+use std::mem;
 
 const ARITY: usize = 4;
 
-/// Below this many nodes the heap fits the cache, and is neither swept nor shrunk.
+/// Below this many nodes the heap fits the cache, and is neither sorted nor shrunk.
 const SMALL: usize = 256;
 
 /// A backlog is looked for once in `len / POPS_PER_LOOK` due pops in a row,
@@ -17,6 +19,9 @@ const POPS_PER_LOOK: usize = 128;
 /// A backlog is worth sorting if one node in this many is due.
 const WORTH_SORTING: usize = 8;
 
+/// How many entries of the run are fetched into the cache together.
+const FETCH_AHEAD: usize = 32;
+
 /// Where a slot's node is.
 #[derive(Clone, Copy)]
 pub(crate) enum Place {
@@ -24,9 +29,13 @@ pub(crate) enum Place {
     Run(u32),
 }
 
-/// Is told of every move of a node, so that the node can be found again.
+/// The entries that the nodes stand for.
 pub(crate) trait Places {
+    /// Notes a node's move, so that it can be found again.
     fn record(&mut self, slot: u32, place: Place);
+
+    /// Brings an entry into the cache.
+    fn fetch(&self, slot: u32);
 }
 
 /// From the top: 64 bits of deadline, 32 of insertion rank and 32 of slot, so
@@ -60,17 +69,19 @@ impl Node {
 }
 
 pub(crate) struct Order {
+    /// It has room for the run's nodes too, so that `reschedule` never allocates.
     heap: Vec<Node>,
     /// Descending, apart from gaps. It never ends in a gap.
     run: Vec<Node>,
+    len: usize,
     next_rank: u32,
-    /// Due pops in a row since the last look for a backlog.
+    /// Due pops from the heap since the last look for a backlog, or since nothing was due.
     streak: usize,
 }
 
 impl Order {
     pub(crate) const fn new() -> Self {
-        Self { heap: Vec::new(), run: Vec::new(), next_rank: 0, streak: 0 }
+        Self { heap: Vec::new(), run: Vec::new(), len: 0, next_rank: 0, streak: 0 }
     }
 
     #[inline]
@@ -84,19 +95,23 @@ impl Order {
         let first = self.first().filter(|node| node.due() <= now);
         if first.is_none() {
             self.streak = 0;
-        } else if self.run.is_empty() && self.heap.len() >= SMALL {
+        } else if first.as_ref() == self.run.last() {
+            self.fetch_ahead(places);
+        } else if self.heap.len() >= SMALL && now != u64::MAX {
             self.streak += 1;
             if self.streak >= self.heap.len() / POPS_PER_LOOK {
-                self.sort_backlog(now, places);
+                self.look_for_backlog(now, places);
             }
         }
         first
     }
 
-    /// The sorted backlog, from last to first.
+    /// Has the cache misses of the next pops overlap, instead of following one another.
     #[inline]
-    pub(crate) fn run(&self) -> &[Node] {
-        &self.run
+    fn fetch_ahead(&self, places: &impl Places) {
+        if self.run.len().is_multiple_of(FETCH_AHEAD) {
+            self.run.iter().rev().take(FETCH_AHEAD).for_each(|node| places.fetch(node.slot()));
+        }
     }
 
     #[inline]
@@ -112,14 +127,15 @@ impl Order {
         if self.next_rank == u32::MAX {
             self.close_up_ranks(places);
         }
-        // With room for the run's nodes too, `reschedule` never allocates.
-        self.heap.reserve(self.run.len() + 1);
+        self.len += 1;
+        self.heap.reserve(self.len - self.heap.len());
         self.push(Node::new(due, self.next_rank, slot), places);
         self.next_rank += 1;
     }
 
     #[inline]
     pub(crate) fn remove(&mut self, place: Place, places: &mut impl Places) {
+        self.len -= 1;
         match place {
             Place::Heap(index) => {
                 let last = self.heap.pop().expect("the place is in the heap");
@@ -127,11 +143,10 @@ impl Order {
                     self.replace(index as usize, last, places);
                 }
             }
-            Place::Run(index) => self.remove_from_run(index as usize),
+            Place::Run(index) => self.remove_from_run(index as usize, places),
         }
-        let len = self.heap.len() + self.run.len();
-        if len.max(SMALL) < self.heap.capacity() / 4 {
-            self.heap.shrink_to(len * 2);
+        if is_sparse(&self.heap, self.len) {
+            self.heap.shrink_to(self.len * 2);
         }
     }
 
@@ -142,15 +157,32 @@ impl Order {
         match place {
             Place::Heap(index) => self.replace(index as usize, node, places),
             Place::Run(index) => {
-                self.remove_from_run(index as usize);
+                self.unlink_from_run(index as usize);
                 self.push(node, places);
             }
         }
     }
 
     #[inline]
-    fn remove_from_run(&mut self, index: usize) {
-        self.run[index] = Node::GAP;
+    fn remove_from_run(&mut self, index: usize, places: &mut impl Places) {
+        self.unlink_from_run(index);
+        let left = self.len - self.heap.len();
+        if is_sparse(&self.run, left) {
+            if self.run.len() > left {
+                self.run.retain(|&node| node != Node::GAP);
+                self.record_run(places);
+            }
+            self.run.shrink_to_fit();
+        }
+    }
+
+    #[inline]
+    fn unlink_from_run(&mut self, index: usize) {
+        if index + 1 < self.run.len() {
+            self.run[index] = Node::GAP;
+            return;
+        }
+        self.run.pop();
         while self.run.pop_if(|node| *node == Node::GAP).is_some() {}
         if self.run.is_empty() {
             self.run = Vec::new();
@@ -165,7 +197,7 @@ impl Order {
 
     #[inline]
     fn replace(&mut self, index: usize, node: Node, places: &mut impl Places) {
-        if node < self.heap[index] {
+        if index > 0 && node < self.heap[(index - 1) / ARITY] {
             self.sift_up(index, node, places);
         } else {
             self.sift_down(index, node, places);
@@ -208,40 +240,51 @@ impl Order {
         places.record(node.slot(), Place::Heap(index as u32));
     }
 
-    /// Moves the due nodes to the empty run, if there are enough of them.
     #[cold]
-    fn sort_backlog(&mut self, now: u64, places: &mut impl Places) {
+    fn look_for_backlog(&mut self, now: u64, places: &mut impl Places) {
         self.streak = 0;
-        let due = self.heap.iter().filter(|node| node.due() <= now).count();
-        if due < self.heap.len() / WORTH_SORTING {
-            return;
+        if self.heap.iter().filter(|node| node.due() <= now).count() >= self.len / WORTH_SORTING {
+            self.sort(places);
         }
-        self.run.reserve_exact(due);
-        self.run.extend(self.heap.extract_if(.., |node| node.due() <= now));
+    }
+
+    /// Moves every node to the run. Sorting those that are not due costs about
+    /// as much as making a heap of them again.
+    pub(crate) fn sort(&mut self, places: &mut impl Places) {
+        self.gather();
         self.run.sort_unstable_by(|a, b| b.cmp(a));
-        for (index, node) in (0..).zip(&self.run) {
-            places.record(node.slot(), Place::Run(index));
-        }
-        self.rebuild_heap(places);
+        self.record_run(places);
     }
 
     /// Numbers the nodes from zero again, once in four billion insertions.
     #[cold]
     fn close_up_ranks(&mut self, places: &mut impl Places) {
-        self.heap.extend(self.run.drain(..).filter(|&node| node != Node::GAP));
-        self.heap.sort_unstable_by_key(|node| node.rank());
-        for (rank, node) in (0..).zip(&mut self.heap) {
+        self.gather();
+        self.run.sort_unstable_by_key(|node| node.rank());
+        for (rank, node) in (0..).zip(&mut self.run) {
             *node = Node::new(node.due(), rank, node.slot());
         }
-        self.next_rank = self.heap.len() as u32;
-        self.rebuild_heap(places);
+        self.next_rank = self.len as u32;
+        self.sort(places);
     }
 
-    fn rebuild_heap(&mut self, places: &mut impl Places) {
-        for index in (0..self.heap.len()).rev() {
-            self.sift_down(index, self.heap[index], places);
+    /// Puts every node in `run`, in no order.
+    fn gather(&mut self) {
+        self.heap.extend(self.run.iter().filter(|&&node| node != Node::GAP));
+        self.run = mem::replace(&mut self.heap, Vec::with_capacity(self.len));
+    }
+
+    fn record_run(&self, places: &mut impl Places) {
+        for (index, node) in (0..).zip(&self.run) {
+            places.record(node.slot(), Place::Run(index));
         }
     }
+}
+
+/// Whether `nodes` should give back memory, if `needed` of them must fit.
+#[inline]
+fn is_sparse(nodes: &Vec<Node>, needed: usize) -> bool {
+    needed.max(SMALL) < nodes.capacity() / 4
 }
 
 #[cfg(test)]
@@ -254,6 +297,8 @@ mod tests {
         fn record(&mut self, slot: u32, place: Place) {
             self.insert(slot, place);
         }
+
+        fn fetch(&self, _slot: u32) {}
     }
 
     fn filled(dues: impl IntoIterator<Item = u64>) -> (Order, HashMap<u32, Place>) {
@@ -278,7 +323,7 @@ mod tests {
         for slot in (400..1000).rev() {
             order.insert(u64::from(slot % 2), slot, &mut places);
         }
-        order.sort_backlog(0, &mut places);
+        order.sort(&mut places);
         order.remove(places[&500], &mut places);
         for slot in (0..400).rev() {
             order.insert(u64::from(slot % 2), slot, &mut places);
@@ -292,23 +337,34 @@ mod tests {
     }
 
     #[test]
-    fn a_large_backlog_is_sorted_after_a_streak_of_pops() {
+    fn a_backlog_is_sorted_after_a_streak_of_due_pops() {
         let (mut order, mut places) = filled(0..1100);
-        for _ in 0..7 {
-            pop_due(&mut order, 499, &mut places);
-        }
+        (0..5).for_each(|_| _ = pop_due(&mut order, 499, &mut places));
+        assert_eq!(pop_due(&mut order, 0, &mut places), None);
+        (0..7).for_each(|_| _ = pop_due(&mut order, 499, &mut places));
         assert!(order.run.is_empty());
         pop_due(&mut order, 499, &mut places);
-        assert_eq!((order.run.len(), order.heap.len()), (492, 600));
+        assert_eq!((order.run.len(), order.heap.len()), (1087, 0));
     }
 
     #[test]
-    fn a_small_backlog_or_a_small_heap_is_not_sorted() {
-        for (len, now) in [(1100, 100), (200, 199)] {
+    fn a_small_backlog_a_small_heap_or_plain_popping_sorts_nothing() {
+        for (len, now) in [(1100, 100), (200, 199), (1100, u64::MAX)] {
             let (mut order, mut places) = filled(0..len);
             while pop_due(&mut order, now, &mut places).is_some() {
                 assert!(order.run.is_empty());
             }
+        }
+    }
+
+    #[test]
+    fn the_heap_shrinks_to_half_full_once_it_is_under_a_quarter_full() {
+        let (mut order, mut places) = filled(0..4096);
+        for (len, capacity) in [(1024, 4096), (1023, 2046), (0, 1020)] {
+            while order.len > len {
+                pop_due(&mut order, u64::MAX, &mut places);
+            }
+            assert_eq!(order.heap.capacity(), capacity);
         }
     }
 }

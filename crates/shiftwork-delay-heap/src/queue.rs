@@ -197,11 +197,11 @@ impl<T> DelayQueue<T> {
     /// Closes the queue and, in the same step, takes all items in order, due or not.
     #[must_use = "use `close` to leave the items for consumers"]
     pub fn close_and_drain(&self) -> Vec<T> {
-        let mut heap = self.change(|state| {
+        let heap = self.change(|state| {
             state.closed = true;
             mem::take(&mut state.heap)
         });
-        iter::from_fn(|| heap.pop()).collect()
+        heap.into_sorted_iter().collect()
     }
 
     /// Whether the queue is closed.

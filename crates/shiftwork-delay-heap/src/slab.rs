@@ -3,6 +3,7 @@
 //! Slots come in pages, and a page is freed when its last value leaves, so a
 //! few survivors do not pin the memory of a whole burst.
 
+use std::hint::black_box;
 use std::mem;
 use std::ops::Range;
 
@@ -35,7 +36,7 @@ impl Key {
     }
 }
 
-/// The value lies between the two fields that [`Slab::key`] reads, so that a
+/// The value lies between the two fields that [`Places::fetch`] reads, so that a
 /// small one reaches the cache with them.
 #[repr(C)]
 pub(crate) struct Entry<T> {
@@ -200,6 +201,11 @@ impl<T> Places for Slab<T> {
     #[inline]
     fn record(&mut self, slot: u32, place: Place) {
         self.entry_mut(slot).expect("every node has an entry").place = place;
+    }
+
+    #[inline]
+    fn fetch(&self, slot: u32) {
+        black_box(self.entry(slot).map(|entry| (entry.stamp, entry.place)));
     }
 }
 

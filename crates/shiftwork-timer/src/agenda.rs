@@ -13,8 +13,8 @@
 //! A task is in the heap for as long as it has a run to come, so its key stays
 //! good and `pending` is the heap's length. It is due "never" unless it waits.
 
+use std::mem;
 use std::time::Duration;
-use std::{iter, mem};
 
 use shiftwork_delay_heap::{DelayHeap, Key};
 use shiftwork_sync::Tick;
@@ -46,12 +46,27 @@ pub(crate) struct Due {
 
 impl Entry {
     #[inline]
-    fn into_work(self) -> Option<Work> {
+    fn repeats(&self) -> bool {
         match self {
-            Self::Waiting(work) => Some(work),
-            Self::Offered(due) => Some(due.work),
+            Self::Waiting(work) => matches!(work, Work::Repeating(_)),
+            Self::Offered(due) => matches!(due.work, Work::Repeating(_)),
+            Self::Running { .. } => true,
+        }
+    }
+
+    /// `since` is the entry's deadline in the heap.
+    #[inline]
+    fn into_due(self, since: Tick) -> Option<Due> {
+        match self {
+            Self::Waiting(work) => Some(Due { work, since }),
+            Self::Offered(due) => Some(*due),
             Self::Running { .. } => None,
         }
+    }
+
+    #[inline]
+    fn into_work(self) -> Option<Work> {
+        self.into_due(Tick::NEVER).map(|due| due.work)
     }
 }
 
@@ -85,7 +100,7 @@ impl Leftovers {
                 self.0.reschedule(key, due.since.0);
             }
         }
-        iter::from_fn(move || self.0.pop()).filter_map(Entry::into_work)
+        self.0.into_sorted_iter().filter_map(Entry::into_work)
     }
 }
 
@@ -166,7 +181,6 @@ impl Agenda {
     /// Notes that a waiting task is being offered to the executor.
     pub(crate) fn offer(&mut self, key: Key) {
         if let Some(due) = self.take_out(key) {
-            self.offered += 1;
             self.put(key, Entry::Offered(Box::new(due)), Tick::NEVER);
         }
     }
@@ -199,17 +213,16 @@ impl Agenda {
     /// Starts a run of a waiting or offered task. [`Self::end_run`] must follow.
     #[inline]
     pub(crate) fn start_run(&mut self, key: Key, thread: ThreadId) -> Option<Due> {
-        let due = self.take_out(key)?;
-        if let Work::Once(_) = due.work {
-            self.heap.remove(key);
-            self.totals.completed += 1;
-        } else {
-            self.heap.reschedule(key, Tick::NEVER.0);
-        }
+        let repeats = self.heap.get(key)?.repeats();
         self.runs.push(RunInProgress { key, thread, cancelled: false });
         self.totals.fired += 1;
         self.last_pause = Duration::ZERO;
-        Some(due)
+        if repeats {
+            return self.take_out(key);
+        }
+        self.totals.completed += 1;
+        let since = Tick(self.heap.due(key)?);
+        self.remove(key)?.into_due(since)
     }
 
     /// Has a repeating task wait for its next run, or gives it back with the reason for its end.
@@ -250,32 +263,28 @@ impl Agenda {
 
     /// Discards all but the one-shots that will come due.
     pub(crate) fn discard_endless(&mut self) -> Vec<Work> {
-        let ends = |key: Key| match self.heap.get(key) {
-            Some(Entry::Waiting(Work::Once(_))) => self.heap.due(key) != Some(Tick::NEVER.0),
-            Some(Entry::Offered(due)) => matches!(due.work, Work::Once(_)),
-            _ => false,
+        let is_endless = |&key: &Key| {
+            let is_never_due = self.heap.due(key) == Some(Tick::NEVER.0) && !self.is_offered(key);
+            is_never_due || self.heap.get(key).is_some_and(Entry::repeats)
         };
-        let endless: Vec<Key> = self.heap.keys().filter(|&key| !ends(key)).collect();
+        let endless: Vec<Key> = self.heap.keys().filter(is_endless).collect();
         endless.into_iter().filter_map(|key| self.discard(key)).collect()
     }
 
     /// Takes a task's work, and leaves it marked as running.
-    #[inline]
     fn take_out(&mut self, key: Key) -> Option<Due> {
         let since = Tick(self.heap.due(key)?);
-        match mem::replace(self.heap.get_mut(key)?, Entry::Running { reset_to: None }) {
-            Entry::Waiting(work) => Some(Due { work, since }),
-            Entry::Offered(due) => {
-                self.offered -= 1;
-                Some(*due)
-            }
-            Entry::Running { .. } => unreachable!("a running task is neither due nor offered"),
-        }
+        let entry = self.put(key, Entry::Running { reset_to: None }, Tick::NEVER);
+        entry.into_due(since)
     }
 
-    fn put(&mut self, key: Key, entry: Entry, due: Tick) {
-        *self.heap.get_mut(key).expect("the task is on the agenda") = entry;
+    /// Returns the entry that was there.
+    fn put(&mut self, key: Key, entry: Entry, due: Tick) -> Entry {
+        self.offered += usize::from(matches!(entry, Entry::Offered(_)));
         self.heap.reschedule(key, due.0);
+        let former = mem::replace(self.heap.get_mut(key).expect("the task is here"), entry);
+        self.offered -= usize::from(matches!(former, Entry::Offered(_)));
+        former
     }
 
     #[inline]

@@ -26,6 +26,10 @@ const FINAL_SPIN: Duration = Duration::from_micros(100);
 /// Spin hints between two looks at the agenda, during which others can lock it.
 const SPIN_PAUSE: u32 = 8;
 
+/// In a backlog, one reading of the clock serves this many tasks. A much older one
+/// would hide the backlog's size from the heap.
+const TURNS_PER_READING: u64 = 64;
+
 /// Unlike std's, it can be read in a thread-local's destructor and in a model.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct ThreadId(u64);
@@ -127,7 +131,11 @@ impl Shared {
         self.state.lock().thread.id = Some(me);
         let slack = Slack::of_this_thread();
         let mut now = Tick::ZERO;
-        while let Some((state, key)) = self.await_due(&mut now, &slack) {
+        for turn in 0u64.. {
+            if turn.is_multiple_of(TURNS_PER_READING) {
+                now = self.clock.now();
+            }
+            let Some((state, key)) = self.await_due(&mut now, &slack) else { break };
             match &self.executor {
                 None => self.fire(state, key, me),
                 Some(executor) => self.offer(state, key, executor),
@@ -135,11 +143,10 @@ impl Shared {
         }
     }
 
-    /// Waits until a task is due, or until none ever will be.
+    /// Waits until a task is due, or until none ever will be. `now` may be an old reading.
     #[inline]
     fn await_due(&self, now: &mut Tick, slack: &Slack) -> Option<(MutexGuard<'_, State>, Key)> {
         let mut state = self.state.lock();
-        // The last reading of the clock serves for a whole backlog.
         let mut due = state.agenda.peek_due(*now);
         while due.is_none() && !state.is_spent() {
             *now = self.clock.now();

@@ -34,9 +34,21 @@ fn memory_is_given_back_after_a_backlog() {
     let mut heap = DelayHeap::new();
     let held = measure(|| {
         (0..BURST).for_each(|n| _ = heap.insert(scattered(n), n));
-        while heap.pop().is_some() {}
+        while heap.pop_due(BURST).is_some() {}
     });
     assert!(held.bytes_current < LITTLE, "{held:?}");
+}
+
+#[test]
+fn memory_is_given_back_if_a_sorted_backlog_is_removed_by_key() {
+    let mut heap = DelayHeap::new();
+    let held = measure(|| {
+        let keys: Vec<Key> = (0..BURST).map(|n| heap.insert(n, n)).collect();
+        (0..1000).for_each(|_| _ = heap.pop_due(BURST));
+        keys[1002..].iter().for_each(|&key| _ = heap.remove(key));
+    });
+    assert!(held.bytes_current < LITTLE + 32_768, "{held:?}");
+    assert!(heap.into_sorted_iter().eq([1000, 1001]));
 }
 
 #[test]
@@ -71,7 +83,7 @@ fn replacing_entries_reuses_their_slots() {
 fn rescheduling_does_not_allocate_even_out_of_a_backlog() {
     let mut heap = DelayHeap::new();
     let keys: Vec<Key> = (0..1024).map(|n| heap.insert(n, n)).collect();
-    (0..20).for_each(|_| _ = heap.pop());
+    (0..20).for_each(|_| _ = heap.pop_due(1024));
     (0..1000).for_each(|n| _ = heap.insert(n, n));
     let used = measure(|| keys[20..].iter().for_each(|&key| assert!(heap.reschedule(key, 9))));
     assert_eq!(used.count_total, 0);
