@@ -16,15 +16,14 @@ const CHUNK_BYTES: usize = 32 * 1024;
 /// The most that the writer warms at once.
 const WARM_BYTES: usize = 2 * 1024;
 
-/// The list of full chunks does not shrink below this length.
+/// A list that has grown beyond this many chunks has seen a burst.
 const SHORT_LIST: usize = 16;
 
 pub(crate) struct Chunks<T>(PhantomData<fn() -> T>);
 
 /// Makes a list, its writer, and the chunk that its reader pops from.
 pub(crate) fn new<T>() -> Parts<Chunks<T>> {
-    let writer = Writer { room: 0, open: Vec::new(), full: VecDeque::new(), spare: Vec::new() };
-    (Chunks(PhantomData), writer, VecDeque::new())
+    (Chunks(PhantomData), Writer::new(), VecDeque::new())
 }
 
 pub(crate) struct Writer<T> {
@@ -41,6 +40,10 @@ pub(crate) struct Writer<T> {
 impl<T> Writer<T> {
     const CHUNK_LEN: usize = items_in::<T>(CHUNK_BYTES);
     const WARM_LEN: usize = items_in::<T>(WARM_BYTES);
+
+    fn new() -> Self {
+        Self { room: 0, open: Vec::new(), full: VecDeque::new(), spare: Vec::new() }
+    }
 
     /// Whether `open` has reached the end of what was last prepared.
     #[inline]
@@ -103,12 +106,15 @@ impl<T> Store for Chunks<T> {
 
     fn refill(reader: &mut VecDeque<T>, writer: &mut Writer<T>) {
         let empty = Vec::from(mem::take(reader));
-        let Some(oldest) = writer.full.pop_front() else {
+        if let Some(oldest) = writer.full.pop_front() {
+            (*reader, writer.spare) = (oldest.into(), empty);
+        } else if writer.full.capacity() <= SHORT_LIST {
             *reader = mem::replace(&mut writer.open, empty).into();
-            return;
-        };
-        (*reader, writer.spare) = (oldest.into(), empty);
-        writer.full.shrink_to(SHORT_LIST.max((2 * writer.full.len()).next_power_of_two()));
+        } else {
+            // Nothing that a burst allocated may stay, or it would keep the
+            // allocator from returning the memory below it to the system.
+            reader.extend(mem::replace(writer, Writer::new()).open.drain(..));
+        }
     }
 
     fn for_each(reader: &mut VecDeque<T>, writer: &Writer<T>, visit: impl FnMut(&T)) {

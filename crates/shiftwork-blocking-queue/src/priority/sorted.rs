@@ -1,4 +1,4 @@
-//! A sorted sequence that loses items only at its ends: a B-tree without keys.
+//! A sorted sequence that loses items only at its ends: a B-tree that never merges.
 //!
 //! Unlike a heap, it keeps equal items in arrival order, reaches the least item
 //! as fast as the greatest, and compares only when inserting, before anything
@@ -8,18 +8,14 @@
 use std::collections::VecDeque;
 use std::mem;
 
-/// A node that reaches this length is split in two.
-const SPLIT_LEN: usize = 64;
+/// A node that reaches this many items is split around its middle one.
+const SPLIT_LEN: usize = 63;
 
-/// Greatest first. No node is empty but the root of an empty sequence, and only
-/// the first and last nodes of a level can be less than half full.
+/// Greatest first. Only the first and last nodes of a level can be less than half full.
 pub(super) struct Sorted<T> {
-    root: Node<T>,
-}
-
-enum Node<T> {
-    Leaf(VecDeque<T>),
-    Branch(VecDeque<Node<T>>),
+    items: VecDeque<T>,
+    /// None in a leaf. Otherwise one before each item, and one after the last.
+    children: VecDeque<Sorted<T>>,
 }
 
 #[derive(Clone, Copy)]
@@ -46,7 +42,7 @@ impl End {
 
 impl<T> Default for Sorted<T> {
     fn default() -> Self {
-        Self { root: Node::default() }
+        Self { items: VecDeque::new(), children: VecDeque::new() }
     }
 }
 
@@ -59,36 +55,24 @@ impl<T> Sorted<T> {
         self.insert_by(item, &T::ge);
     }
 
-    fn insert_by(&mut self, item: &mut Option<T>, precedes: &impl Fn(&T, &T) -> bool) {
-        if let Some(second_half) = self.root.insert(item, precedes) {
-            self.root = Node::Branch([mem::take(&mut self.root), second_half].into());
-        }
-    }
-
     pub(super) fn least(&mut self) -> Option<&mut T> {
-        let mut node = &mut self.root;
-        loop {
-            match node {
-                Node::Leaf(items) => return items.back_mut(),
-                Node::Branch(children) => node = children.back_mut()?,
-            }
-        }
+        self.children.back_mut().and_then(Self::least).or(self.items.back_mut())
     }
 
     pub(super) fn pop(&mut self, end: End) -> Option<T> {
-        let item = self.root.pop(end)?;
-        while let Node::Branch(children) = &mut self.root
-            && children.len() == 1
+        // A root that has no items left is only a detour to its one child.
+        if self.items.is_empty()
+            && let Some(child) = self.children.pop_front()
         {
-            self.root = children.pop_front()?;
+            *self = child;
         }
-        Some(item)
+        self.pop_below(end)
     }
 
     /// If `predicate` panics, nothing has changed.
     pub(super) fn remove_if(&mut self, predicate: &mut dyn FnMut(&T) -> bool) -> Vec<T> {
         let mut picks = Vec::new();
-        self.root.for_each(&mut |item| picks.push(predicate(item)));
+        self.for_each(&mut |item| picks.push(predicate(item)));
         let mut removed = Vec::new();
         if picks.contains(&true) {
             let mut old = mem::take(self);
@@ -103,69 +87,59 @@ impl<T> Sorted<T> {
         }
         removed
     }
-}
 
-impl<T> Default for Node<T> {
-    fn default() -> Self {
-        Self::Leaf(VecDeque::new())
-    }
-}
-
-impl<T> Node<T> {
-    fn is_empty(&self) -> bool {
-        match self {
-            Self::Leaf(items) => items.is_empty(),
-            Self::Branch(children) => children.is_empty(),
+    fn insert_by(&mut self, item: &mut Option<T>, precedes: &impl Fn(&T, &T) -> bool) {
+        if let Some((middle, second_half)) = self.insert_below(item, precedes) {
+            *self =
+                Self { items: [middle].into(), children: [mem::take(self), second_half].into() };
         }
     }
 
-    fn greatest(&self) -> &T {
-        match self {
-            Self::Leaf(items) => &items[0],
-            Self::Branch(children) => children[0].greatest(),
-        }
-    }
-
-    /// Returns the second half of this node if it had to be split.
-    fn insert(&mut self, item: &mut Option<T>, precedes: &impl Fn(&T, &T) -> bool) -> Option<Self> {
+    /// Returns the middle item and the second half of this node, if it had to be split.
+    fn insert_below(
+        &mut self,
+        item: &mut Option<T>,
+        precedes: &impl Fn(&T, &T) -> bool,
+    ) -> Option<(T, Self)> {
         let new = item.as_ref()?;
-        match self {
-            Self::Leaf(items) => {
-                let index = items.partition_point(|old| precedes(old, new));
-                insert_and_split(items, index, item.take()?).map(Self::Leaf)
-            }
-            Self::Branch(children) => {
-                let ahead = children.partition_point(|child| precedes(child.greatest(), new));
-                let index = ahead.saturating_sub(1);
-                let second_half = children[index].insert(item, precedes)?;
-                insert_and_split(children, index + 1, second_half).map(Self::Branch)
-            }
+        let index = self.items.partition_point(|old| precedes(old, new));
+        if let Some(child) = self.children.get_mut(index) {
+            let (middle, second_half) = child.insert_below(item, precedes)?;
+            self.items.insert(index, middle);
+            self.children.insert(index + 1, second_half);
+        } else {
+            self.items.insert(index, item.take()?);
         }
+        if self.items.len() < SPLIT_LEN {
+            return None;
+        }
+        let second_half = Self {
+            items: take_back_half(&mut self.items),
+            children: take_back_half(&mut self.children),
+        };
+        Some((self.items.pop_back()?, second_half))
     }
 
-    fn pop(&mut self, end: End) -> Option<T> {
-        match self {
-            Self::Leaf(items) => end.pop(items),
-            Self::Branch(children) => {
-                let child = end.peek(children)?;
-                let item = child.pop(end);
-                if child.is_empty() {
-                    end.pop(children);
-                }
-                item
-            }
-        }
+    fn pop_below(&mut self, end: End) -> Option<T> {
+        end.peek(&mut self.children).and_then(|child| child.pop_below(end)).or_else(|| {
+            // The child at this end is empty, and goes with the item beside it.
+            end.pop(&mut self.items).inspect(|_| drop(end.pop(&mut self.children)))
+        })
     }
 
     fn for_each(&self, visit: &mut impl FnMut(&T)) {
-        match self {
-            Self::Leaf(items) => items.iter().for_each(visit),
-            Self::Branch(children) => children.iter().for_each(|child| child.for_each(visit)),
+        let mut items = self.items.iter();
+        for child in &self.children {
+            child.for_each(visit);
+            items.by_ref().take(1).for_each(&mut *visit);
         }
+        items.for_each(visit);
     }
 }
 
-fn insert_and_split<E>(entries: &mut VecDeque<E>, index: usize, entry: E) -> Option<VecDeque<E>> {
-    entries.insert(index, entry);
-    (entries.len() == SPLIT_LEN).then(|| entries.split_off(SPLIT_LEN / 2))
+/// Leaves an odd entry behind. The new half has room to fill up without moving.
+fn take_back_half<E>(entries: &mut VecDeque<E>) -> VecDeque<E> {
+    let mut half = VecDeque::with_capacity(entries.len());
+    half.extend(entries.drain(entries.len().div_ceil(2)..));
+    half
 }

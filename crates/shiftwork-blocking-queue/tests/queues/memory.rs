@@ -40,7 +40,7 @@ fn what_a_linked_queue_keeps_does_not_depend_on_the_burst() {
         });
         used.bytes_current
     };
-    assert_eq!(kept_after(1000), kept_after(100));
+    assert_eq!(kept_after(1000), kept_after(50));
 }
 
 #[test]
