@@ -192,3 +192,34 @@ fn timed<R>(work: impl FnOnce() -> R) -> (R, Duration) {
     let start = clock.now();
     (work(), clock.now().since(start))
 }
+
+#[cfg(all(test, not(shiftwork_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn failing_step_becomes_rare_until_it_succeeds() {
+        let gamble = Gamble::default();
+        let is_tried = |_: &u32| {
+            let mut tried = false;
+            assert!(!gamble.play(3, || std::mem::replace(&mut tried, true)));
+            tried
+        };
+        assert_eq!(Vec::from_iter((0..2 * RETRY_EVERY).filter(is_tried)), [0, 1, 2, RETRY_EVERY]);
+        assert!(gamble.play(3, || true));
+        assert_eq!(Vec::from_iter((0..5).filter(is_tried)), [0, 1, 2]);
+    }
+
+    #[test]
+    fn pace_is_the_mean_gap_between_items() {
+        let micros = Duration::from_micros;
+        assert!(keeps_pace(10, micros(50), micros(5)));
+        assert!(!keeps_pace(10, micros(51), micros(5)));
+        assert!(keeps_pace(0, micros(5), micros(5)));
+    }
+
+    #[test]
+    fn pause_grows_with_the_capacity_up_to_a_limit() {
+        assert_eq!([Some(1), Some(64), Some(1 << 20), None].map(pause_for), [0, 8, 128, 128]);
+    }
+}

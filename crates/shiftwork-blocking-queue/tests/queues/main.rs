@@ -7,6 +7,8 @@ mod support;
 
 mod api;
 mod blocking;
+#[cfg(target_os = "linux")]
+mod idle;
 mod memory;
 mod model;
 mod user_code;
