@@ -1,1 +1,35 @@
-//! An elastic thread pool for blocking work.
+#![doc = include_str!("../README.md")]
+
+mod backlog;
+mod builder;
+mod engine;
+mod handle;
+mod map;
+mod observe;
+mod pool;
+pub mod rejection;
+mod rules;
+mod scope;
+mod shedding;
+mod stats;
+mod submit;
+mod task_builder;
+
+pub use builder::PoolBuilder;
+pub use handle::PoolHandle;
+pub use map::Map;
+pub use observe::{RunningTask, RunningTasks};
+pub use pool::{ShutdownReport, ThreadPool};
+pub use rejection::RejectionPolicy;
+pub use rules::Growth;
+pub use scope::{Scope, ScopedHandle};
+pub use shedding::Shedding;
+pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
+pub use shiftwork_sync::ManualClock;
+pub use shiftwork_task::{
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, NewThread, Outcome, Panic,
+    Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory, join_all,
+    wait_any,
+};
+pub use stats::PoolStats;
+pub use task_builder::TaskBuilder;

@@ -29,10 +29,11 @@ impl Latch {
         self.bits.load(Ordering::Acquire) & SET != 0
     }
 
-    /// Sets the latch without locking. Follow it with [`Self::take_wakers`].
+    /// Sets the latch without locking, and says whether [`Self::take_wakers`]
+    /// may have any.
     #[inline]
-    pub fn set(&self) {
-        self.bits.fetch_or(SET, Ordering::Release);
+    pub fn set(&self) -> bool {
+        self.bits.fetch_or(SET, Ordering::Release) & WATCHED != 0
     }
 
     /// After [`Self::set`] on this thread: the wakers that the caller must wake.

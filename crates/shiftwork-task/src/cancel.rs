@@ -11,7 +11,7 @@ use std::time::Duration;
 use shiftwork_sync::{Deadline, Latch};
 
 use crate::task::Task;
-use crate::wait::{self, Sleeper};
+use crate::wait::{Sleeper, set_and_wake};
 
 /// It has no destructor, so it outlives the thread's other thread-locals.
 type Slot<T> = Cell<Option<ManuallyDrop<Arc<T>>>>;
@@ -121,8 +121,7 @@ pub fn with_stop_signal<R>(stop: &Arc<Latch>, run_tasks: impl FnOnce() -> R) -> 
 
 /// Sets `stop`, and wakes the tasks that sleep on it.
 pub fn stop_tasks(stop: &Latch) {
-    stop.set();
-    wait::wake_watchers(stop, &drop);
+    set_and_wake(stop);
 }
 
 /// Calls `run` with `task` as the current one. `run` must not unwind.

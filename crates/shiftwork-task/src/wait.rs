@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use shiftwork_sync::{Deadline, Latch, Parker, spin};
 
 use crate::panic::{Report, contain_and_report};
-use crate::task::{Body, Task};
+use crate::task::{Body, Home, Task};
 
 /// About what it costs to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(50);
@@ -95,6 +95,12 @@ pub fn wake_when_announced(job: &crate::Job, waker: &Waker) {
     }
 }
 
+/// Sets `latch`. A waker's panic has nobody to go to but the panic hook.
+pub(crate) fn set_and_wake(latch: &Latch) {
+    latch.set();
+    wake_watchers(latch, &drop);
+}
+
 /// Waits until `task` has finished.
 pub fn wait_for(task: &Arc<Task>) {
     first_finished(std::iter::once(task), Arc::clone, None);
@@ -110,10 +116,13 @@ pub(crate) fn first_finished<'a, B: Body + ?Sized + 'a>(
     if let Some(position) = finished() {
         return Some(position);
     }
-    // A task may run for any length of time, so a timed wait cannot help.
+    // A task may run for any length of time. So a timed wait never helps, and a
+    // wait for the first of several helps only if it must.
+    let is_single = tasks.clone().nth(1).is_none();
+    let may_help = |home: &&dyn Home| home.is_own_thread() && (is_single || home.is_backlogged());
     if timeout.is_none()
         && let Some(position) = tasks.clone().position(|task| {
-            task.home().is_some_and(|home| home.is_own_thread() && home.run_if_queued(erase(task)))
+            task.home().filter(may_help).is_some_and(|home| home.run_if_queued(erase(task)))
         })
     {
         return Some(position);

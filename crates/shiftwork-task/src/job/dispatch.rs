@@ -122,14 +122,12 @@ impl Finished {
         Self::unwatched(Ending::Dropped(DropReason::Cancelled))
     }
 
-    /// Makes the handle show the result. It may be called under a lock.
+    /// Makes the handle show the result, and may be called under a lock. The
+    /// first call says whether [`Self::announce`] has anyone to wake.
     #[inline]
-    pub fn resolve(&mut self) {
-        if let Some(task) = &self.task
-            && !std::mem::replace(&mut self.resolved, true)
-        {
-            task.done.set();
-        }
+    pub fn resolve(&mut self) -> bool {
+        !std::mem::replace(&mut self.resolved, true)
+            && self.task.as_ref().is_some_and(|task| task.done.set())
     }
 
     /// Resolves the handle and wakes whoever waits for it, which is user code.

@@ -8,6 +8,7 @@ use shiftwork_sync::atomic::AtomicUsize;
 
 use super::cell::{Cell, Output};
 use super::{Home, Label, OPEN, Task, Work};
+use crate::wait::set_and_wake;
 use crate::{Job, TaskHandle};
 
 /// A new task, whose work still has its type.
@@ -30,10 +31,10 @@ impl<W: Work> Draft<W> {
     }
 
     /// The work, unless the task has been claimed. The task ends without a result.
-    pub fn take_back(self) -> Option<W> {
+    pub fn take_back(&self) -> Option<W> {
         self.0.claim().then(|| {
             let (work, _context) = self.0.body.take_work();
-            self.0.done.set();
+            set_and_wake(&self.0.done);
             work
         })
     }

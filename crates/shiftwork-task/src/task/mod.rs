@@ -24,6 +24,7 @@ pub use self::info::{Ending, Label, Outcome, TaskInfo};
 pub use self::work::{Call, WithValue, Work};
 use crate::job::Finished;
 use crate::panic::{Report, contain_and_report};
+use crate::wait::set_and_wake;
 use crate::{DropReason, TaskError, cancel};
 
 /// The pool, scope or timer that a task was submitted to, as its handle sees it.
@@ -43,7 +44,12 @@ pub trait Home: Send + Sync {
         false
     }
 
-    /// Runs the task on this thread if it waits for one. Says whether it did.
+    /// Whether some task waits for which no thread is free.
+    fn is_backlogged(&self) -> bool {
+        false
+    }
+
+    /// Runs the task on this thread if it has not started. Says whether it did.
     fn run_if_queued(&self, _task: Arc<Task>) -> bool {
         false
     }
@@ -179,7 +185,7 @@ impl Task {
             self.discard(reason, &drop).announce(&drop);
             return true;
         }
-        cancel::stop_tasks(&self.cancelled);
+        set_and_wake(&self.cancelled);
         false
     }
 

@@ -1,0 +1,297 @@
+//! A pool's settings.
+
+use std::num::NonZero;
+use std::time::Duration;
+use std::{fmt, thread};
+
+use shiftwork_blocking_queue::Queue;
+use shiftwork_sync::{Clock, ManualClock};
+use shiftwork_task::internal::ThreadSettings;
+use shiftwork_task::{ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory};
+
+use crate::backlog::{Back, ByPriority, Staleness};
+use crate::engine::{Config, Engine};
+use crate::observe::{Observers, Watching};
+use crate::rejection::Abort;
+use crate::rules::{self, Limits};
+use crate::shedding::Shedder;
+use crate::{Growth, PoolHandle, RejectionPolicy, Shedding, ThreadPool};
+
+const DEFAULT_NAME: &str = "shiftwork";
+const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
+
+/// A queue this long does not fill up while a worker pauses for a microsecond.
+const LONG_QUEUE: usize = 128;
+
+/// The settings of a [`ThreadPool`].
+///
+/// ```
+/// use std::time::Duration;
+/// use shiftwork_pool::{ThreadPool, rejection::Block};
+///
+/// let pool = ThreadPool::builder()
+///     .name("http")
+///     .core_threads(4)
+///     .max_threads(64)
+///     .keep_alive(Duration::from_secs(30))
+///     .queue_capacity(1000)
+///     .rejection(Block::forever())
+///     .build()?;
+/// # Ok::<(), shiftwork_pool::ConfigError>(())
+/// ```
+#[derive(Default)]
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct PoolBuilder {
+    core: Option<usize>,
+    max: Option<usize>,
+    keep_alive: Option<Duration>,
+    core_timeout: bool,
+    growth: Growth,
+    capacity: Option<usize>,
+    queue: Option<Box<dyn Queue<Job>>>,
+    priorities: bool,
+    policy: Option<Box<dyn RejectionPolicy>>,
+    start_within: Option<Duration>,
+    shedding: Option<Shedding>,
+    threads: ThreadSettings,
+    label: Option<String>,
+    clock: Clock,
+    watching: Watching,
+}
+
+/// Threads.
+impl PoolBuilder {
+    /// Sets how many threads stay when they are idle. They start on demand.
+    ///
+    /// The default is the number of CPUs, or the maximum if that is lower.
+    pub fn core_threads(self, threads: usize) -> Self {
+        Self { core: Some(threads), ..self }
+    }
+
+    /// Sets the most threads that the pool may have.
+    ///
+    /// The default is the number of core threads, and at least 1.
+    pub fn max_threads(self, threads: usize) -> Self {
+        Self { max: Some(threads), ..self }
+    }
+
+    /// Sets how long a thread above core may be idle before it retires. The
+    /// default is 60 seconds.
+    pub fn keep_alive(self, idle_time: Duration) -> Self {
+        Self { keep_alive: Some(idle_time), ..self }
+    }
+
+    /// Sets whether core threads retire too. By default they do not.
+    pub fn core_timeout(self, enabled: bool) -> Self {
+        Self { core_timeout: enabled, ..self }
+    }
+
+    /// Sets whether a task starts a thread or waits in the queue when it could do either.
+    pub fn growth(self, growth: Growth) -> Self {
+        Self { growth, ..self }
+    }
+
+    /// Names the threads `NAME-1`, `NAME-2` and so on. The default is `shiftwork`.
+    ///
+    /// Linux shows only the first 15 bytes of a thread's name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.threads.name = Some(name.into());
+        self
+    }
+
+    /// Sets each thread's stack size in bytes.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.threads.stack_size = Some(bytes);
+        self
+    }
+
+    /// Has `factory` start the threads, in place of `name` and `stack_size`.
+    pub fn thread_factory(mut self, factory: impl ThreadFactory) -> Self {
+        self.threads.factory = Some(Box::new(factory));
+        self
+    }
+
+    /// Has `clock` drive the keep-alive, start deadlines, shedding and timings.
+    pub fn clock(self, clock: &ManualClock) -> Self {
+        Self { clock: clock.into(), ..self }
+    }
+}
+
+/// The queue, and overload.
+impl PoolBuilder {
+    /// Sets how many tasks may wait for a worker. With 0, a task is accepted only
+    /// if a thread can take it at once. By default there is no limit.
+    ///
+    /// Memory is allocated as the queue fills.
+    pub fn queue_capacity(self, tasks: usize) -> Self {
+        Self { capacity: Some(tasks), ..self }
+    }
+
+    /// Has tasks wait in `queue`, in place of the pool's own, faster one.
+    ///
+    /// It sees only the tasks that no thread can take at once. It is called under
+    /// the pool's lock, so it must not call the pool, and it must give up a job
+    /// whenever it holds one.
+    pub fn queue(self, queue: impl Queue<Job> + 'static) -> Self {
+        Self { queue: Some(Box::new(queue)), ..self }
+    }
+
+    /// Sets whether tasks may have a [priority](crate::TaskBuilder::priority).
+    /// Together with a custom [`queue`](Self::queue), ordering them is up to that.
+    pub fn priorities(self, enabled: bool) -> Self {
+        Self { priorities: enabled, ..self }
+    }
+
+    /// Sets what happens to a task when threads and queue are full. The default
+    /// is [`Abort`].
+    pub fn rejection(self, policy: impl RejectionPolicy) -> Self {
+        Self { policy: Some(Box::new(policy)), ..self }
+    }
+
+    /// Sets a start deadline: a task that has waited longer than `limit` since
+    /// it was submitted never starts, and is dropped as [`Expired`](DropReason::Expired).
+    ///
+    /// That is noticed when a worker reaches the task, when the queue is full, or
+    /// when the task is joined.
+    pub fn start_within(self, limit: Duration) -> Self {
+        Self { start_within: Some(limit), ..self }
+    }
+
+    /// Drops tasks under sustained overload, so that the others finish in time.
+    pub fn shedding(self, shedding: Shedding) -> Self {
+        Self { shedding: Some(shedding), ..self }
+    }
+}
+
+/// Watching. Hooks run outside all locks and may call the pool. A panic in one
+/// goes to the panic handler, and changes nothing else.
+impl PoolBuilder {
+    /// Sets the pool's name in `tracing` events and `metrics` labels. The
+    /// default is its [`name`](Self::name).
+    pub fn label(self, label: impl Into<String>) -> Self {
+        Self { label: Some(label.into()), ..self }
+    }
+
+    /// Sets whether [`stats`](PoolHandle::stats) has percentiles of queue wait and
+    /// run time. That costs an allocation and three clock readings per task.
+    pub fn timings(mut self, enabled: bool) -> Self {
+        self.watching.timings = enabled;
+        self
+    }
+
+    /// Sets whether [`running_tasks`](PoolHandle::running_tasks) can tell what is
+    /// running. That costs an allocation, a clock reading and two locks per task.
+    pub fn track_tasks(mut self, enabled: bool) -> Self {
+        self.watching.track_tasks = enabled;
+        self
+    }
+
+    /// Calls `hook` on each new thread, before its first task.
+    ///
+    /// A thread inherits CPU affinity and the like from whichever submitter made
+    /// the pool grow. This is the place to reset them.
+    pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.watching.on_thread_start = Some(Box::new(hook));
+        self
+    }
+
+    /// Calls `hook` on each thread, after its last task.
+    pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
+        self.watching.on_thread_stop = Some(Box::new(hook));
+        self
+    }
+
+    /// Calls `hook` before each task, on the thread that runs it.
+    pub fn before_task(mut self, hook: impl Fn(&TaskInfo) + Send + Sync + 'static) -> Self {
+        self.watching.before_task = Some(Box::new(move |info, ()| hook(info)));
+        self
+    }
+
+    /// Calls `hook` after each task, on the thread that ran it, and before its
+    /// handle resolves.
+    pub fn after_task(mut self, hook: impl Fn(&TaskInfo, Outcome) + Send + Sync + 'static) -> Self {
+        self.watching.after_task = Some(Box::new(hook));
+        self
+    }
+
+    /// Calls `hook` for each task that the pool drops unrun. Tasks that go back
+    /// to a caller, by refusal or from `shutdown_now`, are not among them.
+    pub fn on_task_dropped(
+        mut self,
+        hook: impl Fn(&TaskInfo, DropReason) + Send + Sync + 'static,
+    ) -> Self {
+        self.watching.on_task_dropped = Some(Box::new(hook));
+        self
+    }
+
+    /// Calls `handler` with each panic that nobody takes from a handle: those of
+    /// tasks, and those of hooks, wakers and destructors.
+    ///
+    /// With or without it, the process's panic hook sees every panic first.
+    pub fn on_panic(mut self, handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
+        self.watching.on_panic = Some(Box::new(handler));
+        self
+    }
+}
+
+impl PoolBuilder {
+    /// Builds the pool. It starts no thread.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or two contradict each other.
+    pub fn build(self) -> Result<ThreadPool, ConfigError> {
+        let (core, max) = rules::size(self.core, self.max, cpus);
+        rules::check_size(core, max)?;
+        let keep_alive = self.keep_alive.unwrap_or(DEFAULT_KEEP_ALIVE);
+        let limits =
+            Limits { core, max, keep_alive, growth: self.growth, core_timeout: self.core_timeout };
+
+        let custom = match self.queue {
+            Some(_) if self.capacity.is_some() => {
+                return Err(ConfigError::Conflict("queue", "queue_capacity"));
+            }
+            Some(queue) if !queue.is_empty() => return Err(ConfigError::QueueNotEmpty),
+            None if self.priorities => ByPriority::new(self.capacity).map(|it| Box::new(it) as _),
+            queue => queue,
+        };
+        let back = Back::new(self.capacity.unwrap_or(usize::MAX), custom);
+        let staleness =
+            Staleness::new(self.clock.clone(), self.shedding.map(Shedder::new).transpose()?);
+
+        let label = self.label.or_else(|| self.threads.name.clone());
+        let stamps_tasks =
+            self.watching.timings || self.start_within.is_some() || self.shedding.is_some();
+        let config = Config {
+            factory: self.threads.into_factory(DEFAULT_NAME)?,
+            policy: self.policy.unwrap_or_else(|| Box::new(Abort)),
+            clock: self.clock.clone(),
+            start_within: self.start_within,
+            has_priorities: self.priorities,
+            stamps_tasks,
+            labels_tasks: stamps_tasks || self.watching.track_tasks,
+            has_long_queue: back.capacity() >= LONG_QUEUE,
+        };
+        let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let observers = Observers::new(self.watching, self.clock, label);
+        let engine = Engine::new(config, limits, back, staleness, observers);
+        Ok(ThreadPool::owning(PoolHandle { engine }))
+    }
+}
+
+fn cpus() -> usize {
+    thread::available_parallelism().map_or(1, NonZero::get)
+}
+
+impl fmt::Debug for PoolBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolBuilder")
+            .field("core_threads", &self.core)
+            .field("max_threads", &self.max)
+            .field("keep_alive", &self.keep_alive)
+            .field("growth", &self.growth)
+            .field("queue_capacity", &self.capacity)
+            .field("threads", &self.threads)
+            .finish_non_exhaustive()
+    }
+}

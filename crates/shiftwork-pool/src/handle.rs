@@ -1,0 +1,269 @@
+//! Everything that can be done with a pool, short of owning it.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use shiftwork_sync::Deadline;
+use shiftwork_task::internal::{Call, Draft, Label};
+use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle};
+
+use crate::engine::Engine;
+use crate::rejection::Abort;
+use crate::{PoolStats, RunningTasks, TaskBuilder};
+
+/// A cheap, shareable way to use a [`ThreadPool`](crate::ThreadPool), which
+/// itself has all these methods.
+///
+/// A handle does not keep the pool running: once the owner is dropped, every
+/// submit is refused.
+#[derive(Clone)]
+pub struct PoolHandle {
+    pub(crate) engine: Arc<Engine>,
+}
+
+/// Submitting.
+impl PoolHandle {
+    /// Runs `task` on the pool. A closure of up to three words is not boxed.
+    ///
+    /// If the pool is full, its rejection policy decides. A task that the policy
+    /// ran or dropped counts as a success. A panic in the task goes to the
+    /// [panic handler](crate::PoolBuilder::on_panic).
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if the policy refuses it, the pool is shut down, or
+    /// there is no thread and none can be started.
+    #[inline]
+    #[track_caller]
+    pub fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.engine.submit(self.engine.plain_job(task), None)
+    }
+
+    /// Like [`execute`](Self::execute), and returns a handle to the result.
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if it is refused.
+    #[inline]
+    #[track_caller]
+    pub fn submit<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (job, handle) = Draft::with_handle(Call(task), self.engine.label(), self.engine.home());
+        self.engine.submit(job, None).map(|()| handle)
+    }
+
+    /// Like [`execute`](Self::execute), but a full pool refuses, whatever its policy.
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if it is refused.
+    #[track_caller]
+    pub fn try_execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.engine.submit(self.engine.plain_job(task), Some(&Abort))
+    }
+
+    /// Like [`submit`](Self::submit), but a full pool refuses, whatever its policy.
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if it is refused.
+    #[track_caller]
+    pub fn try_submit<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        self.task().rejection(Abort).submit(task)
+    }
+
+    /// Runs `task(value)` on the pool.
+    ///
+    /// ```
+    /// # let pool = shiftwork_pool::ThreadPool::new(1);
+    /// # pool.shutdown();
+    /// let order = String::from("two coffees");
+    /// if let Err(rejected) = pool.execute_with(order, |order| println!("making {order}")) {
+    ///     assert_eq!(rejected.into_inner(), "two coffees");
+    /// }
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the task is refused.
+    #[track_caller]
+    pub fn execute_with<V: Send + 'static>(
+        &self,
+        value: V,
+        task: impl FnOnce(V) + Send + 'static,
+    ) -> Result<(), Rejected<V>> {
+        self.task().execute_with(value, task)
+    }
+
+    /// Like [`execute_with`](Self::execute_with), and returns a handle to the result.
+    ///
+    /// # Errors
+    ///
+    /// Gives `value` back if the task is refused.
+    #[track_caller]
+    pub fn submit_with<V: Send + 'static, T: Send + 'static>(
+        &self,
+        value: V,
+        task: impl FnOnce(V) -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected<V>> {
+        self.task().submit_with(value, task)
+    }
+
+    /// Gives `value` to exactly one of two closures: to `task` on the pool or,
+    /// if that never runs, to `fallback` with the reason.
+    ///
+    /// This is how a server answers "busy" on the very connection that was
+    /// refused, evicted, expired or shed. `fallback` runs on whichever thread
+    /// gives the task up, so it should be quick.
+    ///
+    /// ```
+    /// use std::io::Write;
+    /// use std::net::TcpStream;
+    ///
+    /// fn dispatch(pool: &shiftwork_pool::PoolHandle, client: TcpStream) {
+    ///     pool.execute_or_else(
+    ///         client,
+    ///         |mut client| _ = client.write_all(b"hello\n"),
+    ///         |mut client, _reason| _ = client.write_all(b"busy\n"),
+    ///     );
+    /// }
+    /// ```
+    #[track_caller]
+    pub fn execute_or_else<V: Send + 'static>(
+        &self,
+        value: V,
+        task: impl FnOnce(V) + Send + 'static,
+        fallback: impl FnOnce(V, DropReason) + Send + 'static,
+    ) {
+        self.task().execute_or_else(value, task, fallback);
+    }
+
+    /// Starts on a task with a name, a priority, a start deadline or a
+    /// rejection policy of its own.
+    pub fn task(&self) -> TaskBuilder<'_> {
+        TaskBuilder::new(&self.engine)
+    }
+}
+
+/// Sizing and watching.
+impl PoolHandle {
+    /// Starts the core threads that are missing, and returns how many.
+    ///
+    /// # Errors
+    ///
+    /// If a thread cannot be started. Those started before it stay.
+    pub fn prestart(&self) -> io::Result<usize> {
+        self.engine.prestart()
+    }
+
+    /// Sets both thread limits in one step.
+    ///
+    /// Threads start at once for queued tasks that the growth rule would now give
+    /// one. Threads above the new `max` leave as soon as they have no task, and
+    /// those above the new `core` when they have been idle for the keep-alive.
+    ///
+    /// # Errors
+    ///
+    /// If `max` is zero or below `core`. Nothing changes then.
+    pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
+        self.engine.resize(core, max)
+    }
+
+    /// Sets whether core threads retire too. Switching it on starts every
+    /// worker's idle time anew.
+    pub fn set_core_timeout(&self, enabled: bool) {
+        self.engine.set_core_timeout(enabled);
+    }
+
+    /// The pool's counts, all from one moment.
+    #[must_use]
+    pub fn stats(&self) -> PoolStats {
+        self.engine.stats()
+    }
+
+    /// What the pool is doing now, if it [tracks tasks](crate::PoolBuilder::track_tasks).
+    #[must_use]
+    pub fn running_tasks(&self) -> RunningTasks {
+        self.engine.observers.running_tasks()
+    }
+}
+
+/// Waiting and shutting down.
+impl PoolHandle {
+    /// Waits for a moment at which no task is queued or on a worker.
+    ///
+    /// It returns false, at once, only on one of the pool's own threads.
+    pub fn wait_idle(&self) -> bool {
+        self.engine.wait_idle(Deadline::NEVER)
+    }
+
+    /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`.
+    #[must_use]
+    pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
+        self.engine.wait_idle(Deadline::after(timeout))
+    }
+
+    /// Refuses new tasks from now on, and lets the accepted ones run. It does not wait.
+    pub fn shutdown(&self) {
+        self.engine.shutdown();
+    }
+
+    /// Refuses new tasks, sets the [`CancelToken`](crate::CancelToken) of the
+    /// running ones, and returns the queued ones in queue order. It does not wait.
+    ///
+    /// A returned job's handle resolves when the job is run or dropped. Queued
+    /// tasks of a [`Scope`](crate::Scope) are dropped, not returned.
+    pub fn shutdown_now(&self) -> Vec<Job> {
+        self.engine.shutdown_now()
+    }
+
+    /// Waits until the pool has been shut down and its threads have exited, and
+    /// says whether they did within `timeout`.
+    ///
+    /// Once the last worker has left its loop, this also waits for stop hooks
+    /// and thread-local destructors, even past the time-out. On one of the
+    /// pool's own threads it returns false at once.
+    pub fn await_termination(&self, timeout: Duration) -> bool {
+        self.engine.await_termination(Deadline::after(timeout))
+    }
+
+    /// Whether new tasks are refused for good.
+    #[must_use]
+    pub fn is_shutdown(&self) -> bool {
+        self.engine.is_shutdown()
+    }
+
+    /// Whether the pool is shut down and its last worker has left its loop.
+    #[must_use]
+    pub fn is_terminated(&self) -> bool {
+        self.engine.is_terminated()
+    }
+}
+
+impl Executor for PoolHandle {
+    #[track_caller]
+    fn offer(&self, mut job: Job) -> Result<(), Rejected> {
+        if self.engine.config.labels_tasks {
+            let label = self.engine.stamp(Label::of(job.info().clone()), None);
+            job = Draft::detached(job, label).into_job();
+        }
+        self.engine.submit(job, Some(&Abort))
+    }
+}
+
+impl fmt::Debug for PoolHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PoolHandle").field("stats", &self.stats()).finish()
+    }
+}
+
+// User code runs outside the locks, so a panic leaves the pool whole.
+impl UnwindSafe for PoolHandle {}
+impl RefUnwindSafe for PoolHandle {}

@@ -1,0 +1,129 @@
+//! What the pool is doing now.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::Deref;
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use shiftwork_sync::tally::{AtomicU64, Relaxed};
+use shiftwork_sync::{Clock, Mutex, Tick};
+use shiftwork_task::TaskInfo;
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    runs: Mutex<BTreeMap<(Tick, u64), (Thread, TaskInfo)>>,
+    next_number: AtomicU64,
+}
+
+/// Lists a run for as long as it lives.
+pub(super) struct Tracked<'a> {
+    tracker: &'a Tracker,
+    key: (Tick, u64),
+}
+
+impl Tracker {
+    pub(super) fn enter(&self, info: &TaskInfo, now: Tick) -> Tracked<'_> {
+        let key = (now, self.next_number.fetch_add(1, Relaxed));
+        let run = (thread::current(), info.clone());
+        self.runs.lock().insert(key, run);
+        Tracked { tracker: self, key }
+    }
+}
+
+impl Drop for Tracked<'_> {
+    fn drop(&mut self) {
+        self.tracker.runs.lock().remove(&self.key);
+    }
+}
+
+/// A task that was running when the snapshot was taken.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunningTask {
+    /// The thread that runs it.
+    pub thread: Thread,
+    /// Its name, and where it was submitted.
+    pub info: TaskInfo,
+    /// How long it has run, by the pool's clock.
+    pub elapsed: Duration,
+}
+
+/// A snapshot of a pool's running tasks, the oldest first. It prints as a table:
+///
+/// ```text
+/// THREAD  RUNNING  TASK         SUBMITTED AT
+/// http-2  41.2s    export 7731  src/export.rs:88:14
+/// http-1  3.0ms    -            src/main.rs:52:10
+/// ```
+///
+/// It is empty unless the pool [tracks tasks](crate::PoolBuilder::track_tasks).
+#[derive(Clone, Debug)]
+pub struct RunningTasks(Option<Vec<RunningTask>>);
+
+impl RunningTasks {
+    pub(super) fn of(tracker: Option<&Tracker>, clock: &Clock) -> Self {
+        Self(tracker.map(|tracker| {
+            let runs = tracker.runs.lock().clone();
+            let now = clock.now();
+            let task = |((started, _), (thread, info))| RunningTask {
+                thread,
+                info,
+                elapsed: now.since(started),
+            };
+            runs.into_iter().map(task).collect()
+        }))
+    }
+}
+
+impl Deref for RunningTasks {
+    type Target = [RunningTask];
+
+    fn deref(&self) -> &[RunningTask] {
+        self.0.as_deref().unwrap_or_default()
+    }
+}
+
+impl<'a> IntoIterator for &'a RunningTasks {
+    type Item = &'a RunningTask;
+    type IntoIter = std::slice::Iter<'a, RunningTask>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
+impl RunningTask {
+    /// Names are escaped, so that none can forge a row or drive a terminal.
+    fn cells(&self) -> [String; 4] {
+        let escaped = |name: &str| name.escape_debug().to_string();
+        [
+            self.thread.name().map_or_else(|| format!("{:?}", self.thread.id()), escaped),
+            format!("{:.1?}", self.elapsed),
+            self.info.name().map_or_else(|| "-".to_owned(), escaped),
+            self.info.location().map_or_else(|| "-".to_owned(), ToString::to_string),
+        ]
+    }
+}
+
+impl fmt::Display for RunningTasks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            None => return f.write_str("tasks are not tracked: build the pool with `track_tasks`"),
+            Some(tasks) if tasks.is_empty() => return f.write_str("no task is running"),
+            Some(_) => {}
+        }
+        let header = ["THREAD", "RUNNING", "TASK", "SUBMITTED AT"].map(String::from);
+        let rows = Vec::from_iter([header].into_iter().chain(self.iter().map(RunningTask::cells)));
+        let [a, b, c] = [0, 1, 2]
+            .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
+        for (index, [thread, elapsed, name, location]) in rows.iter().enumerate() {
+            f.write_str(if index == 0 { "" } else { "\n" })?;
+            for (cell, width) in [(thread, a), (elapsed, b), (name, c)] {
+                write!(f, "{cell}{}  ", " ".repeat(width - cell.chars().count()))?;
+            }
+            f.write_str(location)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,116 @@
+//! The pool's events, for the `tracing` and `metrics` features.
+
+// Each event is empty without its feature.
+#![cfg_attr(not(all(feature = "metrics", feature = "tracing")), allow(unused_variables))]
+
+use std::io;
+use std::time::Duration;
+
+#[cfg(feature = "metrics")]
+use shiftwork_task::internal::Ending;
+use shiftwork_task::{DropReason, Outcome, TaskInfo};
+
+#[cfg(feature = "metrics")]
+use super::meters::Meters;
+
+pub(super) struct Telemetry {
+    #[cfg(feature = "metrics")]
+    meters: Meters,
+    #[cfg(feature = "tracing")]
+    pool: String,
+}
+
+impl Telemetry {
+    pub(super) const IS_ON: bool = cfg!(any(feature = "metrics", feature = "tracing"));
+
+    pub(super) fn new(pool: String, timings: bool) -> Self {
+        Self {
+            #[cfg(feature = "metrics")]
+            meters: Meters::register(&pool, timings),
+            #[cfg(feature = "tracing")]
+            pool,
+        }
+    }
+
+    #[inline]
+    pub(super) fn submitted(&self) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.submitted.increment(1);
+            self.meters.queued.increment(1);
+        }
+    }
+
+    pub(super) fn run_started(&self, occupies_worker: bool) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.queued.decrement(1);
+            self.meters.occupy(if occupies_worker { 1.0 } else { 0.0 });
+        }
+    }
+
+    pub(super) fn timed(&self, wait: Duration, run_time: Duration) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.queue_wait.record(wait);
+            self.meters.run_time.record(run_time);
+        }
+    }
+
+    pub(super) fn run_ended(&self, info: &TaskInfo, outcome: Outcome, occupied_worker: bool) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.occupy(if occupied_worker { -1.0 } else { 0.0 });
+            self.meters.count(Ending::Ran(outcome));
+        }
+        #[cfg(feature = "tracing")]
+        if outcome == Outcome::Panicked {
+            tracing::error!(target: "shiftwork::pool", pool = self.pool, task = info.name(), "task panicked");
+        }
+    }
+
+    pub(super) fn left_unrun(&self, reason: DropReason) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.queued.decrement(1);
+            self.meters.count(Ending::Dropped(reason));
+        }
+        #[cfg(feature = "tracing")]
+        match reason {
+            DropReason::Rejected(reason) => {
+                tracing::warn!(target: "shiftwork::pool", pool = self.pool, %reason, "task rejected");
+            }
+            _ => {
+                tracing::debug!(target: "shiftwork::pool", pool = self.pool, %reason, "task dropped")
+            }
+        }
+    }
+
+    pub(super) fn thread_started(&self, number: u64, peak_rise: usize) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.threads_started.increment(1);
+            self.meters.peak_threads.increment(peak_rise as f64);
+            self.meters.staff(1.0);
+        }
+        #[cfg(feature = "tracing")]
+        tracing::debug!(target: "shiftwork::pool", pool = self.pool, number, "thread started");
+    }
+
+    pub(super) fn thread_stopped(&self, number: u64) {
+        #[cfg(feature = "metrics")]
+        {
+            self.meters.threads_retired.increment(1);
+            self.meters.staff(-1.0);
+        }
+        #[cfg(feature = "tracing")]
+        tracing::debug!(target: "shiftwork::pool", pool = self.pool, number, "thread retired");
+    }
+
+    pub(super) fn thread_failed(&self, error: &io::Error) {
+        #[cfg(feature = "metrics")]
+        self.meters.failed_starts.increment(1);
+        #[cfg(feature = "tracing")]
+        tracing::error!(target: "shiftwork::pool", pool = self.pool, %error, "thread failed to start");
+    }
+}

@@ -1,0 +1,144 @@
+//! The pool's owner.
+
+use std::fmt;
+use std::ops::Deref;
+use std::time::Duration;
+
+use shiftwork_task::{ConfigError, Executor, Job, Rejected};
+
+use crate::{PoolBuilder, PoolHandle, RunningTasks};
+
+/// An elastic pool of threads for blocking work.
+///
+/// This is the pool's one owner. It dereferences to a [`PoolHandle`], which has
+/// the methods for submitting, sizing and waiting.
+///
+/// Dropping it shuts the pool down and waits for the accepted tasks, except on
+/// one of the pool's own threads. [`shutdown_timeout`](Self::shutdown_timeout)
+/// and [`detach`](Self::detach) leave without waiting for a stuck task.
+pub struct ThreadPool {
+    handle: PoolHandle,
+    waits_on_drop: bool,
+}
+
+impl ThreadPool {
+    /// A pool of up to `threads` threads that never retire, with an unbounded queue.
+    ///
+    /// # Panics
+    ///
+    /// If `threads` is zero.
+    #[must_use]
+    #[track_caller]
+    pub fn new(threads: usize) -> Self {
+        match Self::try_new(threads) {
+            Ok(pool) => pool,
+            Err(error) => panic!("cannot build a thread pool: {error}"),
+        }
+    }
+
+    /// Like [`new`](Self::new), without the panic.
+    ///
+    /// # Errors
+    ///
+    /// If `threads` is zero.
+    pub fn try_new(threads: usize) -> Result<Self, ConfigError> {
+        Self::builder().core_threads(threads).max_threads(threads).build()
+    }
+
+    /// Starts on a pool with other settings.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
+
+    pub(crate) fn owning(handle: PoolHandle) -> Self {
+        Self { handle, waits_on_drop: true }
+    }
+
+    /// A handle to give to other threads, to tasks, or to a timer.
+    #[must_use]
+    pub fn handle(&self) -> PoolHandle {
+        self.handle.clone()
+    }
+
+    /// Shuts down, and gives the accepted tasks `timeout` to finish. Then it
+    /// does what [`shutdown_now`](PoolHandle::shutdown_now) does, and leaves
+    /// without waiting any longer.
+    ///
+    /// To give the cancelled tasks time to react, keep a [`handle`](Self::handle)
+    /// and call [`await_termination`](PoolHandle::await_termination) on it.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> ShutdownReport {
+        self.waits_on_drop = false;
+        self.shutdown();
+        self.await_termination(timeout);
+        // First the snapshot: cancelled tasks may end at any moment.
+        let (still_running, running_tasks) = (self.stats().active, self.running_tasks());
+        ShutdownReport { never_ran: self.shutdown_now(), still_running, running_tasks }
+    }
+
+    /// Shuts down without waiting. The accepted tasks go on in the background
+    /// for as long as the process lives.
+    pub fn detach(mut self) {
+        self.waits_on_drop = false;
+    }
+}
+
+impl Deref for ThreadPool {
+    type Target = PoolHandle;
+
+    #[inline]
+    fn deref(&self) -> &PoolHandle {
+        &self.handle
+    }
+}
+
+impl Executor for ThreadPool {
+    #[track_caller]
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        self.handle.offer(job)
+    }
+}
+
+impl Drop for ThreadPool {
+    fn drop(&mut self) {
+        self.shutdown();
+        if self.waits_on_drop {
+            self.await_termination(Duration::MAX);
+        }
+    }
+}
+
+impl fmt::Debug for ThreadPool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ThreadPool").field("stats", &self.stats()).finish()
+    }
+}
+
+/// What was left when the time of [`ThreadPool::shutdown_timeout`] ran out.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct ShutdownReport {
+    /// The tasks that never started, in queue order.
+    pub never_ran: Vec<Job>,
+    /// How many workers were still busy.
+    pub still_running: usize,
+    /// What they were busy with, if the pool [tracks tasks](PoolBuilder::track_tasks).
+    pub running_tasks: RunningTasks,
+}
+
+impl ShutdownReport {
+    /// Whether every task ended in time.
+    #[must_use]
+    pub fn is_complete(&self) -> bool {
+        self.never_ran.is_empty() && self.still_running == 0
+    }
+}
+
+impl fmt::Display for ShutdownReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.is_complete() {
+            return f.write_str("all tasks ended in time");
+        }
+        write!(f, "{} never ran, {} still running", self.never_ran.len(), self.still_running)?;
+        if self.running_tasks.is_empty() { Ok(()) } else { write!(f, "\n{}", self.running_tasks) }
+    }
+}

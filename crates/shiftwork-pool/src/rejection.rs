@@ -1,0 +1,209 @@
+//! What a pool does with a task when its threads and its queue are full.
+//!
+//! Set one for the pool with [`PoolBuilder::rejection`](crate::PoolBuilder::rejection),
+//! or for one task with [`TaskBuilder::rejection`](crate::TaskBuilder::rejection).
+//! After shutdown no policy is asked: every task is refused.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_sync::Deadline;
+use shiftwork_task::internal::Home;
+use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
+
+use crate::PoolStats;
+use crate::engine::{Engine, WhenFull};
+
+/// Decides the fate of a task for which a pool has no room.
+///
+/// It is called on the submitter's thread, outside all locks. If it panics, the
+/// task is discarded and the panic reaches the submitter.
+///
+/// ```
+/// use shiftwork_pool::rejection::{FullPool, Verdict};
+/// use shiftwork_pool::{Executor, Job, PoolHandle, RejectionPolicy};
+///
+/// /// Sends what does not fit to a second pool.
+/// struct Overflow(PoolHandle);
+///
+/// impl RejectionPolicy for Overflow {
+///     fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
+///         self.0.offer(job).into()
+///     }
+/// }
+/// ```
+pub trait RejectionPolicy: Send + Sync + 'static {
+    /// Says what becomes of `job`.
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict;
+}
+
+/// What becomes of a task for which there was no room.
+#[derive(Debug)]
+#[must_use]
+#[non_exhaustive]
+pub enum Verdict {
+    /// The policy has queued the job through [`FullPool`], or sent it elsewhere.
+    Placed,
+    /// The submitter runs it now.
+    RunOnCaller(Job),
+    /// It is dropped, and the submit still succeeds.
+    Discard(Job),
+    /// The submit fails with this error.
+    Reject(Rejected),
+}
+
+impl From<Result<(), Rejected>> for Verdict {
+    fn from(placed: Result<(), Rejected>) -> Self {
+        placed.map_or_else(Self::Reject, |()| Self::Placed)
+    }
+}
+
+/// A pool that had no room for a task, as a [`RejectionPolicy`] sees it.
+pub struct FullPool<'a> {
+    engine: &'a Arc<Engine>,
+    /// Whether the task is in the pool's books, or is about to be put there.
+    is_counted: Cell<bool>,
+}
+
+impl<'a> FullPool<'a> {
+    pub(crate) fn consult(
+        engine: &'a Arc<Engine>,
+        policy: &dyn RejectionPolicy,
+        job: Job,
+    ) -> Verdict {
+        let pool = Self { engine, is_counted: Cell::new(false) };
+        let verdict = policy.reject(job, &pool);
+        pool.is_counted.set(pool.is_counted.get() || !matches!(verdict, Verdict::Placed));
+        verdict
+    }
+
+    /// The pool's counts.
+    #[must_use]
+    pub fn stats(&self) -> PoolStats {
+        self.engine.stats()
+    }
+
+    /// Whether the submitter is one of the pool's own threads.
+    #[must_use]
+    pub fn is_own_thread(&self) -> bool {
+        self.engine.is_own_thread()
+    }
+
+    /// Queues `job` and, in the same step, evicts what must make room: the
+    /// oldest task or, with priorities, the least urgent, which may be `job`.
+    ///
+    /// # Errors
+    ///
+    /// If there is nothing to evict, or the pool has been shut down.
+    pub fn evict_for(&self, job: Job) -> Result<(), Rejected> {
+        self.admit(job, WhenFull::Evict)
+    }
+
+    /// Submits `job` as soon as there is room. [`Duration::MAX`] means no limit.
+    ///
+    /// # Errors
+    ///
+    /// If `timeout` passes or the pool is shut down first. On one of the pool's
+    /// own threads, which could be waiting for itself, it does not wait at all.
+    pub fn wait_for_room(&self, job: Job, timeout: Duration) -> Result<(), Rejected> {
+        if self.is_own_thread() {
+            return self.admit(job, WhenFull::Refuse);
+        }
+        self.admit(job, WhenFull::Wait(Deadline::after(timeout)))
+    }
+
+    fn admit(&self, job: Job, when_full: WhenFull) -> Result<(), Rejected> {
+        self.engine.admit(job, when_full)?;
+        self.is_counted.set(true);
+        Ok(())
+    }
+}
+
+/// The policy has sent the job elsewhere, dropped it, or panicked.
+impl Drop for FullPool<'_> {
+    fn drop(&mut self) {
+        if !self.is_counted.get() {
+            self.engine.count_unadmitted(DropReason::Discarded);
+        }
+    }
+}
+
+impl fmt::Debug for FullPool<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("FullPool").field("stats", &self.stats()).finish()
+    }
+}
+
+/// Refuses the task, and gives it back in the error. This is the default.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Abort;
+
+impl RejectionPolicy for Abort {
+    fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
+        Verdict::Reject(Rejected::new(job, RejectReason::Full))
+    }
+}
+
+/// Runs the task on the submitter's thread, which slows the submitter down. A
+/// panic is contained and reported like any other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CallerRuns;
+
+impl RejectionPolicy for CallerRuns {
+    fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
+        Verdict::RunOnCaller(job)
+    }
+}
+
+/// Drops the task. Its handle says [`Discarded`](DropReason::Discarded).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Discard;
+
+impl RejectionPolicy for Discard {
+    fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
+        Verdict::Discard(job)
+    }
+}
+
+/// Makes room as [`FullPool::evict_for`] does. With nothing to evict, it
+/// refuses the new task.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct DiscardOldest;
+
+impl RejectionPolicy for DiscardOldest {
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
+        pool.evict_for(job).into()
+    }
+}
+
+/// Makes the submitter wait for room: back-pressure.
+///
+/// A worker never waits for its own pool. It runs the task itself instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Block {
+    timeout: Duration,
+}
+
+impl Block {
+    /// Waits until there is room, or the pool is shut down.
+    pub const fn forever() -> Self {
+        Self::at_most(Duration::MAX)
+    }
+
+    /// Waits at most `timeout` of real time, and then refuses the task.
+    pub const fn at_most(timeout: Duration) -> Self {
+        Self { timeout }
+    }
+}
+
+impl RejectionPolicy for Block {
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
+        if pool.is_own_thread() {
+            return Verdict::RunOnCaller(job);
+        }
+        pool.wait_for_room(job, self.timeout).into()
+    }
+}

@@ -1,0 +1,152 @@
+//! The pool's decisions, as plain functions of its counts.
+
+use std::time::Duration;
+
+use shiftwork_sync::Tick;
+use shiftwork_task::ConfigError;
+
+/// When a pool starts threads beyond its core.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Growth {
+    /// A task goes to an idle worker; else to a new thread, up to the maximum;
+    /// else to the queue. This is Tomcat's rule.
+    #[default]
+    ThreadsFirst,
+    /// Below core, a task starts a thread even if one is idle. Then it goes to
+    /// an idle worker or to the queue, and only if that is full to a new thread,
+    /// up to the maximum. This is Java's rule.
+    ///
+    /// An unbounded queue is never full, so **with one the pool never grows
+    /// beyond its core**.
+    QueueFirst,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub(crate) core: usize,
+    pub(crate) max: usize,
+    pub(crate) growth: Growth,
+    pub(crate) keep_alive: Duration,
+    pub(crate) core_timeout: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Load {
+    pub(crate) threads: usize,
+    /// Workers without a job.
+    pub(crate) free: usize,
+    /// Jobs without a worker. The first `free` of them are promised to the free
+    /// workers, and count as running. Only the rest count as queued.
+    pub(crate) pending: usize,
+}
+
+impl Load {
+    pub(crate) fn idle(self) -> usize {
+        self.free.saturating_sub(self.pending)
+    }
+
+    pub(crate) fn queued(self) -> usize {
+        self.pending.saturating_sub(self.free)
+    }
+
+    pub(crate) fn active(self) -> usize {
+        self.threads - self.idle()
+    }
+
+    pub(crate) fn is_at_rest(self) -> bool {
+        self.pending == 0 && self.free == self.threads
+    }
+}
+
+/// Where a new job goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Admission {
+    IdleWorker,
+    NewThread,
+    Queue,
+    Nowhere,
+}
+
+pub(crate) fn check_size(core: usize, max: usize) -> Result<(), ConfigError> {
+    if max == 0 {
+        Err(ConfigError::Zero("max_threads"))
+    } else if core > max {
+        Err(ConfigError::CoreAboveMax { core, max })
+    } else {
+        Ok(())
+    }
+}
+
+/// Core and max, with the defaults filled in.
+pub(crate) fn size(core: Option<usize>, max: Option<usize>, cpus: fn() -> usize) -> (usize, usize) {
+    match (core, max) {
+        (Some(core), Some(max)) => (core, max),
+        (Some(core), None) => (core, core.max(1)),
+        (None, Some(max)) => (max.min(cpus()), max),
+        (None, None) => size(Some(cpus()), None, cpus),
+    }
+}
+
+impl Limits {
+    /// How many threads the pool starts before it queues anything.
+    fn eager_threads(self) -> usize {
+        match self.growth {
+            Growth::ThreadsFirst => self.max,
+            // Without a thread, the queue would be stranded.
+            Growth::QueueFirst => self.core.max(1),
+        }
+    }
+
+    fn ignores_idle_workers(self, load: Load) -> bool {
+        self.growth == Growth::QueueFirst && load.threads < self.core
+    }
+
+    /// These limits for a submitter whose thread has just failed to start.
+    pub(crate) fn without_growth(self, load: Load) -> Self {
+        Self { core: 0, max: load.threads, ..self }
+    }
+
+    pub(crate) fn admit(self, load: Load, queue_is_full: bool) -> Admission {
+        if load.idle() > 0 && !self.ignores_idle_workers(load) {
+            Admission::IdleWorker
+        } else if load.threads >= self.eager_threads() && !queue_is_full {
+            Admission::Queue
+        } else if load.threads < self.max {
+            Admission::NewThread
+        } else {
+            Admission::Nowhere
+        }
+    }
+
+    /// With fewer pending jobs than this, [`Self::admit`] gives the next one to
+    /// an idle worker or to a queue of `capacity`.
+    pub(crate) fn sure_room(self, load: Load, capacity: usize) -> usize {
+        if load.threads >= self.eager_threads() {
+            load.free.saturating_add(capacity)
+        } else if self.ignores_idle_workers(load) {
+            0
+        } else {
+            load.free
+        }
+    }
+
+    /// How many threads to start for the queue after these limits were raised.
+    pub(crate) fn threads_for_backlog(self, load: Load) -> usize {
+        self.eager_threads().saturating_sub(load.threads).min(load.queued())
+    }
+
+    /// How many idle workers must leave at once, since max was lowered.
+    pub(crate) fn idle_surplus(self, load: Load) -> usize {
+        load.threads.saturating_sub(self.max).min(load.idle())
+    }
+
+    /// When a worker that fell idle at `idle_since` retires, if nothing changes.
+    pub(crate) fn retirement(self, threads: usize, idle_since: Tick) -> Tick {
+        if self.core_timeout || threads > self.core {
+            idle_since.after(self.keep_alive)
+        } else {
+            Tick::NEVER
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A pool's counts.
+
+use shiftwork_task::internal::Ending;
+use shiftwork_task::{DropReason, Outcome, Percentiles};
+
+/// A pool's counts at one moment.
+///
+/// While no call on the pool is under way, they add up exactly:
+///
+/// ```text
+/// threads   = idle + active = threads_started - threads_retired
+/// submitted = queued + active + completed + panicked + rejected
+///           + cancelled + discarded + evicted + expired + shed + returned
+/// ```
+///
+/// A thread that is just starting or leaving may be missing from
+/// `threads_started` or `threads_retired` for a moment. A task is counted by the
+/// time its handle resolves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PoolStats {
+    /// Worker threads.
+    pub threads: usize,
+    /// Workers that the next task could have.
+    pub idle: usize,
+    /// Workers that are running a task, or are being woken for one.
+    pub active: usize,
+    /// Tasks that wait for a worker.
+    pub queued: usize,
+    /// The most threads there have been at once.
+    pub peak_threads: usize,
+    /// The current setting.
+    pub core_threads: usize,
+    /// The current setting.
+    pub max_threads: usize,
+    /// Tasks submitted, whether accepted or not.
+    pub submitted: u64,
+    /// Tasks that returned, on a worker or on their caller.
+    pub completed: u64,
+    /// Tasks that panicked.
+    pub panicked: u64,
+    /// Tasks that were refused.
+    pub rejected: u64,
+    /// Tasks cancelled before they started.
+    pub cancelled: u64,
+    /// Tasks that the rejection policy dropped or sent elsewhere.
+    pub discarded: u64,
+    /// Tasks pushed out of the full queue.
+    pub evicted: u64,
+    /// Tasks that passed their start deadline.
+    pub expired: u64,
+    /// Tasks shed under overload.
+    pub shed: u64,
+    /// Tasks that `shutdown_now` took out of the queue.
+    pub returned: u64,
+    /// Threads started.
+    pub threads_started: u64,
+    /// Threads that have left, for any reason.
+    pub threads_retired: u64,
+    /// Threads that could not be started.
+    pub failed_starts: u64,
+    /// From submission to start, with [`timings`](crate::PoolBuilder::timings) on.
+    pub queue_wait: Option<Percentiles>,
+    /// From start to end, with [`timings`](crate::PoolBuilder::timings) on.
+    pub run_time: Option<Percentiles>,
+}
+
+/// The ways in which a task can end, as the counts tell them apart.
+pub(crate) const ENDING_NAMES: [&str; 9] = [
+    "completed",
+    "panicked",
+    "rejected",
+    "cancelled",
+    "discarded",
+    "evicted",
+    "expired",
+    "shed",
+    "returned",
+];
+
+/// The position of `ending` in [`ENDING_NAMES`].
+#[inline]
+pub(crate) fn ending_index(ending: Ending) -> usize {
+    match ending {
+        Ending::Ran(Outcome::Completed) => 0,
+        Ending::Ran(_) => 1,
+        Ending::Dropped(DropReason::Rejected(_)) => 2,
+        Ending::Dropped(DropReason::Cancelled) => 3,
+        Ending::Dropped(DropReason::Evicted) => 5,
+        Ending::Dropped(DropReason::Expired) => 6,
+        Ending::Dropped(DropReason::Shed) => 7,
+        Ending::Dropped(DropReason::ShutDown) => 8,
+        Ending::Dropped(_) => 4,
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Endings([u64; ENDING_NAMES.len()]);
+
+impl Endings {
+    #[inline]
+    pub(crate) fn count(&mut self, ending: Ending) {
+        self.0[ending_index(ending)] += 1;
+    }
+
+    /// Stats with nothing but these counts.
+    pub(crate) fn into_stats(self) -> PoolStats {
+        let [completed, panicked, rejected, cancelled, discarded, evicted, expired, shed, returned] =
+            self.0;
+        PoolStats {
+            completed,
+            panicked,
+            rejected,
+            cancelled,
+            discarded,
+            evicted,
+            expired,
+            shed,
+            returned,
+            ..PoolStats::default()
+        }
+    }
+}
