@@ -1,4 +1,6 @@
 //! Models of the delay queue's sleep-and-wake protocol. A lost wake-up shows as a deadlock.
+//!
+//! `pass_time` wakes every sleeper, so a model of a wake-up must do without it.
 
 #![cfg(shiftwork_loom)]
 
@@ -22,21 +24,35 @@ fn an_earlier_item_wakes_a_consumer_that_watches_a_later_one() {
         let queue = Arc::new(DelayQueue::new());
         queue.push_after(9 * SECOND, 9).unwrap();
         let consumer = consumer(&queue);
-        queue.push_after(SECOND, 1).unwrap();
-        pass_time(SECOND);
+        queue.push_after(Duration::ZERO, 1).unwrap();
         consumer.join().unwrap()
     });
 }
 
 #[test]
 fn a_consumer_that_leaves_with_an_item_hands_over_the_watch() {
-    check([[Some(1), Some(2)], [Some(2), Some(1)]], || {
+    check([[Some(1), Some(9)], [Some(9), Some(1)]], || {
+        let clock = ManualClock::new();
+        let queue = Arc::new(DelayQueue::with_clock(&clock));
+        queue.push_after(9 * SECOND, 9).unwrap();
+        let consumers = [consumer(&queue), consumer(&queue)];
+        queue.push_after(Duration::ZERO, 1).unwrap();
+        clock.advance(9 * SECOND);
+        consumers.map(|consumer| consumer.join().unwrap())
+    });
+}
+
+#[test]
+fn a_consumer_that_has_left_no_longer_counts_as_watching() {
+    check([Some(2)], || {
         let queue = Arc::new(DelayQueue::new());
         queue.push_after(SECOND, 1).unwrap();
-        queue.push_after(SECOND, 2).unwrap();
-        let consumers = [consumer(&queue), consumer(&queue)];
+        let first = consumer(&queue);
         pass_time(SECOND);
-        consumers.map(|consumer| consumer.join().unwrap())
+        assert_eq!(first.join().unwrap(), Some(1));
+        let second = consumer(&queue);
+        queue.push_after(Duration::ZERO, 2).unwrap();
+        second.join().unwrap()
     });
 }
 
