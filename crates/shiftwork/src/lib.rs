@@ -1,1 +1,18 @@
-//! Elastic thread pools, timers and blocking queues.
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+#[doc(inline)]
+pub use shiftwork_blocking_queue as queue;
+#[doc(inline)]
+pub use shiftwork_delay_heap as delay;
+pub use shiftwork_pool::{
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, ManualClock, Map,
+    NewThread, Outcome, Panic, Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason,
+    Rejected, RejectionPolicy, RunningTask, RunningTasks, Scope, ScopedHandle, Shedding,
+    ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo, ThreadFactory, ThreadPool,
+    join_all, rejection, wait_any,
+};
+pub use shiftwork_timer::{
+    AfterPanic, MissedTicks, Next, Periodic, ScheduledTask, Scheduler, Timer, TimerBuilder,
+    TimerGuard, TimerHandle, TimerRun, TimerState, TimerStats,
+};
