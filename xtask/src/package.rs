@@ -14,8 +14,8 @@ const FACADE: &str = "shiftwork";
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let crates = workspace::crates(sh)?;
     // Cargo keeps unpacked siblings by the path of the target directory, and would verify
-    // against stale ones if two runs used the same path.
-    let scratch = sh.create_temp_dir()?;
+    // against stale ones if two runs used the same path, as xshell's temporary directories do.
+    let scratch = tempfile::tempdir()?;
     let scratch = scratch.path();
     let _target = sh.push_env("CARGO_TARGET_DIR", scratch.join("target"));
 
