@@ -25,6 +25,7 @@ mod timer;
 use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use pico_args::Arguments;
@@ -64,12 +65,16 @@ its row's time limit is cut off. Rows that count bytes, allocations or wake-ups 
 Build nothing else while measuring.
 
 These filters cover every row, in parts of under 90 s each on two cores:
-  queue/  pool/plain  pool/busy  pool/one-cpu  pool/growth,pool/cost  timer/cancel,timer/cost
-  timer/fire,timer/lateness,heap/
+  pool/plain  pool/busy  pool/one-cpu  pool/growth,pool/cost  queue/cap,queue/unbounded
+  queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
 ";
 
-fn main() -> Result<()> {
-    let mut args = Arguments::from_env();
+fn main() -> ExitCode {
+    let result = run(Arguments::from_env()).inspect_err(|error| eprintln!("error: {error:#}"));
+    result.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}
+
+fn run(mut args: Arguments) -> Result<()> {
     if args.contains(["-h", "--help"]) {
         print!("{USAGE}");
         return Ok(());

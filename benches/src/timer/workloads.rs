@@ -80,7 +80,7 @@ pub(super) fn fire_a_million<T: Timer>() -> f64 {
     let timer = Box::leak(Box::new(T::start()));
     let mut random = Rng::with_seed(1);
     // A short try shows how far ahead the deadlines must lie for this timer.
-    let mut head_start = Duration::from_millis(10);
+    let mut head_start = Duration::from_millis(40);
     loop {
         let first_due = Instant::now() + head_start;
         let mut sent = Receipt::default();
@@ -99,7 +99,9 @@ pub(super) fn fire_a_million<T: Timer>() -> f64 {
         if spare > head_start / 5 {
             return load::nanos_each(first_due.elapsed(), sent.count);
         }
-        head_start = head_start.mul_f64(1.75 * MILLION as f64 / sent.count.max(1_000) as f64);
+        let enough = head_start.mul_f64(1.75 * MILLION as f64 / sent.count.max(1) as f64);
+        // The cap keeps one stall in a short try from costing many seconds.
+        head_start = enough.min(head_start + Duration::from_secs(2));
     }
 }
 
