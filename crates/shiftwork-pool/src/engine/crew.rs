@@ -108,13 +108,11 @@ impl Crew {
         self.asleep.values().for_each(|sleeper| sleeper.wake.notify_one());
     }
 
+    /// There is a surplus only after a resize, which has roused them all.
     pub(super) fn dismiss(&mut self, idle_workers: usize) {
-        if idle_workers > 0 {
-            self.threads -= idle_workers;
-            self.free -= idle_workers;
-            self.dismissed += idle_workers;
-            self.rouse_all();
-        }
+        self.threads -= idle_workers;
+        self.free -= idle_workers;
+        self.dismissed += idle_workers;
     }
 
     /// Counts out a free worker, or one of those dismissed.

@@ -25,9 +25,7 @@ impl Locked<'_> {
         self.state.is_shut_down = true;
         self.state.crew.rouse_all();
         self.engine.milestone.notify_all();
-        if self.state.blocked.claim_all() {
-            self.engine.room.notify_all();
-        }
+        self.engine.wake_all_blocked(self.state);
     }
 }
 

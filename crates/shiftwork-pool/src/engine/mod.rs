@@ -185,6 +185,12 @@ impl Engine {
         QueueId::of(self)
     }
 
+    fn wake_all_blocked(&self, state: &mut State) {
+        if state.blocked.claim_all() {
+            self.room.notify_all();
+        }
+    }
+
     fn locked<R>(&self, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
         change(&mut Locked::new(self, &mut self.state.lock()))
     }
@@ -230,8 +236,8 @@ impl<'a> Locked<'a> {
         }
 
         // A custom queue may have room for one submitter's job and not another's.
-        if custom_shrank && state.blocked.claim_all() {
-            engine.room.notify_all();
+        if custom_shrank {
+            engine.wake_all_blocked(state);
         }
         let has_room = load.pending < load.free.saturating_add(state.back.capacity());
         if has_room && state.blocked.claim_one() {

@@ -123,9 +123,7 @@ impl Locked<'_> {
         if self.state.crew.threads > 0 {
             return Vec::new();
         }
-        if self.state.blocked.claim_all() {
-            self.engine.room.notify_all();
-        }
+        self.engine.wake_all_blocked(self.state);
         self.backlog().drain_after(0)
     }
 }
@@ -207,9 +205,7 @@ impl Engine {
         });
         // A failure is counted and logged, and the workers that exist carry on.
         _ = self.start_while(|locked| locked.state.limits.threads_for_backlog(locked.load()) > 0);
-        if self.state.lock().blocked.claim_all() {
-            self.room.notify_all();
-        }
+        self.wake_all_blocked(&mut self.state.lock());
         Ok(())
     }
 

@@ -1,0 +1,133 @@
+//! Models of a task and its handle.
+
+#![cfg(shiftwork_loom)]
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::{Deadline, Parker, thread};
+use shiftwork_task::{CancelToken, Cancelled, DropReason, Job, wait_any};
+
+#[test]
+fn join_is_woken_by_the_result() {
+    check([false, true], || {
+        let (job, handle) = Job::with_handle(|| 7);
+        let runner = thread::spawn(|| job.run());
+        let was_ready = handle.is_finished();
+        assert_eq!(handle.join().unwrap(), 7);
+        runner.join().unwrap();
+        was_ready
+    });
+}
+
+#[test]
+fn finished_task_shows_its_effects() {
+    check([false, true], || {
+        let effect = Arc::new(AtomicUsize::new(0));
+        let seen = Arc::clone(&effect);
+        let (job, handle) = Job::with_handle(move || effect.store(1, Relaxed));
+        let runner = thread::spawn(|| job.run());
+        let is_finished = handle.is_finished();
+        assert!(!is_finished || seen.load(Relaxed) == 1);
+        runner.join().unwrap();
+        is_finished
+    });
+}
+
+#[test]
+fn future_is_woken_through_its_latest_waker() {
+    check([1, 2, 3], || {
+        let (job, handle) = Job::with_handle(|| 7);
+        let runner = thread::spawn(|| job.run());
+        let mut handle = pin!(handle);
+        let parker = Arc::<Parker>::default();
+        let wakers = [Waker::noop().clone(), Waker::from(Arc::clone(&parker))];
+        let mut polls = 0;
+        let result = loop {
+            let waker = &wakers[polls.min(1)];
+            polls += 1;
+            match handle.as_mut().poll(&mut Context::from_waker(waker)) {
+                Poll::Ready(result) => break result,
+                Poll::Pending if polls > 1 => parker.park_until(Deadline::NEVER),
+                Poll::Pending => {}
+            }
+        };
+        assert_eq!(result.unwrap(), 7);
+        runner.join().unwrap();
+        polls
+    });
+}
+
+#[test]
+fn time_out_against_the_result_loses_nothing() {
+    check([false, true], || {
+        let (job, handle) = Job::with_handle(|| 7);
+        let runner = thread::spawn(|| {
+            pass_time(Duration::from_secs(1));
+            job.run();
+        });
+        let first_try = handle.join_timeout(Duration::from_secs(1));
+        let timed_out = first_try.is_err();
+        assert_eq!(first_try.unwrap_or_else(|handle| handle.join()).unwrap(), 7);
+        runner.join().unwrap();
+        timed_out
+    });
+}
+
+#[test]
+fn cancel_and_start_never_both_win() {
+    check([false, true], || {
+        let (job, handle) = Job::with_handle(|| 7);
+        let runner = thread::spawn(|| job.run());
+        let cancelled = handle.cancel();
+        let expected = if cancelled { Err(Some(DropReason::Cancelled)) } else { Ok(7) };
+        assert_eq!(handle.join().map_err(|error| error.drop_reason()), expected);
+        runner.join().unwrap();
+        cancelled
+    });
+}
+
+#[test]
+fn cancel_wakes_a_task_that_sleeps_on_its_token() {
+    check([false, true], || {
+        let (job, handle) = Job::with_handle(|| CancelToken::current().sleep(Duration::MAX));
+        let runner = thread::spawn(|| job.run());
+        let never_ran = handle.cancel();
+        assert_eq!(handle.join().ok(), (!never_ran).then_some(Err(Cancelled)));
+        runner.join().unwrap();
+        never_ran
+    });
+}
+
+#[test]
+fn wait_any_is_woken_by_either_task() {
+    check([0, 1], || {
+        let (jobs, handles): (Vec<_>, Vec<_>) = (0..2).map(|_| Job::with_handle(|| ())).unzip();
+        let runners = Vec::from_iter(jobs.into_iter().map(|job| thread::spawn(|| job.run())));
+        let first = wait_any(&handles).unwrap();
+        assert!(handles[first].is_finished());
+        runners.into_iter().for_each(|runner| runner.join().unwrap());
+        first
+    });
+}
+
+#[test]
+fn result_is_dropped_once_when_the_handle_goes() {
+    check([false, true], || {
+        let result = Arc::new(());
+        let (job, handle) = Job::with_handle({
+            let result = Arc::clone(&result);
+            || result
+        });
+        let runner = thread::spawn(|| job.run());
+        let was_finished = handle.is_finished();
+        drop(handle);
+        runner.join().unwrap();
+        assert_eq!(Arc::strong_count(&result), 1);
+        was_finished
+    });
+}
