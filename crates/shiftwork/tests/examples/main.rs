@@ -1,0 +1,9 @@
+//! Runs each example as a user would, and checks what it prints.
+
+#![cfg(not(shiftwork_loom))]
+
+mod checksum;
+mod overload;
+mod program;
+mod server;
+mod tours;
