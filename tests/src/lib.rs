@@ -1,1 +1,5 @@
 //! Support for the tests that span crates.
+
+mod watchdog;
+
+pub use watchdog::{Progress, eventually, watch};
