@@ -94,14 +94,14 @@ impl TimerBuilder {
     /// Spins through the last 100 µs before each deadline instead of sleeping.
     ///
     /// On a free core, that cuts lateness from tens of microseconds to about one.
-    pub fn precise(mut self, precise: bool) -> Self {
-        self.precise = precise;
+    pub fn precise(mut self, enabled: bool) -> Self {
+        self.precise = enabled;
         self
     }
 
     /// Measures [`lateness`](crate::TimerStats::lateness), which reads the clock for each run.
-    pub fn timings(mut self, timings: bool) -> Self {
-        self.timings = timings;
+    pub fn timings(mut self, enabled: bool) -> Self {
+        self.timings = enabled;
         self
     }
 

@@ -204,10 +204,9 @@ impl Scheduler {
     #[cold]
     fn refuse(&self, state: MutexGuard<'_, State>, rejected: Rejected<Work>) -> Rejected {
         self.0.change_locked(state, |state| state.agenda.totals.refused += 1);
-        let reason = DropReason::Rejected(rejected.reason());
-        let rejected = rejected.map(|work| work.into_job(reason, &self.0));
-        self.0.monitor.task_refused(&rejected);
-        rejected
+        let reason = rejected.reason();
+        self.0.monitor.task_refused(reason);
+        rejected.map(|work| work.into_job(DropReason::Rejected(reason), &self.0))
     }
 
     /// The number of tasks that have a run to come.

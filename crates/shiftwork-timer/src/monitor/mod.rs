@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Histogram, contain};
-use shiftwork_task::{DropReason, Panic, Percentiles, Rejected};
+use shiftwork_task::{DropReason, Panic, Percentiles, RejectReason};
 
 use crate::TimerStats;
 
@@ -22,7 +22,7 @@ macro_rules! event {
         #[cfg(feature = "tracing")]
         let _ = contain(|| {
             let timer = $monitor.label.as_str();
-            tracing::$level!(target: "shiftwork_timer", timer, $($field = %$value,)* $message);
+            tracing::$level!(target: "shiftwork::timer", timer, $($field = %$value,)* $message);
         });
         #[cfg(not(feature = "tracing"))]
         let _ = ($(&$value,)*);
@@ -89,7 +89,7 @@ impl Monitor {
         event!(self, warn, "task dropped", reason = reason);
     }
 
-    pub(crate) fn task_refused(&self, rejected: &Rejected) {
-        event!(self, warn, "task refused", reason = rejected);
+    pub(crate) fn task_refused(&self, reason: RejectReason) {
+        event!(self, warn, "task rejected", reason = reason);
     }
 }
