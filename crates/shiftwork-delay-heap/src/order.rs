@@ -358,6 +358,16 @@ mod tests {
     }
 
     #[test]
+    fn a_run_whose_nodes_have_left_is_closed_up() {
+        let (mut order, mut places) = filled(0..2048);
+        order.sort(&mut places);
+        (2..2048).for_each(|slot| order.reschedule(places[&slot], 9, &mut places));
+        order.remove(places[&1], &mut places);
+        assert_eq!(order.run.capacity(), 1);
+        assert_eq!(pop_due(&mut order, 0, &mut places), Some(0));
+    }
+
+    #[test]
     fn the_heap_shrinks_to_half_full_once_it_is_under_a_quarter_full() {
         let (mut order, mut places) = filled(0..4096);
         for (len, capacity) in [(1024, 4096), (1023, 2046), (0, 1020)] {
