@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
 use crate::{loom, planted, tool, workspace};
@@ -24,13 +24,21 @@ const STEPS: [(&str, Step); 8] = [
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let mut summary = String::new();
+    let mut failed = Vec::new();
     for (name, step) in STEPS {
         eprintln!("\n== {name}");
         let start = Instant::now();
-        step(sh).with_context(|| format!("the step `{name}` failed"))?;
-        summary += &format!("{:6.1} s  {name}\n", start.elapsed().as_secs_f64());
+        let mut verdict = "ok";
+        // Going on shows all that is wrong in one run.
+        if let Err(error) = step(sh) {
+            eprintln!("error: {error:#}");
+            failed.push(name);
+            verdict = "FAILED";
+        }
+        summary += &format!("{verdict:6} {:6.1} s  {name}\n", start.elapsed().as_secs_f64());
     }
-    eprintln!("\n{summary}All checks passed.");
+    eprint!("\n{summary}");
+    ensure!(failed.is_empty(), "these steps failed: {}", failed.join(", "));
     Ok(())
 }
 
