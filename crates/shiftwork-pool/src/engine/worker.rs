@@ -184,6 +184,8 @@ impl<'a> Worker<'a> {
 
     fn leave(&mut self, locked: &mut Locked<'_>) -> Step {
         self.predecessors = locked.state.roster.sign_out(self.number);
+        // A blocked submitter may start a thread in this one's place.
+        self.engine.wake_all_blocked(locked.state);
         Step::Leave
     }
 }

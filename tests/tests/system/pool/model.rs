@@ -69,17 +69,14 @@ impl Model {
             }
             Step::Advance(ticks) => self.now += ticks,
             Step::Prestart => {
-                let core = if self.is_shut_down { 0 } else { self.settings.core };
-                let missing = core.saturating_sub(self.threads());
-                (0..missing).for_each(|_| self.add_free_worker());
-                return Reply::Started(missing);
+                let missing = self.settings.core.saturating_sub(self.threads());
+                return Reply::Started(self.start_threads(missing));
             }
             Step::Resize { core, max } if max == 0 || core > max => return Reply::Invalid,
             Step::Resize { core, max } => {
                 (self.settings.core, self.settings.max) = (core, max);
                 let limit = if self.settings.growth == Growth::QueueFirst { core } else { max };
-                let wanted = limit.saturating_sub(self.threads()).min(self.queue().len());
-                (0..wanted).for_each(|_| self.add_free_worker());
+                self.start_threads(limit.saturating_sub(self.threads()).min(self.queue().len()));
             }
             Step::CoreTimeout(enabled) => {
                 if enabled && !self.settings.core_timeout {
@@ -194,6 +191,12 @@ impl Model {
             self.queue().into_iter().for_each(|id| _ = self.expire_if_overdue(id));
         }
         has_room(self)
+    }
+
+    fn start_threads(&mut self, wanted: usize) -> usize {
+        let started = if self.is_shut_down { 0 } else { wanted };
+        (0..started).for_each(|_| self.add_free_worker());
+        started
     }
 
     fn add_free_worker(&mut self) {

@@ -3,8 +3,8 @@
 //! `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose a longer or a different run.
 
 use std::cell::Cell;
-use std::env;
 use std::time::Duration;
+use std::{env, iter};
 
 use anyhow::Result;
 use proptest::prelude::*;
@@ -156,4 +156,25 @@ fn the_pool_behaves_like_its_model() {
     if let Err(TestError::Fail(reason, _) | TestError::Abort(reason)) = result {
         panic!("{reason}");
     }
+}
+
+#[test]
+fn a_blocked_submitter_gets_the_place_of_a_worker_that_retires_at_once() -> Result<()> {
+    let settings = Settings {
+        core: 0,
+        max: 1,
+        keep_alive: 0,
+        core_timeout: false,
+        growth: Growth::ThreadsFirst,
+        capacity: Some(0),
+        custom_queue: false,
+        priorities: false,
+        policy: Policy::BlockForever,
+        start_within: None,
+    };
+    // Most rounds find the submitter asleep, which is the case that matters.
+    let round = |id| [Step::Submit(Task::default()), Step::Finish { id, panics: false }];
+    let steps = iter::once(Step::Submit(Task::default())).chain((0..20).flat_map(round));
+    let choices = Vec::from_iter(steps.map(Choice::Step));
+    watch(move |progress| run(settings, &choices, PATIENCE, progress))
 }
