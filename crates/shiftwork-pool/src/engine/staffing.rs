@@ -191,7 +191,7 @@ impl Engine {
 
     pub(crate) fn prestart(self: &Arc<Self>) -> io::Result<usize> {
         // Workers with a short keep-alive may retire as fast as they are started.
-        let mut attempts = 0..self.state.lock().limits.core;
+        let mut attempts = self.locked(|it| it.state.crew.threads..it.state.limits.core);
         self.start_while(|locked| {
             locked.state.crew.threads < locked.state.limits.core && attempts.next().is_some()
         })
