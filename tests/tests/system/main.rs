@@ -2,5 +2,7 @@
 
 #![cfg(not(shiftwork_loom))]
 
+mod front_door;
 mod pool;
+mod soak;
 mod traces;

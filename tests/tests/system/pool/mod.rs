@@ -7,4 +7,4 @@ mod rig;
 mod script;
 
 pub(crate) use rig::{PATIENCE, Rig};
-pub(crate) use script::{Fate, Phase, Policy, Reply, Settings, State, Step, Task};
+pub(crate) use script::{Fate, Phase, Reply, Settings, State, Step, Task};

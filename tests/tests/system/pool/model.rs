@@ -4,8 +4,9 @@ use std::cmp::{self, Reverse};
 use std::collections::VecDeque;
 
 use shiftwork::{DropReason, Growth, RejectReason};
+use shiftwork_tests::Policy;
 
-use super::{Fate, Phase, Policy, Reply, Settings, State, Step, Task};
+use super::{Fate, Phase, Reply, Settings, State, Step, Task};
 
 pub(super) struct Model {
     settings: Settings,
@@ -47,6 +48,24 @@ impl Model {
         let is_held =
             |task: &Record| task.has_handle && !matches!(task.fate, Fate::Blocked | Fate::Refused);
         (0..self.tasks.len()).filter(|&id| is_held(&self.tasks[id])).collect()
+    }
+
+    /// Whether the rules allow more than one result of `step`.
+    pub(super) fn leaves_open(&self, step: Step) -> bool {
+        let overdue = Vec::from_iter(self.queue().into_iter().map(|id| self.is_overdue(id)));
+        match step {
+            // Blocked submitters are served in no stated order.
+            Step::Submit(_) if !self.ids(Fate::Blocked).is_empty() => true,
+            // Once dropping the head has made room, the search for more may stop.
+            Step::Submit(_) => {
+                !self.has_room()
+                    && overdue.first() == Some(&true)
+                    && !overdue.iter().rev().is_sorted()
+            }
+            // The first new thread may drop an overdue task before one is started for it.
+            Step::Resize { max, .. } => overdue.contains(&true) && max > self.threads() + 1,
+            _ => false,
+        }
     }
 
     pub(super) fn apply(&mut self, step: Step) -> Reply {
@@ -184,13 +203,15 @@ impl Model {
         Reply::Joined(fate)
     }
 
+    fn has_room(&self) -> bool {
+        self.settings.capacity.is_none_or(|capacity| self.queue().len() < capacity)
+    }
+
     fn find_room(&mut self) -> bool {
-        let has_room =
-            |model: &Self| model.settings.capacity.is_none_or(|it| model.queue().len() < it);
-        if !has_room(self) {
+        if !self.has_room() {
             self.queue().into_iter().for_each(|id| _ = self.expire_if_overdue(id));
         }
-        has_room(self)
+        self.has_room()
     }
 
     fn start_threads(&mut self, wanted: usize) -> usize {
@@ -206,12 +227,15 @@ impl Model {
         }
     }
 
+    fn is_overdue(&self, id: usize) -> bool {
+        let task = &self.tasks[id];
+        task.fate == Fate::Queued && task.last_start.is_some_and(|last| self.now > last)
+    }
+
     fn expire_if_overdue(&mut self, id: usize) -> bool {
-        let task = &mut self.tasks[id];
-        let is_overdue =
-            task.fate == Fate::Queued && task.last_start.is_some_and(|it| self.now > it);
+        let is_overdue = self.is_overdue(id);
         if is_overdue {
-            task.fate = Fate::Dropped(DropReason::Expired);
+            self.tasks[id].fate = Fate::Dropped(DropReason::Expired);
         }
         is_overdue
     }

@@ -12,10 +12,10 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{RngSeed, TestError, TestRunner};
 use proptest::{collection, option};
 use shiftwork::Growth;
-use shiftwork_tests::{Progress, watch};
+use shiftwork_tests::{Policy, Progress, watch};
 
 use super::model::Model;
-use super::{Fate, PATIENCE, Policy, Rig, Settings, Step, Task};
+use super::{Fate, PATIENCE, Rig, Settings, Step, Task};
 
 /// Once a case has failed, the search for a smaller one need not be as patient.
 const PATIENCE_WHILE_SHRINKING: Duration = Duration::from_millis(200);
@@ -30,11 +30,10 @@ enum Choice {
 }
 
 fn settings() -> impl Strategy<Value = Settings> {
-    use Policy::{Abort, BlockBriefly, BlockForever, CallerRuns, Discard, DiscardOldest};
     let threads = (0..=2_usize, 0..=2_usize, select(&[0, 4, 4, 4]), prop::bool::weighted(0.3));
     let queue = (option::weighted(0.8, 0..=4_usize), prop::bool::weighted(0.3), any::<bool>());
     let growth = select(&[Growth::ThreadsFirst, Growth::QueueFirst]);
-    let policy = select(&[Abort, CallerRuns, Discard, DiscardOldest, BlockBriefly, BlockForever]);
+    let policy = select(&Policy::ALL);
     (threads, queue, growth, policy, option::weighted(0.3, 0..=5_u32)).prop_map(
         |(threads, queue, growth, policy, start_within)| {
             let (core, extra, keep_alive, core_timeout) = threads;
@@ -49,7 +48,7 @@ fn settings() -> impl Strategy<Value = Settings> {
                 custom_queue,
                 priorities,
                 policy,
-                start_within: start_within.filter(|_| policy != BlockForever),
+                start_within: start_within.filter(|_| policy != Policy::BlockForever),
             }
         },
     )
@@ -80,18 +79,16 @@ fn choice() -> impl Strategy<Value = Choice> {
     ]
 }
 
-/// `None` if there is no task to pick, or if the rules leave the result open.
+/// `None` if there is no task to pick.
 fn resolve(choice: Choice, settings: Settings, model: &Model) -> Option<Step> {
     let pick = |which: Index, ids: &[usize]| (!ids.is_empty()).then(|| *which.get(ids));
     let handles = model.handles();
     // Older tasks have mostly ended.
     let recent = &handles[handles.len().saturating_sub(4)..];
     match choice {
-        // Blocked submitters are served in no stated order, and may or may not
-        // notice that a queued task has expired.
+        // A blocked submitter may or may not notice that a queued task has expired.
         Choice::Step(Step::Submit(task)) if settings.policy == Policy::BlockForever => {
-            let task = Task { start_within: None, ..task };
-            model.ids(Fate::Blocked).is_empty().then_some(Step::Submit(task))
+            Some(Step::Submit(Task { start_within: None, ..task }))
         }
         Choice::Step(step) => Some(step),
         Choice::Finish { which, panics } => {
@@ -123,7 +120,9 @@ fn run(
         rig.check(step, &reply, &model.state())
     };
     for &choice in choices {
-        if let Some(step) = resolve(choice, settings, &model) {
+        if let Some(step) = resolve(choice, settings, &model)
+            && !model.leaves_open(step)
+        {
             take(&mut model, step)?;
         }
     }
@@ -158,23 +157,36 @@ fn the_pool_behaves_like_its_model() {
     }
 }
 
-#[test]
-fn a_blocked_submitter_gets_the_place_of_a_worker_that_retires_at_once() -> Result<()> {
-    let settings = Settings {
-        core: 0,
-        max: 1,
-        keep_alive: 0,
-        core_timeout: false,
-        growth: Growth::ThreadsFirst,
-        capacity: Some(0),
-        custom_queue: false,
-        priorities: false,
-        policy: Policy::BlockForever,
-        start_within: None,
-    };
-    // Most rounds find the submitter asleep, which is the case that matters.
-    let round = |id| [Step::Submit(Task::default()), Step::Finish { id, panics: false }];
-    let steps = iter::once(Step::Submit(Task::default())).chain((0..20).flat_map(round));
+/// One thread that retires the moment it is idle, and no queue.
+const FLEETING: Settings = Settings {
+    core: 0,
+    max: 1,
+    keep_alive: 0,
+    core_timeout: true,
+    growth: Growth::ThreadsFirst,
+    capacity: Some(0),
+    custom_queue: false,
+    priorities: false,
+    policy: Policy::BlockForever,
+    start_within: None,
+};
+
+fn run_steps(settings: Settings, steps: impl Iterator<Item = Step>) -> Result<()> {
     let choices = Vec::from_iter(steps.map(Choice::Step));
     watch(move |progress| run(settings, &choices, PATIENCE, progress))
+}
+
+#[test]
+fn a_blocked_submitter_gets_the_place_of_a_worker_that_retires_at_once() -> Result<()> {
+    let submit = Step::Submit(Task::default());
+    // Most rounds find the submitter asleep, which is the case that matters.
+    let rounds = (0..20).flat_map(|id| [submit, Step::Finish { id, panics: false }]);
+    run_steps(FLEETING, iter::once(submit).chain(rounds))
+}
+
+#[test]
+fn prestart_starts_only_the_missing_threads_even_if_they_retire_at_once() -> Result<()> {
+    let busy = iter::repeat_n(Step::Submit(Task::default()), 8);
+    let settings = Settings { core: 16, max: 16, ..FLEETING };
+    run_steps(settings, busy.chain(iter::repeat_n(Step::Prestart, 50)))
 }

@@ -5,15 +5,14 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use shiftwork::queue::{ArrayQueue, LinkedQueue};
-use shiftwork::rejection::{self, Block, FullPool, Verdict};
+use shiftwork::rejection::{Block, FullPool, Verdict};
 use shiftwork::{
     DropReason, Job, ManualClock, PoolHandle, PoolStats, RejectionPolicy, TaskError, ThreadPool,
 };
-use shiftwork_tests::eventually;
+use shiftwork_tests::{Policy, eventually, with_queue};
 
 use super::board::{Board, DROPPED, Probe, WORKER_NAME};
-use super::{Fate, Phase, Policy, Reply, Settings, State, Step, Task};
+use super::{Fate, Phase, Reply, Settings, State, Step, Task};
 
 /// How long the pool's threads may take to reach a predicted state.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
@@ -56,22 +55,11 @@ impl Rig {
         if let Some(ticks) = settings.start_within {
             builder = builder.start_within(ticks * TICK);
         }
-        builder = match (settings.capacity, settings.custom_queue) {
-            (None, false) => builder,
-            (None, true) => builder.queue(LinkedQueue::unbounded()),
-            (Some(capacity @ 1..), true) => builder.queue(ArrayQueue::new(capacity)),
-            (Some(capacity), _) => builder.queue_capacity(capacity),
-        };
-        let mut replies = None;
-        builder = match settings.policy {
-            Policy::Abort => builder.rejection(rejection::Abort),
-            Policy::CallerRuns => builder.rejection(rejection::CallerRuns),
-            Policy::Discard => builder.rejection(rejection::Discard),
-            Policy::DiscardOldest => builder.rejection(rejection::DiscardOldest),
-            Policy::BlockBriefly => builder.rejection(Block::at_most(Duration::from_micros(50))),
-            Policy::BlockForever => {
-                builder.rejection(AnnouncedBlock(replies.insert(mpsc::channel()).0.clone()))
-            }
+        builder = with_queue(builder, settings.capacity, settings.custom_queue);
+        let replies = (settings.policy == Policy::BlockForever).then(mpsc::channel);
+        builder = match &replies {
+            Some((sender, _)) => builder.rejection(AnnouncedBlock(sender.clone())),
+            None => settings.policy.apply(builder),
         };
         let owner = builder.build()?;
         let (pool, board) = (owner.handle(), Board::default());

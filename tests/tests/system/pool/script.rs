@@ -1,6 +1,7 @@
 //! The words in which settings, steps and predictions are written. Times are in ticks.
 
 use shiftwork::{DropReason, Growth, RejectReason};
+use shiftwork_tests::Policy;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Settings {
@@ -10,21 +11,10 @@ pub(crate) struct Settings {
     pub(crate) core_timeout: bool,
     pub(crate) growth: Growth,
     pub(crate) capacity: Option<usize>,
-    /// An `ArrayQueue`, or a `LinkedQueue` if unbounded, replaces the pool's own.
     pub(crate) custom_queue: bool,
     pub(crate) priorities: bool,
     pub(crate) policy: Policy,
     pub(crate) start_within: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Policy {
-    Abort,
-    CallerRuns,
-    Discard,
-    DiscardOldest,
-    BlockBriefly,
-    BlockForever,
 }
 
 /// On a worker it runs until [`Step::Finish`]. On its submitter it returns at once.

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, bail, ensure};
 use shiftwork::{DropReason, Growth, RejectReason};
-use shiftwork_tests::Progress;
+use shiftwork_tests::{Policy, Progress};
 
 use super::syntax::{Scenario, Words, known_id, number, numbers, one_of};
-use crate::pool::{Fate, PATIENCE, Phase, Policy, Reply, Rig, Settings, State, Step, Task};
+use crate::pool::{Fate, PATIENCE, Phase, Reply, Rig, Settings, State, Step, Task};
 
 const KEEP_ALIVE: u32 = 60;
 const BOOLS: &[(&str, bool)] = &[("true", true), ("false", false)];
