@@ -51,6 +51,22 @@ fn each_item_goes_to_one_of_many_consumers_as_it_comes_due() {
 }
 
 #[test]
+fn a_sleeping_consumer_is_woken_by_a_push_and_by_the_clock() {
+    let clock = ManualClock::new();
+    let queue = Arc::new(DelayQueue::with_clock(&clock));
+    queue.push_after(SECOND, 2).unwrap();
+    let next = consumers(&queue, 2);
+    // Nothing shows when they are asleep. If they are not yet, the test is only weaker.
+    let let_them_sleep = || thread::sleep(Duration::from_millis(30));
+    let_them_sleep();
+    queue.push_after(Duration::ZERO, 1).unwrap();
+    assert_eq!(next(), Ok(1));
+    let_them_sleep();
+    clock.advance(SECOND);
+    assert_eq!(next(), Ok(2));
+}
+
+#[test]
 fn a_closed_queue_refuses_pushes_and_keeps_its_deadlines() {
     let clock = ManualClock::new();
     let queue = DelayQueue::with_clock(&clock);
