@@ -59,11 +59,14 @@ fn staff(growth: Growth) -> Result<()> {
         anyhow::Ok(())
     })??;
 
-    // A name tells only why a thread was started. Those idle for longest retire, whatever it is.
+    // A thread's name tells only why it was started. Any that stays idle may retire.
     for name in retirements.iter().take(MAX - CORE) {
         println!("{name} retired after {KEEP_ALIVE:?} without work");
     }
-    println!("{} threads remain", pool.stats().threads);
+    println!(
+        "{} threads remain: the pool keeps a number, not particular ones",
+        pool.stats().threads
+    );
     Ok(())
 }
 

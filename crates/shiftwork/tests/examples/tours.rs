@@ -27,7 +27,7 @@ fn staffing_shows_each_task_s_way_and_the_retirements_under_both_rules() {
         }
         assert!(lines[16].starts_with("task 16 was refused"), "{report}");
         assert!(lines[17..24].iter().all(|line| line.contains(" retired ")), "{report}");
-        assert_eq!(lines[24], "3 threads remain");
+        assert!(lines[24].starts_with("3 threads remain"), "{report}");
     }
 }
 
