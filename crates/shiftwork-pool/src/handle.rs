@@ -6,7 +6,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use shiftwork_sync::Deadline;
-use shiftwork_task::internal::{Call, Draft, Label};
+use shiftwork_task::internal::{Call, Dispatch, Draft, Label};
 use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle};
 
 use crate::engine::Engine;
@@ -251,8 +251,8 @@ impl Executor for PoolHandle {
     #[track_caller]
     fn offer(&self, mut job: Job) -> Result<(), Rejected> {
         if self.engine.config.labels_tasks {
-            let label = self.engine.stamp(Label::of(job.info().clone()), None);
-            job = Draft::detached(job, label).into_job();
+            let own = job.task().map_or_else(Label::default, |task| task.label().clone());
+            job = job.relabel(self.engine.stamp(own, None));
         }
         self.engine.submit(job, Some(&Abort))
     }

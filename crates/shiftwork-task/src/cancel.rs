@@ -129,6 +129,11 @@ pub(crate) fn as_task<R>(task: &Arc<Task>, run: impl FnOnce() -> R) -> R {
     TASK.with(|slot| holding(slot, Some(Arc::clone(task)), run))
 }
 
+/// Whether `task` is the one that is running on this thread.
+pub(crate) fn is_current<B: ?Sized>(task: &Arc<Task<B>>) -> bool {
+    TASK.with(peek).is_some_and(|current| std::ptr::addr_eq(&*current, &**task))
+}
+
 fn holding<T: ?Sized, R>(slot: &Slot<T>, value: Option<Arc<T>>, call: impl FnOnce() -> R) -> R {
     let outer = slot.replace(value.map(ManuallyDrop::new));
     let result = call();

@@ -8,6 +8,7 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::TaskError;
+use crate::cancel::is_current;
 use crate::task::{Output, Task};
 use crate::wait::first_finished;
 
@@ -41,8 +42,9 @@ impl<T> TaskHandle<T> {
     ///
     /// # Panics
     ///
-    /// If the handle has already given its result as a future.
+    /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(mut self) -> Result<T, TaskError> {
+        assert!(!is_current(&self.task), "a task cannot join itself");
         self.wait(None);
         self.take_result()
     }

@@ -36,6 +36,10 @@ impl Queue<Job> for ByPriority {
         self.0.len()
     }
 
+    fn capacity(&self) -> Option<usize> {
+        self.0.capacity()
+    }
+
     fn remove_if(&self, predicate: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
         jobs(self.0.remove_if(&mut |ranked| predicate(&ranked.job)))
     }

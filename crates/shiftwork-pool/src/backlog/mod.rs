@@ -61,6 +61,11 @@ impl Back {
         self.capacity
     }
 
+    /// How many jobs can be queued, as far as a custom queue says.
+    pub(crate) fn most_jobs(&self) -> usize {
+        self.custom.as_ref().map_or(self.capacity, |queue| queue.capacity().unwrap_or(usize::MAX))
+    }
+
     pub(crate) fn is_custom(&self) -> bool {
         self.custom.is_some()
     }
@@ -70,8 +75,9 @@ impl Back {
     pub(crate) fn push(&mut self, job: Job, id: QueueId) {
         if let Some(task) = job.task() {
             task.enter(id);
-            if task.label().expires_at != Tick::NEVER {
-                self.stragglers.note_arrival(self.arrived, task.label().expires_at);
+            let expires_at = expiry(&job);
+            if expires_at != Tick::NEVER {
+                self.stragglers.note_arrival(self.arrived, expires_at);
             }
         }
         self.chunks.push(job);
@@ -107,6 +113,14 @@ impl Front {
                 return Some(self.start(job));
             }
         }
+    }
+
+    /// The next job of the workers' chunk, if it is a bare closure.
+    #[inline]
+    pub(crate) fn pop_bare(&mut self) -> Option<Job> {
+        let job = self.jobs.pop_front_if(|job| job.task().is_none())?;
+        self.departed += 1;
+        Some(job)
     }
 
     /// The clock is read under the lock, so a manual clock cannot move between

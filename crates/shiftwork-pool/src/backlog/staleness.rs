@@ -45,7 +45,7 @@ impl Staleness {
 
     #[inline]
     fn label_if_mortal<'a>(&self, job: &'a Job) -> Option<&'a Label> {
-        let label = job.task()?.label();
+        let label = job.label()?;
         (label.expires_at != Tick::NEVER || self.shedder.is_some()).then_some(label)
     }
 
@@ -97,6 +97,7 @@ impl Stragglers {
     }
 }
 
+#[inline]
 pub(super) fn expiry(job: &Job) -> Tick {
-    job.task().map_or(Tick::NEVER, |task| task.label().expires_at)
+    job.label().map_or(Tick::NEVER, |label| label.expires_at)
 }

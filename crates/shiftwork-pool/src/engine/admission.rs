@@ -62,8 +62,8 @@ impl Engine {
     pub(crate) fn seems_to_have_room(&self) -> bool {
         self.locked(|locked| {
             let (load, state) = (locked.load(), &locked.state);
-            let is_full = load.queued() >= state.back.capacity();
-            state.back.is_custom() || state.limits.admit(load, is_full) != Admission::Nowhere
+            let is_full = load.queued() >= state.back.most_jobs();
+            state.limits.admit(load, is_full) != Admission::Nowhere
         })
     }
 
@@ -148,6 +148,7 @@ impl Locked<'_> {
             job = match self.backlog().try_push(job, load.free) {
                 Ok(()) => return Next::Nothing,
                 Err(PushError::Full(job)) => job,
+                Err(PushError::TooLarge(job)) if limits.admit(load, true) == Admission::NewThread => job,
                 Err(error) => return refusal(error),
             };
             let stale = self.backlog().take_stale();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::thread::JoinHandle;
 use shiftwork_sync::{Condvar, MutexGuard, Tick, spin};
-use shiftwork_task::internal::{Finished, Patience};
+use shiftwork_task::internal::{Dispatch, Finished, Patience};
 use shiftwork_task::{DropReason, Job};
 
 use super::crew::{Idleness, Stance};
@@ -72,6 +72,17 @@ impl<'a> Worker<'a> {
     fn follow(&mut self, finished: Finished) -> Option<Turn> {
         let mut front = self.engine.front.lock();
         front.endings.count(finished.ending);
+        if finished.is_unwatched() && !self.engine.observers.watches_runs {
+            // Bare closures need none of what follows, and are worth a tight loop.
+            while !front.detour
+                && let Some(job) = front.jobs.pop_bare()
+            {
+                drop(front);
+                let ending = job.dispatch(&|panic| self.engine.report(panic)).ending;
+                front = self.engine.front.lock();
+                front.endings.count(ending);
+            }
+        }
         if !front.detour
             && let Some(turn) = front.jobs.pop(self.engine.queue_id())
         {

@@ -8,11 +8,10 @@ mod running;
 mod telemetry;
 
 use std::io;
-use std::sync::Arc;
 
 use shiftwork_sync::Clock;
 use shiftwork_task::internal::{
-    Dispatch, Ending, Finished, Histogram, Label, Task, contain, contain_and_report,
+    Dispatch, Ending, Finished, Histogram, contain, contain_and_report,
 };
 use shiftwork_task::{DropReason, Job, Outcome, Panic, Percentiles, TaskInfo};
 
@@ -38,7 +37,7 @@ pub(crate) struct Watching {
 
 pub(crate) struct Observers {
     /// Whether a run is of interest to anyone.
-    watches_runs: bool,
+    pub(crate) watches_runs: bool,
     hooks: Watching,
     clock: Clock,
     timings: Option<Timings>,
@@ -90,8 +89,7 @@ impl Observers {
         if !job.claim() {
             return self.discard(job, DropReason::Cancelled);
         }
-        let (task, unlabelled) = (job.task().cloned(), Label::default());
-        let label = task.as_deref().map_or(&unlabelled, Task::label);
+        let label = job.label().cloned().unwrap_or_default();
         let started = (self.timings.is_some() || self.tracker.is_some()).then(|| self.clock.now());
         let tracked =
             self.tracker.as_ref().zip(started).map(|(it, now)| it.enter(&label.info, now));
@@ -116,11 +114,10 @@ impl Observers {
     }
 
     pub(crate) fn discard(&self, job: Job, reason: DropReason) -> Finished {
-        let (task, unlabelled): (Option<Arc<Task>>, _) = (job.task().cloned(), Label::default());
+        let info = job.info().clone();
         let finished = job.discard(reason, &|panic| self.report(panic));
         if let Ending::Dropped(reason) = finished.ending {
-            let label = task.as_deref().map_or(&unlabelled, Task::label);
-            self.call(&self.hooks.on_task_dropped, |hook| hook(&label.info, reason));
+            self.call(&self.hooks.on_task_dropped, |hook| hook(&info, reason));
             self.left_unrun(reason);
         }
         finished

@@ -9,9 +9,10 @@ use crate::panic::contain;
 type Storage = MaybeUninit<[usize; 3]>;
 
 /// Invariant: `storage` holds a live value of the type that `actions` was made for.
+#[repr(C)] // With the storage first, copying the whole and reading a part line up.
 pub(super) struct Closure {
-    actions: &'static Actions,
     storage: Storage,
+    actions: &'static Actions,
 }
 
 /// Each takes the value out of the storage, so only one may be called, once.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Job, Kind};
 use crate::panic::{Report, contain, contain_and_report};
-use crate::task::{Ending, QueueId, Task};
+use crate::task::{Call, Draft, Ending, Label, QueueId, Task};
 use crate::wait::wake_watchers;
 use crate::{DropReason, Outcome};
 
@@ -15,6 +15,13 @@ pub trait Dispatch {
 
     /// The shared state, unless this is a plain closure.
     fn task(&self) -> Option<&Arc<Task>>;
+
+    /// What is known about the job, unless it is a plain closure.
+    fn label(&self) -> Option<&Label>;
+
+    /// The same job, with `label` standing in for its task's own.
+    #[must_use]
+    fn relabel(self, label: Label) -> Self;
 
     /// Sets the reason that the job gives if it is simply dropped.
     fn set_drop_reason(&mut self, reason: DropReason);
@@ -45,6 +52,21 @@ impl Dispatch for Job {
             Kind::Plain(_) => None,
             Kind::Ticket(ticket) => ticket.task.as_ref(),
         }
+    }
+
+    #[inline]
+    fn label(&self) -> Option<&Label> {
+        let Kind::Ticket(ticket) = &self.0 else { return None };
+        ticket.label.as_deref().or_else(|| ticket.task.as_deref().map(Task::label))
+    }
+
+    fn relabel(mut self, label: Label) -> Self {
+        let Kind::Ticket(ticket) = &mut self.0 else {
+            let wrapped = Draft::detached(Call(|| self.run()), Label::default());
+            return wrapped.into_job().relabel(label);
+        };
+        ticket.label = Some(Box::new(label));
+        self
     }
 
     fn set_drop_reason(&mut self, reason: DropReason) {
@@ -120,6 +142,12 @@ impl Finished {
     /// The handle won the claim, and has seen to everything else.
     fn cancelled() -> Self {
         Self::unwatched(Ending::Dropped(DropReason::Cancelled))
+    }
+
+    /// Whether the job was a bare closure, so that there is nobody to tell.
+    #[inline]
+    pub fn is_unwatched(&self) -> bool {
+        self.task.is_none()
     }
 
     /// Makes the handle show the result, and may be called under a lock. The

@@ -34,6 +34,8 @@ struct Ticket {
     /// Whether this ticket has already won the task's claim.
     has_claim: bool,
     if_dropped: DropReason,
+    /// Stands in for the task's own, in an executor that the job was offered to.
+    label: Option<Box<Label>>,
 }
 
 impl Job {
@@ -62,7 +64,7 @@ impl Job {
 
     pub(crate) fn for_task(task: Arc<Task>, has_claim: bool) -> Self {
         let if_dropped = DropReason::Discarded;
-        Self(Kind::Ticket(Ticket { task: Some(task), has_claim, if_dropped }))
+        Self(Kind::Ticket(Ticket { task: Some(task), has_claim, if_dropped, label: None }))
     }
 
     /// Runs the job on this thread, unless it has been cancelled.
@@ -82,7 +84,7 @@ impl Job {
     #[inline]
     #[must_use]
     pub fn info(&self) -> &TaskInfo {
-        self.task().map_or(&TaskInfo::NONE, |task| task.info())
+        self.label().map_or(&TaskInfo::NONE, |label| &label.info)
     }
 }
 

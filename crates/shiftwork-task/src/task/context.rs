@@ -30,7 +30,7 @@ impl Context {
     #[inline]
     pub fn enter<R>(&self, task: impl FnOnce() -> R) -> R {
         #[cfg(feature = "tracing")]
-        let _entered = (self.borrow_subscriber(), self.span.enter());
+        let (_subscriber, _entered) = (self.borrow_subscriber(), self.span.enter());
         task()
     }
 
@@ -43,5 +43,15 @@ impl Context {
             dispatcher::get_default(|here| here.is::<NoSubscriber>())
                 .then(|| dispatcher::set_default(subscriber))
         })?
+    }
+}
+
+/// A span that closes releases its parent through the thread's default subscriber.
+#[cfg(feature = "tracing")]
+impl Drop for Context {
+    #[inline]
+    fn drop(&mut self) {
+        let _subscriber = self.borrow_subscriber();
+        self.span = tracing::Span::none();
     }
 }

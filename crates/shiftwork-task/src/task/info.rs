@@ -59,11 +59,6 @@ pub struct Label {
 }
 
 impl Label {
-    /// A label with no times on it.
-    pub fn of(info: TaskInfo) -> Self {
-        Self { info, submitted_at: None, expires_at: Tick::NEVER, is_scoped: false }
-    }
-
     /// See [`TaskInfo::name`].
     pub fn set_name(&mut self, name: Cow<'static, str>) {
         self.info.name = Some(name);
@@ -88,7 +83,7 @@ impl Label {
 impl Default for Label {
     #[inline]
     fn default() -> Self {
-        Self::of(TaskInfo::NONE)
+        Self { info: TaskInfo::NONE, submitted_at: None, expires_at: Tick::NEVER, is_scoped: false }
     }
 }
 

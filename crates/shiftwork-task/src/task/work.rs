@@ -1,7 +1,6 @@
 //! The kinds of work that a task can hold.
 
-use crate::job::Dispatch;
-use crate::{DropReason, Job};
+use crate::DropReason;
 
 /// User code that is either run or discarded, once.
 pub trait Work: Send + Sized {
@@ -54,18 +53,5 @@ where
 
     fn discard(self, reason: DropReason) {
         (self.fallback)(self.value, reason);
-    }
-}
-
-/// A job from elsewhere, which needs a label of this executor's.
-impl Work for Job {
-    type Output = ();
-
-    fn run(self) {
-        Job::run(self);
-    }
-
-    fn discard(mut self, reason: DropReason) {
-        self.set_drop_reason(reason);
     }
 }
