@@ -103,9 +103,11 @@ impl Crew {
         }
     }
 
-    /// Has every sleeper think again about when to leave.
-    pub(super) fn rouse_all(&self) {
-        self.asleep.values().for_each(|sleeper| sleeper.wake.notify_one());
+    /// Has every sleeper think again about when to leave. Each looks for a job
+    /// first, so it is a searcher, and a manual clock waits for it.
+    pub(super) fn rouse_all(&mut self) {
+        self.searching += self.asleep.len();
+        std::mem::take(&mut self.asleep).values().for_each(|sleeper| sleeper.wake.notify_one());
     }
 
     /// There is a surplus only after a resize, which has roused them all.

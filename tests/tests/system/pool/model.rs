@@ -62,6 +62,10 @@ impl Model {
                     && overdue.first() == Some(&true)
                     && !overdue.iter().rev().is_sorted()
             }
+            // Any of the idle workers may be the ones to leave.
+            Step::Resize { max, .. } if max < self.threads() => {
+                max > self.threads() - self.idle.len() && self.idle.front() != self.idle.back()
+            }
             // The first new thread may drop an overdue task before one is started for it.
             Step::Resize { max, .. } => overdue.contains(&true) && max > self.threads() + 1,
             _ => false,

@@ -190,3 +190,13 @@ fn prestart_starts_only_the_missing_threads_even_if_they_retire_at_once() -> Res
     let settings = Settings { core: 16, max: 16, ..FLEETING };
     run_steps(settings, busy.chain(iter::repeat_n(Step::Prestart, 50)))
 }
+
+#[test]
+fn a_manual_clock_waits_for_the_workers_that_a_resize_woke() -> Result<()> {
+    let (submit, finish) = (Step::Submit(Task::default()), |id| Step::Finish { id, panics: false });
+    let burst = iter::repeat_n(submit, 8).chain((0..8).map(finish)).chain([Step::Advance(1)]);
+    // A worker that is still awake could take the task, and so miss its retirement.
+    let trickle = (8..100).flat_map(|id| [Step::Resize { core: 0, max: 8 }, submit, finish(id)]);
+    let settings = Settings { max: 8, keep_alive: 2, policy: Policy::Abort, ..FLEETING };
+    run_steps(settings, burst.chain(trickle).chain([Step::Advance(1)]))
+}
