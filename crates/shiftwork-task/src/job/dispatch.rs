@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Job, Kind};
+use super::{Holder, Job, Kind};
 use crate::panic::{Report, contain, contain_and_report};
 use crate::task::{Call, Draft, Ending, Label, QueueId, Task};
 use crate::wait::wake_watchers;
@@ -56,17 +56,22 @@ impl Dispatch for Job {
 
     #[inline]
     fn label(&self) -> Option<&Label> {
-        let Kind::Ticket(ticket) = &self.0 else { return None };
-        ticket.label.as_deref().or_else(|| ticket.task.as_deref().map(Task::label))
+        match &self.0 {
+            Kind::Ticket(Holder::Relabelled(both)) => Some(&both.1),
+            _ => self.task().map(|task| task.label()),
+        }
     }
 
-    fn relabel(mut self, label: Label) -> Self {
-        let Kind::Ticket(ticket) = &mut self.0 else {
-            let wrapped = Draft::detached(Call(|| self.run()), Label::default());
-            return wrapped.into_job().relabel(label);
+    fn relabel(self, label: Label) -> Self {
+        let ticket = match self.0 {
+            Kind::Plain(closure) => {
+                let task = Draft::detached(Call(|| closure.call()), Label::default());
+                return task.into_job().relabel(label);
+            }
+            Kind::Ticket(Holder::Inline(ticket)) => ticket,
+            Kind::Ticket(Holder::Relabelled(both)) => both.0,
         };
-        ticket.label = Some(Box::new(label));
-        self
+        Self(Kind::Ticket(Holder::Relabelled(Box::new((ticket, label)))))
     }
 
     fn set_drop_reason(&mut self, reason: DropReason) {

@@ -5,6 +5,7 @@ mod dispatch;
 
 use std::cell::Cell;
 use std::fmt;
+use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub struct Job(Kind);
 
 enum Kind {
     Plain(Closure),
-    Ticket(Ticket),
+    Ticket(Holder),
 }
 
 const _: () = assert!(size_of::<Job>() == 4 * size_of::<usize>());
@@ -34,8 +35,13 @@ struct Ticket {
     /// Whether this ticket has already won the task's claim.
     has_claim: bool,
     if_dropped: DropReason,
-    /// Stands in for the task's own, in an executor that the job was offered to.
-    label: Option<Box<Label>>,
+}
+
+/// Where a job keeps its ticket.
+enum Holder {
+    Inline(Ticket),
+    /// The label stands in for the task's own, in an executor that the job was offered to.
+    Relabelled(Box<(Ticket, Label)>),
 }
 
 impl Job {
@@ -64,14 +70,14 @@ impl Job {
 
     pub(crate) fn for_task(task: Arc<Task>, has_claim: bool) -> Self {
         let if_dropped = DropReason::Discarded;
-        Self(Kind::Ticket(Ticket { task: Some(task), has_claim, if_dropped, label: None }))
+        Self(Kind::Ticket(Holder::Inline(Ticket { task: Some(task), has_claim, if_dropped })))
     }
 
     /// Runs the job on this thread, unless it has been cancelled.
     ///
     /// # Panics
     ///
-    /// If the job panics, and was made without a handle.
+    /// If the job panics, and has no handle, pool or timer to report that to.
     pub fn run(self) {
         let unreported = Cell::new(None);
         self.dispatch(&|panic| unreported.set(unreported.take().or(Some(panic)))).announce(&drop);
@@ -101,6 +107,28 @@ impl Drop for Ticket {
     fn drop(&mut self) {
         if let Some(task) = self.redeem() {
             task.discard(self.if_dropped, &drop).announce(&drop);
+        }
+    }
+}
+
+impl Deref for Holder {
+    type Target = Ticket;
+
+    #[inline]
+    fn deref(&self) -> &Ticket {
+        match self {
+            Self::Inline(ticket) => ticket,
+            Self::Relabelled(both) => &both.0,
+        }
+    }
+}
+
+impl DerefMut for Holder {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Ticket {
+        match self {
+            Self::Inline(ticket) => ticket,
+            Self::Relabelled(both) => &mut both.0,
         }
     }
 }
