@@ -1,0 +1,24 @@
+//! The pool, through its public API.
+
+#![cfg(not(shiftwork_loom))]
+
+mod admission;
+mod api;
+mod deadlines;
+mod factories;
+mod growth;
+mod handles;
+mod hooks;
+mod map;
+#[cfg(feature = "metrics")]
+mod metrics;
+mod panics;
+mod policies;
+mod queues;
+mod resources;
+mod rig;
+mod scope;
+mod shutdown;
+#[cfg(feature = "tracing")]
+mod tracing;
+mod watching;

@@ -1,0 +1,73 @@
+//! The `metrics` feature, as Prometheus reads it.
+
+use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
+use shiftwork_pool::*;
+
+use crate::factories::failing;
+use crate::rig::*;
+use crate::watching::end_tasks_in_every_way;
+
+fn metered<const N: usize>(builders: [PoolBuilder; N]) -> (PrometheusHandle, [Rig; N]) {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    (recorder.handle(), metrics::with_local_recorder(&recorder, || builders.map(Rig::new)))
+}
+
+#[track_caller]
+fn assert_shows(exporter: &PrometheusHandle, pool: &str, values: &[(&str, u32)]) {
+    let text = exporter.render();
+    for (name, value) in values {
+        let line = format!("shiftwork_pool_{name}{{pool=\"{pool}\"}} {value}");
+        assert!(text.lines().any(|it| it == line), "no `{line}` in:\n{text}");
+    }
+}
+
+#[test]
+fn the_totals_reach_prometheus() {
+    let (exporter, [pool]) = metered([fixed(1).queue_capacity(1).name("jobs").timings(true)]);
+    end_tasks_in_every_way(&pool);
+    drop(pool);
+    let totals = [
+        ("tasks_submitted_total", 9),
+        ("tasks_completed_total", 2),
+        ("tasks_panicked_total", 1),
+        ("tasks_rejected_total", 1),
+        ("tasks_cancelled_total", 1),
+        ("tasks_discarded_total", 1),
+        ("tasks_evicted_total", 1),
+        ("tasks_expired_total", 1),
+        ("tasks_returned_total", 1),
+        ("tasks_shed_total", 0),
+        ("threads_started_total", 1),
+        ("threads_retired_total", 1),
+        ("threads", 0),
+        ("idle_threads", 0),
+        ("active_threads", 0),
+        ("peak_threads", 1),
+        ("queued_tasks", 0),
+        ("queue_wait_seconds_count", 3),
+        ("run_time_seconds_sum", 3600),
+    ];
+    assert_shows(&exporter, "jobs", &totals);
+    let text = exporter.render();
+    assert!(text.contains("# TYPE shiftwork_pool_tasks_shed_total counter"));
+    assert!(text.contains("# TYPE shiftwork_pool_threads gauge"));
+}
+
+#[test]
+fn the_gauges_follow_the_load_and_pools_with_one_label_add_up() {
+    let (exporter, [busy, idle]) = metered([fixed(2), fixed(1)]);
+    on_worker(&idle, drop);
+    let _gate = Gate::holding(&busy, 2);
+    (0..5).for_each(|_| busy.execute(|| ()).unwrap());
+    let gauges = [("threads", 3), ("active_threads", 2), ("idle_threads", 1), ("queued_tasks", 5)];
+    assert_shows(&exporter, "shiftwork", &gauges);
+}
+
+#[test]
+fn a_label_with_quotes_and_a_newline_stays_text() {
+    let builder = fixed(1).thread_factory(failing(|_| true)).label("a\"} 9\nb");
+    let (exporter, [pool]) = metered([builder]);
+    pool.execute(|| ()).unwrap_err();
+    assert_shows(&exporter, r#"a\"} 9\nb"#, &[("failed_starts_total", 1), ("queued_tasks", 0)]);
+    assert!(!exporter.render().contains("seconds"));
+}

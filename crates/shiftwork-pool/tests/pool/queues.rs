@@ -1,0 +1,218 @@
+//! Priorities, and queues of the user's.
+
+use std::collections::VecDeque;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use shiftwork_pool::rejection::*;
+use shiftwork_pool::*;
+
+use crate::rig::*;
+
+/// A queue that is bounded by the sum of its jobs' weights.
+struct ByWeight {
+    limit: usize,
+    jobs: Mutex<VecDeque<Job>>,
+}
+
+impl ByWeight {
+    fn new(limit: usize) -> Self {
+        Self { limit, jobs: Mutex::default() }
+    }
+
+    fn add(&self, job: Job, evicts: bool) -> Result<Vec<Job>, PushError<Job>> {
+        let Some(allowed) = self.limit.checked_sub(job.info().weight()) else {
+            return Err(PushError::TooLarge(job));
+        };
+        let (mut jobs, mut evicted) = (self.jobs.lock().unwrap(), Vec::new());
+        while jobs.iter().map(|job| job.info().weight()).sum::<usize>() > allowed {
+            if !evicts {
+                return Err(PushError::Full(job));
+            }
+            evicted.extend(jobs.pop_front());
+        }
+        jobs.push_back(job);
+        Ok(evicted)
+    }
+}
+
+impl Queue<Job> for ByWeight {
+    fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
+        if job.info().name() == Some("poison") {
+            fail("queue");
+        }
+        self.add(job, false).map(drop)
+    }
+
+    fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
+        self.add(job, true)
+    }
+
+    fn try_pop(&self) -> Result<Job, PopError> {
+        self.jobs.lock().unwrap().pop_front().ok_or(PopError::Empty)
+    }
+
+    fn len(&self) -> usize {
+        self.jobs.lock().unwrap().len()
+    }
+
+    fn remove_if(&self, picks: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
+        let mut jobs = self.jobs.lock().unwrap();
+        let mut all = Vec::from_iter(jobs.drain(..));
+        let picked = all.extract_if(.., |job| picks(job)).collect();
+        jobs.extend(all);
+        picked
+    }
+}
+
+/// A queue that is always full.
+struct Refusing;
+
+impl Queue<Job> for Refusing {
+    fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
+        Err(PushError::Full(job))
+    }
+
+    fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
+        Err(PushError::Full(job))
+    }
+
+    fn try_pop(&self) -> Result<Job, PopError> {
+        Err(PopError::Empty)
+    }
+
+    fn len(&self) -> usize {
+        0
+    }
+
+    fn remove_if(&self, _: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
+        Vec::new()
+    }
+}
+
+#[test]
+fn a_queue_can_be_bounded_by_bytes() {
+    let pool = Rig::new(fixed(1).queue(ByWeight::new(100)));
+    let gate = Gate::holding(&pool, 1);
+    let submit = |weight| pool.task().weight(weight).submit(move || weight);
+    let [a, b, c] = [50, 1, 40].map(|weight| submit(weight).unwrap());
+    assert_eq!(refusal(submit(10)), RejectReason::Full);
+    let d = submit(9).unwrap();
+    let e = pool.task().weight(51).rejection(DiscardOldest).submit(|| 51).unwrap();
+    assert_eq!([why(a), why(b)], [DropReason::Evicted; 2]);
+    drop(gate);
+    assert_eq!([c, d, e].map(|handle| handle.join().unwrap()), [40, 9, 51]);
+}
+
+#[test]
+fn a_task_that_can_never_fit_fails_under_every_policy() {
+    for pool in with_each_policy(|| fixed(1).queue(ByWeight::new(100))).map(Rig::new) {
+        let _gate = Gate::holding(&pool, 1);
+        pool.task().weight(1).execute(|| ()).unwrap();
+        assert_eq!(refusal(pool.task().weight(101).execute(|| ())), RejectReason::TooLarge);
+        assert_eq!(pool.counts().queued, 1);
+    }
+}
+
+#[test]
+fn a_task_too_large_for_the_queue_gets_a_thread_while_the_pool_can_grow() {
+    for growth in GROWTHS {
+        let pool = Rig::new(sized(1, 2).growth(growth).queue(ByWeight::new(100)));
+        let gate = Gate::holding(&pool, 1);
+        pool.task().weight(101).execute(gate.task()).unwrap();
+        gate.await_arrivals(2);
+        assert_eq!(refusal(pool.task().weight(101).execute(|| ())), RejectReason::TooLarge);
+    }
+}
+
+#[test]
+fn room_for_a_small_task_wakes_its_submitter_behind_a_large_one() {
+    let pool = Rig::new(fixed(1).queue(ByWeight::new(100)).rejection(Block::forever()));
+    let gate = Gate::holding(&pool, 1);
+    let [_big, little] = [90, 10].map(|weight| pool.task().weight(weight).submit(|| ()).unwrap());
+    let [large, small] = [50, 5].map(|weight| {
+        let pool = pool.handle();
+        blocked(move || pool.task().weight(weight).execute(|| ()))
+    });
+    assert!(little.cancel());
+    small.join().unwrap().unwrap();
+    assert!(!large.is_finished());
+    drop(gate);
+    large.join().unwrap().unwrap();
+}
+
+#[test]
+fn a_queue_that_always_refuses_acts_as_a_hand_off() {
+    for growth in GROWTHS {
+        let pool = Rig::new(sized(1, 2).growth(growth).queue(Refusing).rejection(DiscardOldest));
+        let gate = Gate::holding(&pool, 2);
+        assert_eq!(refusal(pool.execute(|| ())), RejectReason::Full);
+        let handle = pool.handle();
+        let submitter = blocked(move || handle.task().rejection(Block::forever()).execute(|| ()));
+        drop(gate);
+        submitter.join().unwrap().unwrap();
+        assert_eq!(pool.at_rest().completed, 3);
+    }
+}
+
+#[test]
+fn a_queue_that_panics_leaves_the_pool_whole() {
+    let pool = Rig::new(fixed(1).queue(ByWeight::new(100)));
+    let gate = Gate::holding(&pool, 1);
+    let before = pool.submit(|| 1).unwrap();
+    assert_eq!(panic_of(|| pool.task().name("poison").execute(|| ())), "queue");
+    let after = pool.submit(|| 2).unwrap();
+    drop(gate);
+    assert_eq!([before.join().unwrap(), after.join().unwrap()], [1, 2]);
+}
+
+#[test]
+fn the_urgent_task_runs_first_and_equals_keep_their_order() {
+    for builder in [fixed(1), fixed(1).queue_capacity(102), fixed(1).queue_capacity(usize::MAX)] {
+        let pool = Rig::new(builder.priorities(true));
+        let (gate, ran) = (Gate::holding(&pool, 1), Log::default());
+        pool.task().priority(i32::MIN).execute(ran.noting(101)).unwrap();
+        let handles: Vec<_> = (1..=100).map(|n| pool.submit(ran.noting(n)).unwrap()).collect();
+        pool.task().priority(i32::MAX).execute(ran.noting(0)).unwrap();
+        drop(gate);
+        assert!(join_all(handles).iter().all(Result::is_ok));
+        pool.wait_idle();
+        assert_eq!(ran.take(), Vec::from_iter(0..=101));
+    }
+}
+
+#[test]
+fn eviction_takes_the_least_urgent_task_even_if_it_is_the_new_one() {
+    let pool = Rig::new(fixed(1).priorities(true).queue_capacity(2).rejection(DiscardOldest));
+    let _gate = Gate::holding(&pool, 1);
+    let [high, low, middle, lowest] =
+        [9, 1, 5, 0].map(|priority| pool.task().priority(priority).submit(|| ()).unwrap());
+    assert_eq!([why(low), why(lowest)], [DropReason::Evicted; 2]);
+    assert!(!high.is_finished() && !middle.is_finished());
+}
+
+#[test]
+fn shutdown_now_returns_tasks_by_priority() {
+    let pool = Rig::new(fixed(1).priorities(true));
+    let _gate = Gate::holding(&pool, 1);
+    (0..4).for_each(|n| pool.task().priority(n * 3 % 4).execute(|| ()).unwrap());
+    assert!(pool.shutdown_now().iter().map(|job| job.info().priority()).eq([3, 2, 1, 0]));
+}
+
+#[test]
+fn priorities_work_with_a_hand_off() {
+    let pool = Rig::new(fixed(1).priorities(true).queue_capacity(0));
+    pool.task().priority(1).submit(|| ()).unwrap().join().unwrap();
+    let _gate = Gate::holding(&pool, 1);
+    assert_eq!(refusal(pool.task().priority(1).execute(|| ())), RejectReason::Full);
+}
+
+#[test]
+fn a_priority_on_a_first_in_first_out_pool_is_refused() {
+    static RAN: AtomicBool = AtomicBool::new(false);
+    let pool = Rig::new(fixed(1));
+    let rejected = pool.task().priority(0).execute_with(7, |_| RAN.store(true, Relaxed));
+    let rejected = rejected.unwrap_err();
+    assert!(rejected.to_string().ends_with("built without priorities"), "{rejected}");
+    assert_eq!((rejected.into_inner(), pool.at_rest().rejected, RAN.load(Relaxed)), (7, 1, false));
+}

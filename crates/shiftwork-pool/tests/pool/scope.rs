@@ -1,0 +1,243 @@
+//! Tasks that borrow.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use shiftwork_pool::rejection::*;
+use shiftwork_pool::*;
+
+use crate::policies::{keeping, policy};
+use crate::rig::*;
+
+/// A count on the heap, where a sanitizer sees a late use.
+#[derive(Default)]
+struct Count(Box<AtomicUsize>);
+
+impl Count {
+    fn add(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    /// Borrows the count, and adds to it when dropped.
+    fn guard(&self) -> impl Send {
+        on_drop(|| self.add())
+    }
+
+    fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+#[test]
+fn tasks_borrow_and_change_local_data() {
+    let (pool, mut numbers, step) = (Rig::new(fixed(3)), [1; 3000], 2);
+    let first = pool.scope(|scope| {
+        numbers.iter_mut().for_each(|n| scope.execute(|| *n += step).unwrap());
+        scope.submit(|| &step).unwrap().join().unwrap()
+    });
+    assert_eq!((*first.unwrap(), numbers), (2, [3; 3000]));
+}
+
+#[test]
+fn a_scope_waits_for_the_tasks_of_its_tasks() {
+    fn split<'scope>(scope: &'scope Scope<'scope, '_>, leaves: &'scope Count, depth: u32) {
+        match depth.checked_sub(1) {
+            Some(depth) => {
+                (0..2).for_each(|_| scope.execute(move || split(scope, leaves, depth)).unwrap())
+            }
+            None => leaves.add(),
+        }
+    }
+    let count_leaves = |pool: PoolHandle| {
+        let leaves = Count::default();
+        pool.scope(|scope| split(scope, &leaves, 8)).unwrap();
+        leaves.get()
+    };
+    for pool in [fixed(1), fixed(3)].map(Rig::new) {
+        assert_eq!([count_leaves(pool.handle()), on_worker(&pool, count_leaves)], [256; 2]);
+    }
+}
+
+#[test]
+fn scopes_nest_deeper_than_the_pool_has_threads() {
+    fn sum(pool: &PoolHandle, numbers: &[u32]) -> u32 {
+        let (left, right) = numbers.split_at(numbers.len() / 2);
+        if left.is_empty() {
+            return right[0];
+        }
+        let mut sums = [0; 2];
+        let halves = sums.iter_mut().zip([left, right]);
+        pool.scope(|scope| {
+            halves.for_each(|(it, half)| scope.execute(|| *it = sum(pool, half)).unwrap())
+        })
+        .unwrap();
+        sums[0] + sums[1]
+    }
+    for builder in [fixed(1), fixed(2), fixed(2).queue_capacity(1).rejection(Block::forever())] {
+        assert_eq!(sum(&Rig::new(builder), &[1; 200]), 200);
+    }
+}
+
+#[test]
+fn results_are_gone_before_the_scope_returns_even_behind_leaked_handles() {
+    let (pool, drops) = (Rig::new(fixed(2)), Count::default());
+    pool.scope(|scope| {
+        for _ in 0..50 {
+            drop(scope.submit(|| drops.guard()).unwrap());
+            mem::forget(scope.submit(|| drops.guard()).unwrap());
+            // The result of a leaked handle holds another handle.
+            mem::forget(scope.submit(|| scope.submit(|| drops.guard()).unwrap()).unwrap());
+        }
+    })
+    .unwrap();
+    assert_eq!(drops.get(), 150);
+}
+
+#[test]
+fn a_scope_waits_for_what_a_leaked_results_destructor_submits() {
+    let (pool, runs) = (Rig::new(fixed(1)), Count::default());
+    pool.scope(|scope| {
+        let result = on_drop(|| scope.execute(|| runs.add()).unwrap());
+        mem::forget(scope.submit(|| result).unwrap());
+    })
+    .unwrap();
+    assert_eq!(runs.get(), 1);
+}
+
+#[test]
+fn the_first_unseen_panic_fails_the_scope_and_the_others_reach_the_handler() {
+    let (pool, runs) = (Rig::new(fixed(1)), Count::default());
+    let result = pool.scope(|scope| {
+        assert!(scope.submit(|| fail("seen")).unwrap().join().unwrap_err().is_panic());
+        scope.execute(|| fail("first")).unwrap();
+        mem::forget(scope.submit(|| fail("leaked")).unwrap());
+        mem::forget(scope.submit(|| on_drop(|| fail("result"))).unwrap());
+        scope.execute(|| runs.add()).unwrap();
+    });
+    assert_eq!(result.unwrap_err().to_string(), "a task panicked: first");
+    assert_eq!((pool.panics.sorted(), runs.get()), (vec!["leaked".into(), "result".into()], 1));
+}
+
+#[test]
+fn a_body_that_panics_still_waits_for_its_tasks() {
+    let pool = Rig::new(fixed(1));
+    let (gate, handle) = (Gate::holding(&pool, 1), pool.handle());
+    let owner = blocked(move || {
+        let runs = Count::default();
+        let message = panic_of(|| {
+            handle.scope(|scope| {
+                scope.execute(|| (runs.add(), fail("task")).0).unwrap();
+                fail("body");
+            })
+        });
+        (message, runs.get())
+    });
+    drop(gate);
+    assert_eq!(owner.join().unwrap(), ("body".into(), 1));
+    assert_eq!(pool.panics.take(), ["task"]);
+}
+
+#[test]
+fn every_closure_is_gone_when_the_scope_returns_under_every_policy() {
+    for pool in with_each_policy(|| fixed(2).queue_capacity(2)).map(Rig::new) {
+        let drops = Count::default();
+        let result =
+            pool.scope(|scope| (0..300).for_each(|_| _ = scope.execute(owning(drops.guard()))));
+        assert_eq!(drops.get(), 300);
+        let stats = pool.at_rest();
+        assert_eq!(result.is_err(), stats.discarded + stats.evicted > 0, "{result:?}, {stats:?}");
+    }
+}
+
+#[test]
+fn a_refused_closure_comes_back_and_is_no_failure() {
+    let (pool, mut ran) = (Rig::new(fixed(1).queue_capacity(0)), false);
+    let _gate = Gate::holding(&pool, 1);
+    pool.scope(|scope| scope.execute(|| ran = true).unwrap_err().into_inner()()).unwrap();
+    assert!(ran);
+}
+
+#[test]
+fn a_discarded_task_fails_the_scope_and_a_cancelled_one_does_not() {
+    let pool = Rig::new(fixed(1).queue_capacity(1).rejection(Discard));
+    let _gate = Gate::holding(&pool, 1);
+    pool.scope(|scope| assert!(scope.submit(|| ()).unwrap().cancel())).unwrap();
+    pool.execute(|| ()).unwrap();
+    let error = pool.scope(|scope| scope.execute(|| ()).unwrap()).unwrap_err();
+    assert_eq!(error.drop_reason(), Some(DropReason::Discarded));
+}
+
+#[test]
+fn shutdown_now_drops_scoped_tasks_and_returns_only_the_others() {
+    for pool in with_each_queue(9).map(Rig::new) {
+        let (_gate, drops) = (Gate::holding(&pool, 1), Count::default());
+        let mut returned = Vec::new();
+        let result = pool.scope(|scope| {
+            scope.execute(owning(drops.guard())).unwrap();
+            pool.task().name("static").execute(|| ()).unwrap();
+            mem::forget(scope.submit(owning(drops.guard())).unwrap());
+            returned = pool.shutdown_now();
+        });
+        assert_eq!(result.unwrap_err().drop_reason(), Some(DropReason::ShutDown));
+        assert!(returned.iter().map(|job| job.info().name()).eq([Some("static")]));
+        assert_eq!(drops.get(), 2);
+    }
+}
+
+#[test]
+fn no_pool_hands_out_a_scoped_task_that_overflowed_into_it() {
+    for spare in [fixed(1), fixed(1).timings(true)].map(Rig::new) {
+        let handle = spare.handle();
+        let overflow = policy(move |job, _| handle.offer(job).into());
+        let pool = Rig::new(fixed(1).queue_capacity(0).rejection(overflow));
+        let _gates = (Gate::holding(&pool, 1), Gate::holding(&spare, 1));
+        let result = pool.scope(|scope| {
+            scope.execute(|| ()).unwrap();
+            assert_eq!(spare.shutdown_now().len(), 0);
+        });
+        assert_eq!(result.unwrap_err().drop_reason(), Some(DropReason::ShutDown));
+    }
+}
+
+#[test]
+fn a_scope_waits_for_a_job_that_a_policy_keeps() {
+    let shelf = Log::default();
+    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(keeping(&shelf)));
+    let (_gate, handle) = (Gate::holding(&pool, 1), pool.handle());
+    let owner = blocked(move || {
+        let mut runs = 0;
+        handle.scope(|scope| scope.execute(|| runs += 1).unwrap()).map(|()| runs)
+    });
+    eventually(|| shelf.len() == 1);
+    shelf.take().into_iter().for_each(Job::run);
+    assert_eq!(owner.join().unwrap().unwrap(), 1);
+}
+
+#[test]
+fn the_job_of_a_cancelled_task_may_outlive_the_scope_and_does_nothing() {
+    let (shelf, alive) = (Log::default(), Arc::new(()));
+    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(keeping(&shelf)));
+    let _gate = Gate::holding(&pool, 1);
+    let (drops, held) = (Count::default(), Arc::clone(&alive));
+    let task = owning((drops.guard(), held));
+    pool.scope(|scope| assert!(scope.submit(task).unwrap().cancel())).unwrap();
+    assert_eq!((drops.get(), Arc::strong_count(&alive)), (1, 1));
+    drop(drops);
+    shelf.take().into_iter().for_each(Job::run);
+}
+
+#[test]
+fn a_scoped_handle_offers_every_wait() {
+    let (pool, gate) = (Rig::new(fixed(2)), Gate::default());
+    pool.scope(|scope| {
+        let slow = scope.submit(gate.task()).unwrap();
+        let slow = slow.try_join().unwrap_err().join_timeout(MILLI).unwrap_err();
+        let handles = [slow, scope.submit(|| ()).unwrap()];
+        assert_eq!(wait_any(&handles), Some(1));
+        assert_eq!(handles.each_ref().map(ScopedHandle::is_finished), [false, true]);
+        drop(gate);
+        handles.into_iter().for_each(|handle| handle.join_timeout(HOUR).unwrap().unwrap());
+    })
+    .unwrap();
+}
