@@ -131,13 +131,17 @@ impl PoolBuilder {
     ///
     /// It sees only the tasks that no thread can take at once. It is called under
     /// the pool's lock, so it must not call the pool, and it must give up a job
-    /// whenever it holds one.
+    /// whenever it holds one. If it withholds one, or panics in a pop, what it
+    /// holds is dropped as [`Discarded`](DropReason::Discarded).
     pub fn queue(self, queue: impl Queue<Job> + 'static) -> Self {
         Self { queue: Some(Box::new(queue)), ..self }
     }
 
     /// Sets whether tasks may have a [priority](crate::TaskBuilder::priority).
     /// Together with a custom [`queue`](Self::queue), ordering them is up to that.
+    ///
+    /// With either, a submit that finds the queue full makes one pass over it if
+    /// a task there has been cancelled or has expired.
     pub fn priorities(self, enabled: bool) -> Self {
         Self { priorities: enabled, ..self }
     }

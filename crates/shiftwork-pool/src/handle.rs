@@ -219,7 +219,8 @@ impl PoolHandle {
     /// running ones, and returns the queued ones in queue order. It does not wait.
     ///
     /// A returned job's handle resolves when the job is run or dropped. Queued
-    /// tasks of a [`Scope`](crate::Scope) are dropped, not returned.
+    /// tasks of a [`Scope`](crate::Scope) are dropped, not returned. A task that
+    /// a worker is already being woken for counts as running.
     pub fn shutdown_now(&self) -> Vec<Job> {
         self.engine.shutdown_now()
     }

@@ -2,6 +2,8 @@
 
 mod backlog;
 mod builder;
+#[cfg(doctest)]
+mod compile_fail;
 mod engine;
 mod handle;
 mod map;

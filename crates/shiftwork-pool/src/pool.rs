@@ -11,7 +11,8 @@ use crate::{PoolBuilder, PoolHandle, RunningTasks};
 /// An elastic pool of threads for blocking work.
 ///
 /// This is the pool's one owner. It dereferences to a [`PoolHandle`], which has
-/// the methods for submitting, sizing and waiting.
+/// the methods for submitting, sizing and waiting. So `pool.clone()` gives a
+/// handle, and never a second owner.
 ///
 /// Dropping it shuts the pool down and waits for the accepted tasks, except on
 /// one of the pool's own threads. [`shutdown_timeout`](Self::shutdown_timeout)
@@ -63,6 +64,9 @@ impl ThreadPool {
     /// Shuts down, and gives the accepted tasks `timeout` to finish. Then it
     /// does what [`shutdown_now`](PoolHandle::shutdown_now) does, and leaves
     /// without waiting any longer.
+    ///
+    /// If all tasks end in time, it also waits for stop hooks and thread-local
+    /// destructors. On one of the pool's own threads it does not wait at all.
     ///
     /// To give the cancelled tasks time to react, keep a [`handle`](Self::handle)
     /// and call [`await_termination`](PoolHandle::await_termination) on it.

@@ -39,6 +39,18 @@ pub trait RejectionPolicy: Send + Sync + 'static {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict;
 }
 
+impl<P: RejectionPolicy + ?Sized> RejectionPolicy for Box<P> {
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
+        (**self).reject(job, pool)
+    }
+}
+
+impl<P: RejectionPolicy + ?Sized> RejectionPolicy for Arc<P> {
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
+        (**self).reject(job, pool)
+    }
+}
+
 /// What becomes of a task for which there was no room.
 #[derive(Debug)]
 #[must_use]
@@ -180,7 +192,8 @@ impl RejectionPolicy for DiscardOldest {
 
 /// Makes the submitter wait for room: back-pressure.
 ///
-/// A worker never waits for its own pool. It runs the task itself instead.
+/// A worker never waits for its own pool. It runs the task itself instead, so a
+/// task that keeps resubmitting itself to a full pool recurses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Block {

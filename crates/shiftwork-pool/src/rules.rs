@@ -150,3 +150,6 @@ impl Limits {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -72,7 +72,10 @@ impl PoolHandle {
         let home = ScopeHome { engine: Arc::clone(&self.engine), failure: Mutex::new(None) };
         let scope = Scope { home: Arc::new(home), tasks: Mutex::default(), lifetimes: PhantomData };
         let result = contain(|| body(&scope));
-        scope.finish();
+        if contain(|| scope.finish()).is_err() {
+            // It contains all user code, so this is our bug. Unwinding would free what tasks borrow.
+            std::process::abort();
+        }
         let failure = scope.home.failure.lock().take();
         match result {
             Ok(value) => failure.map_or(Ok(value), Err),
@@ -153,7 +156,7 @@ impl<'scope> Scope<'scope, '_> {
     }
 
     /// Waits for every task, and then drops the results of leaked handles. Both
-    /// tasks and destructors may submit more. It never unwinds.
+    /// tasks and destructors may submit more.
     fn finish(&self) {
         let mut ended: Vec<Arc<Task>> = Vec::new();
         loop {

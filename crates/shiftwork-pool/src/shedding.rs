@@ -8,7 +8,7 @@ use shiftwork_task::ConfigError;
 /// Settings for dropping tasks under sustained overload.
 ///
 /// The pool is overloaded once every task for a whole `interval` has waited
-/// longer than `target`. While that lasts, a task that has waited more than
+/// longer than `target`, and the queue has not run empty. While that lasts, a task that has waited more than
 /// twice the target is dropped as [`Shed`](crate::DropReason::Shed), so that
 /// the workers spend their time on tasks whose callers are still there. A burst
 /// that clears within the interval loses nothing.
@@ -47,6 +47,7 @@ pub(crate) struct Shedder {
     settings: Shedding,
     /// Since when no task has left the queue within the target.
     slow_since: Option<Tick>,
+    last_departure: Tick,
 }
 
 impl Shedder {
@@ -56,22 +57,29 @@ impl Shedder {
         } else if settings.interval.is_zero() {
             Err(ConfigError::Zero("Shedding::interval"))
         } else {
-            Ok(Self { settings, slow_since: None })
+            Ok(Self { settings, slow_since: None, last_departure: Tick::ZERO })
         }
     }
 
     /// Notes that a task leaves the queue at `now`, having waited `wait`.
     pub(crate) fn observe(&mut self, wait: Duration, now: Tick) {
-        self.slow_since = (wait > self.settings.target).then(|| self.slow_since.unwrap_or(now));
+        let slow_since = self.standing_since(wait, now).unwrap_or(now);
+        self.slow_since = (wait > self.settings.target).then_some(slow_since);
+        self.last_departure = now;
     }
 
-    /// Notes that the queue is empty: a task that came now would not wait.
-    pub(crate) fn observe_empty_queue(&mut self) {
-        self.slow_since = None;
+    /// If the head of the queue came after the last departure, the queue was
+    /// empty in between, and this is a new burst.
+    fn standing_since(&self, wait: Duration, now: Tick) -> Option<Tick> {
+        self.slow_since.filter(|_| wait >= now.since(self.last_departure))
     }
 
     pub(crate) fn sheds(&self, wait: Duration, now: Tick) -> bool {
-        self.slow_since.is_some_and(|since| now.since(since) >= self.settings.interval)
+        self.standing_since(wait, now)
+            .is_some_and(|since| now.since(since) >= self.settings.interval)
             && wait > self.settings.target.saturating_mul(2)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -16,7 +16,7 @@ use shiftwork_task::{DropReason, Outcome, Percentiles};
 /// A thread that is just starting or leaving may be missing from
 /// `threads_started` or `threads_retired` for a moment. A task is counted by the
 /// time its handle resolves.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct PoolStats {
     /// Worker threads.

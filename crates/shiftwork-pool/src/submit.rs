@@ -41,7 +41,8 @@ impl Engine {
             let now = self.config.clock.now();
             let limit = start_within.or(self.config.start_within);
             label.submitted_at = Some(now);
-            let expiry = limit.map_or(Tick::NEVER, |it| now.after(it).after(Duration::from_nanos(1)));
+            let expiry =
+                limit.map_or(Tick::NEVER, |it| now.after(it).after(Duration::from_nanos(1)));
             // A job from elsewhere may bring a deadline of its own.
             label.expires_at = label.expires_at.min(expiry);
         }

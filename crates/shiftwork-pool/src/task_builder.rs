@@ -82,7 +82,7 @@ impl<'a> TaskBuilder<'a> {
 
     /// Replaces the pool's rejection policy. [`Block`](crate::rejection::Block)
     /// makes this a blocking or timed submit, and [`Abort`](crate::rejection::Abort)
-    /// one that never waits.
+    /// one that never waits for room.
     pub fn rejection(self, policy: impl RejectionPolicy) -> Self {
         Self { policy: Some(Box::new(policy)), ..self }
     }
@@ -123,11 +123,13 @@ impl<'a> TaskBuilder<'a> {
     /// Gives `value` back if the task is refused.
     #[track_caller]
     pub fn execute_with<V: Send + 'static>(
-        self,
+        mut self,
         value: V,
         task: impl FnOnce(V) + Send + 'static,
     ) -> Result<(), Rejected<V>> {
-        self.submit_with(value, task).map(drop)
+        let work = WithValue { value, task, fallback: |_, _| {} };
+        let draft = Draft::detached(work, self.take_label());
+        take_back(self.send(draft.job()), &draft, |work| work.value)
     }
 
     /// Like [`PoolHandle::submit_with`](crate::PoolHandle::submit_with).

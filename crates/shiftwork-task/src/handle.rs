@@ -89,7 +89,9 @@ impl<T> TaskHandle<T> {
     ///
     /// A queued task gives up its slot, and its closure is dropped before this
     /// returns. A running task has its [`CancelToken`](crate::CancelToken) set,
-    /// and the handle still gets whatever it returns.
+    /// and the handle still gets whatever it returns. A job made by
+    /// [`Job::with_handle`](crate::Job::with_handle) belongs to no pool, so its
+    /// slot is freed only when a worker reaches it.
     pub fn cancel(&self) -> bool {
         erase(&self.task).cancel()
     }

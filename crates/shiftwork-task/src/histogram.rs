@@ -84,3 +84,6 @@ fn highest_in(bucket: usize) -> u64 {
     let leading = (bucket - (dropped_bits << PRECISION)) as u64;
     leading << dropped_bits | ((1 << dropped_bits) - 1)
 }
+
+#[cfg(test)]
+mod tests;

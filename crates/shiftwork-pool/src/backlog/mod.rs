@@ -11,6 +11,7 @@
 
 mod by_priority;
 mod chunks;
+mod custom;
 mod staleness;
 
 use std::collections::VecDeque;
@@ -18,11 +19,12 @@ use std::mem;
 
 use shiftwork_blocking_queue::{PushError, Queue};
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, QueueId, Task, contain};
+use shiftwork_task::internal::{Dispatch, QueueId, Task};
 use shiftwork_task::{DropReason, Job};
 
 pub(crate) use self::by_priority::ByPriority;
 use self::chunks::Chunks;
+use self::custom::CustomQueue;
 pub(crate) use self::staleness::Staleness;
 use self::staleness::{Stragglers, expiry};
 
@@ -44,17 +46,15 @@ pub(crate) struct Back {
     stragglers: Stragglers,
     /// The limit of the line. It is zero with a custom queue.
     capacity: usize,
-    custom: Option<Box<dyn Queue<Job>>>,
-    /// Whether something has left the custom queue since this was last cleared.
-    custom_shrank: bool,
+    custom: Option<CustomQueue>,
 }
 
 impl Back {
     pub(crate) fn new(capacity: usize, custom: Option<Box<dyn Queue<Job>>>) -> Self {
         let (capacity, stragglers) =
             if custom.is_some() { (0, Stragglers::ALL) } else { (capacity, Stragglers::NONE) };
-        let chunks = Chunks::default();
-        Self { arrived: 0, chunks, stragglers, capacity, custom, custom_shrank: false }
+        let custom = custom.map(CustomQueue::new);
+        Self { arrived: 0, chunks: Chunks::default(), stragglers, capacity, custom }
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -63,7 +63,7 @@ impl Back {
 
     /// How many jobs can be queued, as far as a custom queue says.
     pub(crate) fn most_jobs(&self) -> usize {
-        self.custom.as_ref().map_or(self.capacity, |queue| queue.capacity().unwrap_or(usize::MAX))
+        self.custom.as_ref().map_or(self.capacity, |queue| queue.capacity)
     }
 
     pub(crate) fn is_custom(&self) -> bool {
@@ -153,16 +153,13 @@ impl Backlog<'_> {
     }
 
     fn husks(&self) -> usize {
-        let custom = self.back.custom.as_ref().map_or(0, |queue| queue.len());
+        let custom = self.back.custom.as_ref().map_or(0, CustomQueue::len);
         (self.line_len() + custom).saturating_sub(self.pending())
     }
 
     pub(crate) fn pop(&mut self) -> Option<Turn> {
-        let Some(job) = self.pop_line().or_else(|| self.pop_custom()) else {
-            self.front.staleness.observe_empty_queue();
-            return None;
-        };
-        self.front.departed += 1;
+        let job = self.pop_line().or_else(|| self.pop_custom())?;
+        self.count_departure();
         Some(self.front.start(job))
     }
 
@@ -181,14 +178,8 @@ impl Backlog<'_> {
 
     /// The first job of the custom queue, which still counts as pending.
     fn pop_custom(&mut self) -> Option<Job> {
-        let queue = self.back.custom.as_ref()?;
-        loop {
-            let job = contain(|| queue.try_pop()).ok()?.ok()?;
-            self.back.custom_shrank = true;
-            if !job.is_withdrawn_from(self.id) {
-                return Some(job);
-            }
-        }
+        let queue = self.back.custom.as_mut()?;
+        std::iter::from_fn(|| queue.pop()).find(|job| !job.is_withdrawn_from(self.id))
     }
 
     /// After a pop that found nothing: forgets the jobs that a faulty custom
@@ -197,7 +188,7 @@ impl Backlog<'_> {
         if self.pending() == 0 {
             return Vec::new();
         }
-        let withheld = contain(|| self.drain_after(0)).unwrap_or_default();
+        let withheld = self.drain_after(0);
         self.front.departed = self.back.arrived;
         withheld
     }
@@ -206,7 +197,7 @@ impl Backlog<'_> {
     /// workers has been promised one.
     pub(crate) fn promise(&mut self, free: usize) {
         while self.back.is_custom()
-            && self.line_len() < free
+            && self.line_len() < free.min(self.pending())
             && let Some(job) = self.pop_custom()
         {
             self.back.chunks.push(job);
@@ -222,10 +213,10 @@ impl Backlog<'_> {
             self.back.push(job, self.id);
             return Ok(());
         }
-        match self.push_custom(job, Queue::try_push) {
+        match self.push_custom(job, CustomQueue::try_push) {
             Err(PushError::Full(job)) if self.husks() > 0 => {
                 self.remove_if(|_| false);
-                self.push_custom(job, Queue::try_push)
+                self.push_custom(job, CustomQueue::try_push)
             }
             result => result,
         }
@@ -238,7 +229,7 @@ impl Backlog<'_> {
         free: usize,
     ) -> Result<Vec<Job>, PushError<Job>> {
         let mut evicted = if self.back.is_custom() {
-            self.push_custom(job, Queue::push_evicting)?
+            self.push_custom(job, CustomQueue::push_evicting)?
         } else if self.pending() > free {
             let promised = self.set_aside(free);
             let oldest = self.pop_line();
@@ -256,9 +247,9 @@ impl Backlog<'_> {
     fn push_custom<R>(
         &mut self,
         job: Job,
-        push: impl FnOnce(&(dyn Queue<Job> + 'static), Job) -> Result<R, PushError<Job>>,
+        push: impl FnOnce(&CustomQueue, Job) -> Result<R, PushError<Job>>,
     ) -> Result<R, PushError<Job>> {
-        let Some(queue) = self.back.custom.as_deref() else { return Err(PushError::Full(job)) };
+        let Some(queue) = &self.back.custom else { return Err(PushError::Full(job)) };
         let (task, expires_at) = (job.task().cloned(), expiry(&job));
         let pushed = push(queue, job)?;
         task.inspect(|task| task.enter(self.id));
@@ -272,9 +263,9 @@ impl Backlog<'_> {
         if !task.withdraw_from(self.id) {
             return false;
         }
-        self.front.departed += 1;
-        if self.back.is_custom() {
-            self.back.custom_shrank = true;
+        self.count_departure();
+        if let Some(queue) = &mut self.back.custom {
+            queue.has_shrunk = true;
             // `promise` goes by the line's length, which is at most one per worker.
             self.filter_line(&mut |_| false);
         }
@@ -338,16 +329,15 @@ impl Backlog<'_> {
 
     /// Whether a job that the custom queue refused might fit now.
     pub(crate) fn take_custom_shrank(&mut self) -> bool {
-        self.back.is_custom() && mem::take(&mut self.back.custom_shrank)
+        self.back.custom.as_mut().is_some_and(|queue| mem::take(&mut queue.has_shrunk))
     }
 
     /// Takes out the jobs that `picks`, in queue order, and drops all husks.
     fn remove_if(&mut self, mut picks: impl FnMut(&Job) -> bool) -> Vec<Job> {
         let mut removed = self.filter_line(&mut picks);
-        if let Some(queue) = &self.back.custom {
+        if let Some(queue) = &mut self.back.custom {
             let is_husk = |job: &Job| job.is_withdrawn_from(self.id);
-            let taken = queue.remove_if(&mut |job| is_husk(job) || picks(job));
-            self.back.custom_shrank |= !taken.is_empty();
+            let taken = queue.remove_if(|job| is_husk(job) || picks(job));
             removed.extend(taken.into_iter().filter(|job| !is_husk(job)));
         }
         self.release(&removed);
@@ -375,7 +365,12 @@ impl Backlog<'_> {
     fn release<'j>(&mut self, jobs: impl IntoIterator<Item = &'j Job>) {
         for job in jobs {
             job.task().inspect(|task| task.leave(self.id));
-            self.front.departed += 1;
+            self.count_departure();
         }
+    }
+
+    /// A job that was written off may still turn up.
+    fn count_departure(&mut self) {
+        self.front.departed = self.back.arrived.min(self.front.departed + 1);
     }
 }

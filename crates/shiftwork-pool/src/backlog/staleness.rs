@@ -37,12 +37,6 @@ impl Staleness {
         self.clock.now()
     }
 
-    pub(super) fn observe_empty_queue(&mut self) {
-        if let Some(shedder) = &mut self.shedder {
-            shedder.observe_empty_queue();
-        }
-    }
-
     #[inline]
     fn label_if_mortal<'a>(&self, job: &'a Job) -> Option<&'a Label> {
         let label = job.label()?;

@@ -16,7 +16,7 @@ use crate::rules::Admission;
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
 /// It is limited since a factory might be waiting for that very submitter.
-const FIRST_THREAD_PATIENCE: Duration = Duration::from_secs(1);
+const FIRST_THREAD_PATIENCE: Duration = Duration::from_millis(100);
 
 /// What to do if there is no place for a job.
 #[derive(Clone, Copy)]
@@ -33,10 +33,20 @@ pub(crate) struct Refusal {
     pub(crate) start_error: Option<io::Error>,
 }
 
+/// The terms of one attempt to place a job.
+struct Attempt {
+    when_full: WhenFull,
+    /// False once a thread has failed to start for this job.
+    may_grow: bool,
+    /// Whether to wait rather than rely on threads that may yet fail to start.
+    is_wary: bool,
+}
+
 /// What remains to be done, outside `front`, after an attempt to place a job.
 enum Next {
     Nothing,
     Start(Hire),
+    AwaitFirstThread(Job),
     DropEvicted(Vec<Job>),
     DropStaleAndRetry(Job, Vec<(Job, DropReason)>),
     WaitForRoom(Job, Deadline),
@@ -85,9 +95,10 @@ impl Engine {
         when_full: WhenFull,
     ) -> Result<(), Refusal> {
         let mut start_error = None;
+        let mut is_wary = true;
         loop {
-            self.await_first_thread(&mut state);
-            let next = Locked::new(self, &mut state).place(job, start_error.is_none(), when_full);
+            let attempt = Attempt { when_full, may_grow: start_error.is_none(), is_wary };
+            let next = Locked::new(self, &mut state).place(job, attempt);
             job = match next {
                 Next::Nothing => return Ok(()),
                 Next::Refuse(job, reason) => return Err(Refusal { job, reason, start_error }),
@@ -108,6 +119,10 @@ impl Engine {
                     start_error = Some(error);
                     job
                 }
+                Next::AwaitFirstThread(job) => {
+                    is_wary = self.await_first_thread(&mut state, when_full);
+                    job
+                }
                 Next::WaitForRoom(job, deadline) => {
                     self.room.wait_until(&mut state, deadline);
                     state.blocked.leave();
@@ -119,19 +134,26 @@ impl Engine {
     }
 
     /// A job queued behind a thread that then fails to start would be stranded.
+    /// Says whether the wait ended in time.
     /// Checked by `job_is_not_queued_behind_a_failing_start`.
-    fn await_first_thread(&self, state: &mut MutexGuard<'_, State>) {
-        if state.has_only_recruits() && !self.is_own_thread() {
-            let deadline = Deadline::after(FIRST_THREAD_PATIENCE);
-            while state.has_only_recruits() && !state.is_shut_down && !deadline.has_passed() {
-                self.milestone.wait_until(state, deadline);
-            }
+    fn await_first_thread(&self, state: &mut MutexGuard<'_, State>, when_full: WhenFull) -> bool {
+        let mut deadline = Deadline::after(FIRST_THREAD_PATIENCE);
+        if let WhenFull::Wait(callers) = when_full {
+            deadline = deadline.min(callers);
         }
+        while state.has_only_recruits() && !state.is_shut_down {
+            if deadline.has_passed() || self.is_own_thread() {
+                return false;
+            }
+            self.milestone.wait_until(state, deadline);
+        }
+        true
     }
 }
 
 impl Locked<'_> {
-    fn place(&mut self, mut job: Job, may_grow: bool, when_full: WhenFull) -> Next {
+    fn place(&mut self, mut job: Job, attempt: Attempt) -> Next {
+        let Attempt { when_full, may_grow, is_wary } = attempt;
         if self.state.is_shut_down {
             return Next::Refuse(job, RejectReason::ShutDown);
         }
@@ -144,11 +166,18 @@ impl Locked<'_> {
         self.backlog().promise(load.free);
 
         let mut admission = limits.admit(load, false);
+        if is_wary && admission != Admission::NewThread && self.state.has_only_recruits() {
+            return Next::AwaitFirstThread(job);
+        }
         if admission == Admission::Queue {
             job = match self.backlog().try_push(job, load.free) {
                 Ok(()) => return Next::Nothing,
                 Err(PushError::Full(job)) => job,
-                Err(PushError::TooLarge(job)) if limits.admit(load, true) == Admission::NewThread => job,
+                Err(PushError::TooLarge(job))
+                    if limits.admit(load, true) == Admission::NewThread =>
+                {
+                    job
+                }
                 Err(error) => return refusal(error),
             };
             let stale = self.backlog().take_stale();

@@ -136,10 +136,11 @@ impl Engine {
     ) -> Result<(), (io::Error, Option<Job>)> {
         let Hire { number, above_core } = hire;
         let invitation = Invitation { engine: Some(Arc::clone(self)), number };
-        // The pool now waits for this thread, so the factory must not wait for the pool.
+        // The pool now waits for this thread, so the factory must wait for neither it nor its clock.
         let outer = WORKS_FOR.with(|pool| pool.replace(self.number));
-        let spawned =
-            spawn_thread(&*self.config.factory, number, above_core, || invitation.accept());
+        let spawned = self.config.clock.awaited(|| {
+            spawn_thread(&*self.config.factory, number, above_core, || invitation.accept())
+        });
         WORKS_FOR.with(|pool| pool.set(outer));
 
         let failure = self.locked(|locked| {
@@ -238,7 +239,7 @@ impl Invitation {
 
         // It stays set while the thread's thread-locals are destroyed.
         WORKS_FOR.with(|pool| pool.set(engine.number));
-        engine.observers.thread_started(self.number, peak_rise);
+        engine.config.clock.awaited(|| engine.observers.thread_started(self.number, peak_rise));
         let predecessors =
             with_stop_signal(&engine.stop, || Worker::new(&engine, self.number).work(first));
         engine.observers.thread_stopped(self.number);

@@ -33,7 +33,7 @@ pub(super) struct Worker<'a> {
 enum Step {
     Run(Turn),
     Leave,
-    /// Release the lock, to wake the last job's waiters.
+    /// Release the lock, to tell the last job's handle.
     Announce,
     /// Release the lock, to drop what a faulty custom queue withheld.
     Drop(Vec<Job>),
@@ -99,7 +99,8 @@ impl<'a> Worker<'a> {
         let engine = self.engine;
         let announce = |finished: &mut Option<Finished>| {
             if let Some(finished) = finished.take() {
-                engine.announce(finished);
+                // A manual clock waits for free workers, so a waker cannot wait for it.
+                engine.config.clock.awaited(|| engine.announce(finished));
             }
         };
         let mut may_spin = self.patience.would_spin();
@@ -108,7 +109,10 @@ impl<'a> Worker<'a> {
         let mut state = engine.state.lock();
         let turn = loop {
             let has_waiters = finished.as_mut().is_some_and(Finished::resolve);
-            let step = self.decide(&mut Locked::new(engine, &mut state), has_waiters, may_spin);
+            // Even letting go of a task can run user code, if it came from another pool.
+            let holds_task = finished.as_ref().is_some_and(|it| !it.is_unwatched());
+            let must_announce = has_waiters || holds_task && !may_spin;
+            let step = self.decide(&mut Locked::new(engine, &mut state), must_announce, may_spin);
             match step {
                 Step::Run(turn) => break Some(turn),
                 Step::Leave => break None,
@@ -123,8 +127,6 @@ impl<'a> Worker<'a> {
                     self.let_stream_advance();
                 }),
                 Step::SleepUntil(tick) => {
-                    // It has no waiters, so this runs no user code.
-                    announce(&mut finished);
                     let deadline = engine.config.clock.deadline(tick);
                     self.patience.sleep(|| self.wake.wait_until(&mut state, deadline));
                     self.is_chasing = false;
@@ -142,7 +144,7 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn decide(&mut self, locked: &mut Locked<'_>, has_waiters: bool, may_spin: bool) -> Step {
+    fn decide(&mut self, locked: &mut Locked<'_>, must_announce: bool, may_spin: bool) -> Step {
         let crew = &mut locked.state.crew;
         let was_busy = matches!(self.stance, Stance::Busy);
         crew.leave(std::mem::replace(&mut self.stance, Stance::Distracted));
@@ -168,7 +170,7 @@ impl<'a> Worker<'a> {
         if locked.state.is_shut_down {
             return self.leave_free(locked);
         }
-        if has_waiters {
+        if must_announce {
             return Step::Announce;
         }
         if may_spin && self.idleness.is_none() {

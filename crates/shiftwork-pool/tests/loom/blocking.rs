@@ -106,3 +106,15 @@ fn time_out_against_room_loses_no_job() {
         accepted
     });
 }
+
+#[test]
+fn blocked_submitter_against_the_worker_retiring() {
+    check([0, 1], || {
+        let (pool, gate) =
+            held(sized(0, 1).queue_capacity(0).keep_alive(std::time::Duration::ZERO));
+        gate.knock();
+        let threads = pool.stats().threads;
+        pool.submit(|| ()).unwrap().join().unwrap();
+        threads
+    });
+}
