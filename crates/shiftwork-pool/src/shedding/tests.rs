@@ -28,7 +28,7 @@ fn nothing_is_shed_until_waits_have_been_long_for_a_whole_interval() {
 
 #[test]
 fn under_overload_only_waits_above_twice_the_target_are_shed() {
-    let shedder = after(&[(0, LONG)]);
+    let shedder = after(&[(0, LONG), (500, LONG)]);
     assert!(!shedder.sheds(ms(10), at(500)));
     assert!(shedder.sheds(ms(10) + NANO, at(500)));
 }
@@ -43,8 +43,13 @@ fn one_wait_within_the_target_starts_the_interval_anew() {
 #[test]
 fn an_empty_queue_ends_the_overload() {
     let mut shedder = after(&[(0, LONG), (500, LONG)]);
-    shedder.observe_empty_queue();
-    assert!(!shedder.sheds(LONG, at(5000)));
+    // The head was there at the last departure, or came just after it.
+    assert!(shedder.sheds(ms(200), at(700)));
+    assert!(!shedder.sheds(ms(200) - NANO, at(700)));
+
+    shedder.observe(ms(199), at(700));
+    assert!(!shedder.sheds(LONG, at(799)));
+    assert!(shedder.sheds(LONG, at(800)));
 }
 
 #[test]
@@ -61,7 +66,7 @@ fn a_setting_too_large_means_never() {
     {
         let mut shedder = Shedder::new(settings).unwrap();
         shedder.observe(LONG, Tick::ZERO);
-        assert!(!shedder.sheds(LONG, Tick::NEVER));
+        assert!(!shedder.sheds(LONG, Tick::ZERO.after(LONG)));
     }
 }
 

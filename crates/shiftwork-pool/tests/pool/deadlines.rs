@@ -201,3 +201,18 @@ fn under_overload_a_full_queue_sheds_to_make_room() {
     pool.execute(|| ()).unwrap();
     assert!(why(stale) == DropReason::Shed && !fresh.is_finished());
 }
+
+#[test]
+fn the_pools_deadline_covers_offered_jobs_from_the_time_they_are_offered() {
+    let pool = Rig::new(fixed(1).queue_capacity(2).start_within(SECOND));
+    let (gate, ran) = (Gate::holding(&pool, 1), Log::default());
+    let (job, late) = Job::with_handle(|| ());
+    pool.offer(job).unwrap();
+    pool.offer(Job::new(ran.noting("late"))).unwrap();
+    let refused = pool.offer(Job::new(ran.noting("retried"))).unwrap_err().into_inner();
+    pool.clock.advance(HOUR);
+    pool.offer(refused).unwrap();
+    drop(gate);
+    assert_eq!((pool.at_rest().expired, why(late)), (2, DropReason::Expired));
+    assert_eq!(ran.take(), ["retried"]);
+}

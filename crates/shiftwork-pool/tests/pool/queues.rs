@@ -2,14 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use shiftwork_pool::rejection::*;
 use shiftwork_pool::*;
 
 use crate::rig::*;
 
-/// A queue that is bounded by the sum of its jobs' weights.
+/// A queue that is bounded by the sum of its jobs' weights. It panics when asked
+/// to take a job named "poison", or to give up one named "stuck".
 struct ByWeight {
     limit: usize,
     jobs: Mutex<VecDeque<Job>>,
@@ -49,6 +49,10 @@ impl Queue<Job> for ByWeight {
     }
 
     fn try_pop(&self) -> Result<Job, PopError> {
+        let is_stuck = |job: &Job| job.info().name() == Some("stuck");
+        if self.jobs.lock().unwrap().front().is_some_and(is_stuck) {
+            fail("queue");
+        }
         self.jobs.lock().unwrap().pop_front().ok_or(PopError::Empty)
     }
 
@@ -167,6 +171,16 @@ fn a_queue_that_panics_leaves_the_pool_whole() {
 }
 
 #[test]
+fn a_task_that_a_queue_will_not_give_up_resolves_and_costs_no_worker() {
+    let pool = Rig::new(fixed(1).queue(ByWeight::new(100)));
+    let gate = Gate::holding(&pool, 1);
+    let stuck = pool.task().name("stuck").submit(|| ()).unwrap();
+    drop(gate);
+    assert_eq!(stuck.join().unwrap_err().drop_reason(), Some(DropReason::Discarded));
+    assert_eq!(on_worker(&pool, |_| thread_name()), "shiftwork-1");
+}
+
+#[test]
 fn the_urgent_task_runs_first_and_equals_keep_their_order() {
     for builder in [fixed(1), fixed(1).queue_capacity(102), fixed(1).queue_capacity(usize::MAX)] {
         let pool = Rig::new(builder.priorities(true));
@@ -209,10 +223,8 @@ fn priorities_work_with_a_hand_off() {
 
 #[test]
 fn a_priority_on_a_first_in_first_out_pool_is_refused() {
-    static RAN: AtomicBool = AtomicBool::new(false);
     let pool = Rig::new(fixed(1));
-    let rejected = pool.task().priority(0).execute_with(7, |_| RAN.store(true, Relaxed));
-    let rejected = rejected.unwrap_err();
+    let rejected = pool.task().priority(0).execute_with(7, |_| fail("it ran")).unwrap_err();
     assert!(rejected.to_string().ends_with("built without priorities"), "{rejected}");
-    assert_eq!((rejected.into_inner(), pool.at_rest().rejected, RAN.load(Relaxed)), (7, 1, false));
+    assert_eq!((rejected.into_inner(), pool.at_rest().rejected), (7, 1));
 }
