@@ -63,7 +63,7 @@ fn run(mut args: pico_args::Arguments) -> Result<()> {
         pin_to_one_cpu()?;
     }
     println!(
-        "soak: seed {seed}, {tasks} tasks and timers, {} CPUs",
+        "soak: seed {seed}, {tasks} tasks and timers, CPUs: {}",
         thread::available_parallelism()?
     );
 

@@ -1,11 +1,12 @@
 //! Where the tasks say that they are, whatever the pool's counts claim.
 
+use std::cell::Cell;
 use std::panic;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
-use shiftwork::{DropReason, TaskHandle};
+use shiftwork::{DropReason, Job, TaskHandle};
 
 use super::Fate;
 
@@ -14,14 +15,12 @@ pub(super) const WORKER_NAME: &str = "worker";
 /// A closure cannot tell why it is dropped. The counts and the handles do.
 pub(super) const DROPPED: Fate = Fate::Dropped(DropReason::Discarded);
 
-#[derive(Clone, Default)]
-pub(super) struct Board(Arc<Mutex<Notes>>);
-
-#[derive(Default)]
-pub(super) struct Notes {
-    pub(super) tasks: Vec<Entry>,
-    last_run_on_caller: Option<usize>,
+thread_local! {
+    static LAST_RUN_HERE: Cell<Option<usize>> = const { Cell::new(None) };
 }
+
+#[derive(Clone, Default)]
+pub(super) struct Board(Arc<Mutex<Vec<Entry>>>);
 
 pub(super) struct Entry {
     pub(super) fate: Fate,
@@ -32,13 +31,13 @@ pub(super) struct Entry {
 }
 
 impl Board {
-    pub(super) fn notes(&self) -> MutexGuard<'_, Notes> {
+    pub(super) fn tasks(&self) -> MutexGuard<'_, Vec<Entry>> {
         self.0.lock().unwrap()
     }
 
     pub(super) fn new_probe(&self) -> Probe {
         let (opener, gate) = mpsc::channel();
-        let tasks = &mut self.notes().tasks;
+        let mut tasks = self.tasks();
         tasks.push(Entry {
             fate: Fate::Queued,
             submit_has_returned: false,
@@ -49,18 +48,17 @@ impl Board {
     }
 
     /// Runs a job that the pool gave back, to learn which task it is.
-    pub(super) fn identify(&self, job: shiftwork::Job, fate: Fate) -> usize {
-        self.notes().last_run_on_caller = None;
+    pub(super) fn identify(&self, job: Job, fate: Fate) -> usize {
+        LAST_RUN_HERE.set(None);
         job.run();
-        let mut notes = self.notes();
-        let id = notes.last_run_on_caller.expect("a job that is given back can be run");
-        notes.tasks[id].fate = fate;
+        let id = LAST_RUN_HERE.get().expect("a job that is given back can be run");
+        self.tasks()[id].fate = fate;
         id
     }
 
     pub(super) fn fates(&self) -> Vec<Fate> {
         let fate = |task: &Entry| if task.submit_has_returned { task.fate } else { Fate::Blocked };
-        self.notes().tasks.iter().map(fate).collect()
+        self.tasks().iter().map(fate).collect()
     }
 }
 
@@ -75,7 +73,7 @@ impl Probe {
     pub(super) fn run(self) -> usize {
         if !thread::current().name().is_some_and(|name| name.starts_with(WORKER_NAME)) {
             self.mark(Fate::RanOnCaller);
-            self.board.notes().last_run_on_caller = Some(self.id);
+            LAST_RUN_HERE.set(Some(self.id));
             return self.id;
         }
         self.mark(Fate::Running);
@@ -89,13 +87,13 @@ impl Probe {
     }
 
     fn mark(&self, fate: Fate) {
-        self.board.notes().tasks[self.id].fate = fate;
+        self.board.tasks()[self.id].fate = fate;
     }
 }
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        let fate = &mut self.board.notes().tasks[self.id].fate;
+        let fate = &mut self.board.tasks()[self.id].fate;
         if *fate == Fate::Queued {
             *fate = DROPPED;
         }

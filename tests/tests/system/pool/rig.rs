@@ -81,7 +81,7 @@ impl Rig {
         match step {
             Step::Submit(task) => return self.submit(task),
             Step::Finish { id, panics } => {
-                let gate = self.board.notes().tasks[id].gate.take();
+                let gate = self.board.tasks()[id].gate.take();
                 gate.context("the task has already finished")?.send(panics)?;
             }
             Step::Advance(ticks) => self.clock.advance(ticks * TICK),
@@ -108,7 +108,7 @@ impl Rig {
         let id = probe.id;
         let call = move |answer: &dyn Fn(Reply)| {
             answer(submit(&pool, &board, task, probe));
-            board.notes().tasks[id].submit_has_returned = true;
+            board.tasks()[id].submit_has_returned = true;
         };
         let Some((sender, replies)) = &self.replies else {
             let (sender, replies) = mpsc::channel();
@@ -123,16 +123,16 @@ impl Rig {
     }
 
     fn cancel(&self, id: usize) -> Result<Reply> {
-        let handle = self.board.notes().tasks[id].handle.take().context("there is no handle")?;
+        let handle = self.board.tasks()[id].handle.take().context("there is no handle")?;
         let prevented = handle.cancel();
-        let task = &mut self.board.notes().tasks[id];
+        let task = &mut self.board.tasks()[id];
         task.handle = Some(handle);
         ensure!(!prevented || task.fate == DROPPED, "cancel did not drop the closure at once");
         Ok(Reply::Cancelled(prevented))
     }
 
     fn try_join(&self, id: usize) -> Result<Reply> {
-        let handle = self.board.notes().tasks[id].handle.take().context("there is no handle")?;
+        let handle = self.board.tasks()[id].handle.take().context("there is no handle")?;
         // A handle resolves a moment after its task is counted.
         let has_ended = !matches!(self.board.fates()[id], Fate::Queued | Fate::Running);
         Ok(match if has_ended { Ok(handle.join()) } else { handle.try_join() } {
@@ -143,7 +143,7 @@ impl Rig {
             Ok(Err(TaskError::Dropped(reason))) => Reply::Joined(Fate::Dropped(reason)),
             Ok(Err(_)) => Reply::Joined(Fate::Panicked),
             Err(handle) => {
-                self.board.notes().tasks[id].handle = Some(handle);
+                self.board.tasks()[id].handle = Some(handle);
                 Reply::Pending
             }
         })
@@ -188,7 +188,7 @@ fn submit(pool: &PoolHandle, board: &Board, task: Task, probe: Probe) -> Reply {
     };
     match submitted {
         Ok(handle) => {
-            board.notes().tasks[id].handle = handle;
+            board.tasks()[id].handle = handle;
             Reply::Ok
         }
         Err(rejected) => {
@@ -223,7 +223,9 @@ fn count(state: &State, mut stats: PoolStats) -> PoolStats {
 /// It does not wait, so that a broken pool cannot hide the error behind a hang.
 impl Drop for Rig {
     fn drop(&mut self) {
-        self.owner.take().map(ThreadPool::detach);
-        self.board.notes().tasks.iter_mut().for_each(|task| task.gate = None);
+        if let Some(owner) = self.owner.take() {
+            owner.detach();
+        }
+        self.board.tasks().iter_mut().for_each(|task| task.gate = None);
     }
 }
