@@ -1,7 +1,6 @@
 //! The lazy map.
 
 use std::cell::Cell;
-use std::mem;
 
 use shiftwork_pool::*;
 
@@ -123,7 +122,7 @@ fn a_scoped_map_borrows_and_may_be_leaked() {
     let lengths = pool.scope(|scope| {
         let mut leaked = scope.map(0.., |n| ran.push(n)).window(4);
         leaked.next();
-        mem::forget(leaked);
+        leak(leaked);
         scope.map(&words, |word| word.len() + extra).collect::<Result<Vec<_>, _>>()
     });
     assert_eq!((lengths.unwrap().unwrap(), ran.sorted()), (vec![13, 15], vec![0, 1, 2, 3]));

@@ -83,6 +83,8 @@ impl Rig {
         let later = Later::default();
         let rig = Self::new(builder(later.clone()));
         later.0.set(rig.handle()).unwrap();
+        // The pool now holds a handle to itself.
+        leak(later);
         rig
     }
 
@@ -306,6 +308,12 @@ impl<F: FnOnce()> Drop for OnDrop<F> {
 /// A task that does nothing but own `value`.
 pub(crate) fn owning(value: impl Send) -> impl FnOnce() + Send {
     || drop(value)
+}
+
+/// Like `mem::forget`, but a leak checker can still reach the value.
+pub(crate) fn leak<T>(value: T) {
+    static LEAKED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    LEAKED.lock().unwrap().push(Box::into_raw(Box::new(value)).addr());
 }
 
 pub(crate) fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {

@@ -1,6 +1,5 @@
 //! Tasks that borrow.
 
-use std::mem;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -85,9 +84,9 @@ fn results_are_gone_before_the_scope_returns_even_behind_leaked_handles() {
     pool.scope(|scope| {
         for _ in 0..50 {
             drop(scope.submit(|| drops.guard()).unwrap());
-            mem::forget(scope.submit(|| drops.guard()).unwrap());
+            leak(scope.submit(|| drops.guard()).unwrap());
             // The result of a leaked handle holds another handle.
-            mem::forget(scope.submit(|| scope.submit(|| drops.guard()).unwrap()).unwrap());
+            leak(scope.submit(|| scope.submit(|| drops.guard()).unwrap()).unwrap());
         }
     })
     .unwrap();
@@ -99,7 +98,7 @@ fn a_scope_waits_for_what_a_leaked_results_destructor_submits() {
     let (pool, runs) = (Rig::new(fixed(1)), Count::default());
     pool.scope(|scope| {
         let result = on_drop(|| scope.execute(|| runs.add()).unwrap());
-        mem::forget(scope.submit(|| result).unwrap());
+        leak(scope.submit(|| result).unwrap());
     })
     .unwrap();
     assert_eq!(runs.get(), 1);
@@ -111,8 +110,8 @@ fn the_first_unseen_panic_fails_the_scope_and_the_others_reach_the_handler() {
     let result = pool.scope(|scope| {
         assert!(scope.submit(|| fail("seen")).unwrap().join().unwrap_err().is_panic());
         scope.execute(|| fail("first")).unwrap();
-        mem::forget(scope.submit(|| fail("leaked")).unwrap());
-        mem::forget(scope.submit(|| on_drop(|| fail("result"))).unwrap());
+        leak(scope.submit(|| fail("leaked")).unwrap());
+        leak(scope.submit(|| on_drop(|| fail("result"))).unwrap());
         scope.execute(|| runs.add()).unwrap();
     });
     assert_eq!(result.unwrap_err().to_string(), "a task panicked: first");
@@ -176,7 +175,7 @@ fn shutdown_now_drops_scoped_tasks_and_returns_only_the_others() {
         let result = pool.scope(|scope| {
             scope.execute(owning(drops.guard())).unwrap();
             pool.task().name("static").execute(|| ()).unwrap();
-            mem::forget(scope.submit(owning(drops.guard())).unwrap());
+            leak(scope.submit(owning(drops.guard())).unwrap());
             returned = pool.shutdown_now();
         });
         assert_eq!(result.unwrap_err().drop_reason(), Some(DropReason::ShutDown));

@@ -44,12 +44,11 @@ fn a_panic_shows_its_text_and_keeps_its_payload() {
 #[test]
 fn dropping_a_panic_drops_its_payload_and_never_panics() {
     let drops = Count::new();
-    for depth in 0..3 {
-        let payload = (Bomb(depth), drops.guard());
-        let panic = caught(|| fail(payload));
+    let (once, endless) = ((Bomb::<false>, drops.guard()), (Bomb::<true>, drops.guard()));
+    for panic in [caught(|| fail(once)), caught(|| fail(endless))] {
         assert!(panic::catch_unwind(|| drop(panic)).is_ok());
     }
-    assert_eq!(drops.get(), 3);
+    assert_eq!(drops.get(), 2);
 }
 
 #[test]

@@ -87,13 +87,18 @@ fn nothing_is_left_of_a_job_and_its_handle() {
 
 #[test]
 fn dropping_jobs_never_panics() {
-    let bomb = |depth| {
-        let bomb = Bomb(depth);
-        move || drop(bomb)
-    };
-    let ((job, handle), drops) = (Job::with_handle(bomb(0)), Count::new());
+    fn owning(value: impl Send) -> impl FnOnce() + Send {
+        || drop(value)
+    }
+    let ((job, handle), drops) = (Job::with_handle(owning(Bomb::<false>)), Count::new());
     let last = Job::with_fallback(drops.guard(), drop, |_, _| fail("fallback"));
-    drop(vec![Job::new(bomb(0)), Job::new(bomb(1)), job, Job::new(bomb(0)), last]);
+    drop(vec![
+        Job::new(owning(Bomb::<false>)),
+        Job::new(owning(Bomb::<true>)),
+        job,
+        Job::new(owning(Bomb::<false>)),
+        last,
+    ]);
     assert_eq!((drop_reason(handle), drops.get()), (Some(DropReason::Discarded), 1));
 }
 

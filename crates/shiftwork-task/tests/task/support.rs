@@ -48,15 +48,12 @@ impl Drop for Guard {
     }
 }
 
-/// Panics when it is dropped, with a payload that does the same.
-pub(crate) struct Bomb(pub(crate) u8);
+/// Panics when it is dropped: with text, or with another such bomb.
+pub(crate) struct Bomb<const ENDLESS: bool>;
 
-impl Drop for Bomb {
+impl<const ENDLESS: bool> Drop for Bomb<ENDLESS> {
     fn drop(&mut self) {
-        match self.0.checked_sub(1) {
-            Some(left) => fail(Self(left)),
-            None => fail("bomb"),
-        }
+        if ENDLESS { fail(Self) } else { fail("bomb") }
     }
 }
 
