@@ -205,7 +205,6 @@ impl PoolHandle {
     }
 
     /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`.
-    #[must_use]
     pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
         self.engine.wait_idle(Deadline::after(timeout))
     }

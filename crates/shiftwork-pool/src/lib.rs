@@ -29,9 +29,9 @@ pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, NewThread, Outcome, Panic,
-    Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory, join_all,
-    wait_any,
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable, NewThread, Outcome,
+    Panic, Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory,
+    join_all, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;

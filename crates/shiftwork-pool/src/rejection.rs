@@ -9,12 +9,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_sync::Deadline;
+use shiftwork_sync::{Deadline, spin};
 use shiftwork_task::internal::Home;
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use crate::PoolStats;
 use crate::engine::{Engine, WhenFull};
+
+/// Together they cost less than sleeping and being woken.
+const YIELDS_BEFORE_SLEEP: u32 = 8;
 
 /// Decides the fate of a task for which a pool has no room.
 ///
@@ -123,7 +126,16 @@ impl<'a> FullPool<'a> {
         if self.is_own_thread() {
             return self.admit(job, WhenFull::Refuse);
         }
-        self.admit(job, WhenFull::Wait(Deadline::after(timeout)))
+        let deadline = Deadline::after(timeout);
+        // A sleeper is woken for each single place. If workers are waiting for this
+        // CPU, lending it to them frees many places, and wakes nobody.
+        for _ in 0..YIELDS_BEFORE_SLEEP {
+            let has_room = || self.engine.seems_to_have_room();
+            if deadline.has_passed() || !spin::yield_to_peers(|_| has_room()) || has_room() {
+                break;
+            }
+        }
+        self.admit(job, WhenFull::Wait(deadline))
     }
 
     fn admit(&self, job: Job, when_full: WhenFull) -> Result<(), Rejected> {

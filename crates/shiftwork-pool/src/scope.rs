@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use shiftwork_sync::{Clock, Mutex};
 use shiftwork_task::internal::{Call, Dispatch, Draft, Home, Label, Task, contain, wait_for};
-use shiftwork_task::{DropReason, Rejected, TaskError, TaskHandle};
+use shiftwork_task::{DropReason, Joinable, Rejected, TaskError, TaskHandle};
 
 use crate::engine::Engine;
 use crate::submit::take_back;
@@ -43,16 +43,22 @@ impl PoolHandle {
     /// waits for all of them.
     ///
     /// ```
-    /// let pool = shiftwork_pool::ThreadPool::new(4);
+    /// use shiftwork_pool::{TaskError, ThreadPool};
+    ///
+    /// let pool = ThreadPool::new(4);
     /// let mut numbers = [1, 2, 3, 4, 5, 6];
-    /// pool.scope(|scope| {
+    /// pool.scope(|scope| -> Result<(), TaskError> {
     ///     for pair in numbers.chunks_mut(2) {
-    ///         scope.execute(|| pair.reverse()).expect("the queue is unbounded");
+    ///         scope.execute(|| pair.reverse())?;
     ///     }
-    /// })?;
+    ///     Ok(())
+    /// })??;
     /// assert_eq!(numbers, [2, 1, 4, 3, 6, 5]);
-    /// # Ok::<(), shiftwork_pool::TaskError>(())
+    /// # Ok::<(), TaskError>(())
     /// ```
+    ///
+    /// A refusal holds the closure, and so cannot leave the scope. `?` turns it
+    /// into a [`TaskError`], which can.
     ///
     /// On one of the pool's own workers, the wait runs the scope's queued tasks,
     /// so scopes can nest.
@@ -267,10 +273,15 @@ impl<T> ScopedHandle<'_, T> {
     }
 }
 
-/// For [`wait_any`](crate::wait_any).
-impl<T> AsRef<TaskHandle<T>> for ScopedHandle<'_, T> {
-    fn as_ref(&self) -> &TaskHandle<T> {
+impl<T> Joinable for ScopedHandle<'_, T> {
+    type Output = T;
+
+    fn task_handle(&self) -> &TaskHandle<T> {
         &self.handle
+    }
+
+    fn join(self) -> Result<T, TaskError> {
+        Self::join(self)
     }
 }
 

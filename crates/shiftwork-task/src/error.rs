@@ -4,6 +4,8 @@ use std::error::Error;
 use std::panic::AssertUnwindSafe;
 use std::{fmt, io};
 
+use shiftwork_sync::Mutex;
+
 use crate::{Job, Panic};
 
 /// Why a task has no result.
@@ -12,7 +14,7 @@ use crate::{Job, Panic};
 pub enum TaskError {
     /// The task panicked.
     Panicked(Panic),
-    /// The task never ran.
+    /// The task never ran or, if it repeats, will not run again.
     Dropped(DropReason),
 }
 
@@ -23,7 +25,7 @@ impl TaskError {
         matches!(self, Self::Panicked(_))
     }
 
-    /// Why the task never ran, or `None` if it panicked.
+    /// Why the task was dropped, or `None` if it panicked.
     #[must_use]
     pub fn drop_reason(&self) -> Option<DropReason> {
         match self {
@@ -37,7 +39,7 @@ impl fmt::Display for TaskError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Panicked(panic) => panic.fmt(f),
-            Self::Dropped(reason) => write!(f, "the task never ran: {reason}"),
+            Self::Dropped(reason) => write!(f, "the task was dropped: {reason}"),
         }
     }
 }
@@ -79,7 +81,7 @@ impl fmt::Display for DropReason {
             Self::Evicted => "it was evicted from a full queue",
             Self::Expired => "it expired in the queue",
             Self::Shed => "it was shed under overload",
-            Self::ShutDown => "its executor was shut down",
+            Self::ShutDown => "its pool or timer was shut down",
             Self::Rejected(reason) => return write!(f, "it was rejected, as {reason}"),
         })
     }
@@ -108,10 +110,10 @@ pub enum RejectReason {
 impl fmt::Display for RejectReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Full => "the executor is full",
-            Self::TimedOut => "the executor stayed full until the wait timed out",
+            Self::Full => "the pool or timer is full",
+            Self::TimedOut => "the pool or timer stayed full until the wait timed out",
             Self::TooLarge => "the task is too large for the queue",
-            Self::ShutDown => "the executor is shut down",
+            Self::ShutDown => "the pool or timer is shut down",
             Self::NoThread => "no thread could be started",
             Self::NoPriorities => "it has a priority, and the pool was built without priorities",
             Self::ZeroPeriod => "the period of a periodic task must not be zero",
@@ -121,7 +123,8 @@ impl fmt::Display for RejectReason {
 
 /// A refusal, which gives the work back.
 pub struct Rejected<T = Job> {
-    work: T,
+    /// The mutex only makes the error `Sync`, whatever it carries.
+    work: AssertUnwindSafe<Mutex<T>>,
     reason: RejectReason,
     cause: Option<AssertUnwindSafe<io::Error>>,
 }
@@ -129,12 +132,12 @@ pub struct Rejected<T = Job> {
 impl<T> Rejected<T> {
     /// Refuses `work`.
     pub fn new(work: T, reason: RejectReason) -> Self {
-        Self { work, reason, cause: None }
+        Self { work: AssertUnwindSafe(Mutex::new(work)), reason, cause: None }
     }
 
     /// Refuses `work` because starting a thread failed with `cause`.
     pub fn no_thread(work: T, cause: io::Error) -> Self {
-        Self { work, reason: RejectReason::NoThread, cause: Some(AssertUnwindSafe(cause)) }
+        Self { cause: Some(AssertUnwindSafe(cause)), ..Self::new(work, RejectReason::NoThread) }
     }
 
     /// Why the work was refused.
@@ -149,13 +152,16 @@ impl<T> Rejected<T> {
 
     /// The work that was refused.
     pub fn into_inner(self) -> T {
-        self.work
+        self.work.0.into_inner()
     }
 
     /// The same refusal around another value. `map(drop)` gives an error that
     /// can be sent anywhere, whatever the work borrows.
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Rejected<U> {
-        Rejected { work: convert(self.work), reason: self.reason, cause: self.cause }
+        Rejected {
+            cause: self.cause,
+            ..Rejected::new(convert(self.work.0.into_inner()), self.reason)
+        }
     }
 }
 

@@ -145,12 +145,6 @@ impl<T> Drop for TaskHandle<T> {
     }
 }
 
-impl<T> AsRef<Self> for TaskHandle<T> {
-    fn as_ref(&self) -> &Self {
-        self
-    }
-}
-
 impl<T> fmt::Debug for TaskHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskHandle")
@@ -165,20 +159,50 @@ impl<T> fmt::Debug for TaskHandle<T> {
 impl<T> UnwindSafe for TaskHandle<T> {}
 impl<T> RefUnwindSafe for TaskHandle<T> {}
 
+/// Any handle to a task's result, for [`join_all`] and [`wait_any`].
+pub trait Joinable {
+    /// What the task returns.
+    type Output;
+
+    /// The [`TaskHandle`] beneath this one.
+    fn task_handle(&self) -> &TaskHandle<Self::Output>;
+
+    /// Waits for the task to end.
+    ///
+    /// # Errors
+    ///
+    /// If the task panicked or was dropped.
+    fn join(self) -> Result<Self::Output, TaskError>;
+}
+
+impl<T> Joinable for TaskHandle<T> {
+    type Output = T;
+
+    fn task_handle(&self) -> &Self {
+        self
+    }
+
+    fn join(self) -> Result<T, TaskError> {
+        Self::join(self)
+    }
+}
+
 /// Waits for every task, and returns their results in the handles' order.
-pub fn join_all<T>(handles: impl IntoIterator<Item = TaskHandle<T>>) -> Vec<Result<T, TaskError>> {
+pub fn join_all<H: Joinable>(
+    handles: impl IntoIterator<Item = H>,
+) -> Vec<Result<H::Output, TaskError>> {
     // A lazy iterator may submit as it goes: let it finish before the first wait.
     let handles = Vec::from_iter(handles);
-    handles.into_iter().map(TaskHandle::join).collect()
+    handles.into_iter().map(H::join).collect()
 }
 
 /// Waits until one of the tasks has ended, and returns its index. It returns
 /// `None` only for an empty slice.
 ///
 /// Like [`TaskHandle::join`], a worker may run one of these tasks itself.
-pub fn wait_any<T>(handles: &[impl AsRef<TaskHandle<T>>]) -> Option<usize> {
+pub fn wait_any<H: Joinable>(handles: &[H]) -> Option<usize> {
     if handles.is_empty() {
         return None;
     }
-    first_finished(handles.iter().map(|handle| &handle.as_ref().task), erase, None)
+    first_finished(handles.iter().map(|handle| &handle.task_handle().task), erase, None)
 }

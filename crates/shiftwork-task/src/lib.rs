@@ -15,7 +15,7 @@ pub use cancel::{CancelToken, Cancelled};
 pub use error::{ConfigError, DropReason, RejectReason, Rejected, TaskError};
 pub use executor::Executor;
 pub use factory::{NewThread, ThreadFactory};
-pub use handle::{TaskHandle, join_all, wait_any};
+pub use handle::{Joinable, TaskHandle, join_all, wait_any};
 pub use histogram::Percentiles;
 pub use job::Job;
 pub use panic::Panic;

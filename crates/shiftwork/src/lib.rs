@@ -6,8 +6,8 @@ pub use shiftwork_blocking_queue as queue;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, ManualClock, Map,
-    NewThread, Outcome, Panic, Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason,
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable, ManualClock,
+    Map, NewThread, Outcome, Panic, Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason,
     Rejected, RejectionPolicy, RunningTask, RunningTasks, Scope, ScopedHandle, Shedding,
     ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo, ThreadFactory, ThreadPool,
     join_all, rejection, wait_any,

@@ -159,8 +159,9 @@ impl<'a> Worker<'a> {
 
         if let Some(turn) = locked.backlog().pop() {
             locked.state.crew.free -= 1;
-            self.is_chasing =
-                self.engine.config.has_long_queue && (was_busy || locked.front.jobs.at_hand() > 0);
+            self.is_chasing = self.engine.config.has_long_queue
+                && !locked.state.blocked.any()
+                && (was_busy || locked.front.jobs.at_hand() > 0);
             return Step::Run(turn);
         }
         let withheld = locked.backlog().write_off();
