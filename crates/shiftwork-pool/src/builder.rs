@@ -20,8 +20,8 @@ use crate::{Growth, PoolHandle, RejectionPolicy, Shedding, ThreadPool};
 const DEFAULT_NAME: &str = "shiftwork";
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 
-/// A queue this long does not fill up while a worker pauses for a microsecond.
-const LONG_QUEUE: usize = 128;
+/// A shorter queue holds too small a batch to repay a worker's pause.
+const LONG_QUEUE: usize = 8;
 
 /// The settings of a [`ThreadPool`].
 ///

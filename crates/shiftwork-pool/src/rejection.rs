@@ -16,9 +16,6 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 use crate::PoolStats;
 use crate::engine::{Engine, WhenFull};
 
-/// Together they cost less than sleeping and being woken.
-const YIELDS_BEFORE_SLEEP: u32 = 8;
-
 /// Decides the fate of a task for which a pool has no room.
 ///
 /// It is called on the submitter's thread, outside all locks. If it panics, the
@@ -129,11 +126,8 @@ impl<'a> FullPool<'a> {
         let deadline = Deadline::after(timeout);
         // A sleeper is woken for each single place. If workers are waiting for this
         // CPU, lending it to them frees many places, and wakes nobody.
-        for _ in 0..YIELDS_BEFORE_SLEEP {
-            let has_room = || self.engine.seems_to_have_room();
-            if deadline.has_passed() || !spin::yield_to_peers(|_| has_room()) || has_room() {
-                break;
-            }
+        if !deadline.has_passed() {
+            spin::yield_to_peers(|_| self.engine.seems_to_have_room());
         }
         self.admit(job, WhenFull::Wait(deadline))
     }
