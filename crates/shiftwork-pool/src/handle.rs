@@ -168,6 +168,7 @@ impl PoolHandle {
     /// Threads start at once for queued tasks that the growth rule would now give
     /// one. Threads above the new `max` leave as soon as they have no task, and
     /// those above the new `core` when they have been idle for the keep-alive.
+    /// After shutdown, neither this nor [`prestart`](Self::prestart) starts a thread.
     ///
     /// # Errors
     ///

@@ -145,7 +145,7 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.fill_window();
-        let index = if self.is_ordered { None } else { wait_any(self.under_way.make_contiguous()) };
+        let index = if self.is_ordered { None } else { wait_any(&self.under_way) };
         match self.under_way.remove(index.unwrap_or(0)) {
             Some(handle) => Some(handle.join()),
             None => self.refusal.take().map(Err),

@@ -197,12 +197,13 @@ pub fn join_all<H: Joinable>(
 }
 
 /// Waits until one of the tasks has ended, and returns its index. It returns
-/// `None` only for an empty slice.
+/// `None` only if there are no handles.
 ///
 /// Like [`TaskHandle::join`], a worker may run one of these tasks itself.
-pub fn wait_any<H: Joinable>(handles: &[H]) -> Option<usize> {
-    if handles.is_empty() {
-        return None;
-    }
-    first_finished(handles.iter().map(|handle| &handle.task_handle().task), erase, None)
+pub fn wait_any<'a, H: Joinable + 'a>(
+    handles: impl IntoIterator<Item = &'a H, IntoIter: Clone>,
+) -> Option<usize> {
+    let tasks = handles.into_iter().map(|handle| &handle.task_handle().task);
+    tasks.clone().next()?;
+    first_finished(tasks, erase, None)
 }

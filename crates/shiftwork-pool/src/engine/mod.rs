@@ -17,6 +17,7 @@ mod crew;
 mod home;
 mod lifecycle;
 mod running;
+mod sizing;
 mod staffing;
 mod worker;
 

@@ -108,7 +108,7 @@ fn a_join_ends_at_a_deadline_in_real_time() {
     let pool = Rig::in_real_time(fixed(1));
     let _gate = Gate::holding(&pool, 1);
     let error = within(&pool, 5 * MILLI).join().unwrap_err();
-    assert_eq!(error.to_string(), "the task never ran: it expired in the queue");
+    assert_eq!(error.to_string(), "the task was dropped: it expired in the queue");
 }
 
 #[test]
@@ -215,4 +215,19 @@ fn the_pools_deadline_covers_offered_jobs_from_the_time_they_are_offered() {
     drop(gate);
     assert_eq!((pool.at_rest().expired, why(late)), (2, DropReason::Expired));
     assert_eq!(ran.take(), ["retried"]);
+}
+
+#[test]
+fn a_long_task_between_two_short_waits_is_no_overload() {
+    let pool = Rig::new(fixed(1).shedding(Shedding::new()));
+    let (first, long) = (Gate::holding(&pool, 1), Gate::default());
+    pool.execute(long.task()).unwrap();
+    pool.clock.advance(6 * MILLI);
+    drop(first);
+    long.await_arrivals(1);
+    pool.clock.advance(10 * SECOND);
+    let last = pool.submit(|| 7).unwrap();
+    pool.clock.advance(11 * MILLI);
+    drop(long);
+    assert_eq!(last.join().unwrap(), 7);
 }

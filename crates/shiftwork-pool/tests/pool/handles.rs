@@ -107,7 +107,7 @@ fn cancelling_wakes_a_thread_and_a_future_that_wait() {
     watch(&mut handle, &waker(move || log.push(())));
     let handle = Arc::new(handle);
     let shared = [Arc::clone(&handle)];
-    let waiter = blocked(move || wait_any(&shared));
+    let waiter = blocked(move || wait_any(shared.iter().map(|handle| &**handle)));
     assert!(handle.cancel());
     assert_eq!((waiter.join().unwrap(), woken.len()), (Some(0), 1));
 }

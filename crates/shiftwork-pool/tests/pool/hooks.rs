@@ -135,3 +135,14 @@ fn start_and_stop_hooks_pair_up_however_threads_leave() {
     drop(pool);
     assert_eq!(calls.sorted(), ["w-1", "w-1", "w-2", "w-2", "w-3", "w-3", "w-4", "w-4"]);
 }
+
+#[test]
+fn a_start_hook_may_advance_the_clock_that_waits_for_it() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let inside = clock.clone();
+    let pool = fixed(1).clock(&clock).on_thread_start(move || inside.advance(SECOND));
+    let pool = pool.build().unwrap();
+    pool.prestart().unwrap();
+    pool.submit(|| ()).unwrap().join().unwrap();
+    assert_eq!(clock.elapsed(), SECOND);
+}

@@ -196,3 +196,31 @@ fn a_policy_can_send_the_overflow_to_another_pool() {
         assert_eq!(pool.execute_with(7, drop).unwrap_err().into_inner(), 7);
     }
 }
+
+#[test]
+fn an_overflowed_task_may_be_the_last_to_hold_its_pool() {
+    let (overflow, freed) = (Rig::new(fixed(1)), Log::default());
+    let (target, probed, log) = (overflow.handle(), overflow.handle(), freed.clone());
+    let probe = on_drop(move || log.push(probed.stats().threads));
+    let forward = policy(move |job, _| {
+        let _kept = &probe;
+        target.offer(job).into()
+    });
+    let pool = fixed(1).queue_capacity(0).rejection(forward).build().unwrap();
+    let (busy, gate) = (Gate::holding(&pool, 1), Gate::default());
+    drop(pool.submit(gate.task()).unwrap());
+    drop((busy, pool, gate));
+    eventually(|| freed.len() == 1);
+    assert_eq!(freed.take(), [1]);
+}
+
+#[test]
+fn a_policy_can_be_chosen_at_run_time() {
+    let policies: [Box<dyn RejectionPolicy>; 2] = [Box::new(Abort), Box::new(Discard)];
+    let accepted = policies.map(|policy| {
+        let pool = Rig::new(fixed(1).queue_capacity(0).rejection(std::sync::Arc::new(policy)));
+        let _gate = Gate::holding(&pool, 1);
+        pool.execute(|| ()).is_ok()
+    });
+    assert_eq!(accepted, [false, true]);
+}

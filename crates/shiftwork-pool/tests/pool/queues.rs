@@ -228,3 +228,50 @@ fn a_priority_on_a_first_in_first_out_pool_is_refused() {
     assert!(rejected.to_string().ends_with("built without priorities"), "{rejected}");
     assert_eq!((rejected.into_inner(), pool.at_rest().rejected), (7, 1));
 }
+
+/// A queue that panics when it is counted or searched.
+struct Uncountable(ByWeight);
+
+impl Queue<Job> for Uncountable {
+    fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
+        self.0.try_push(job)
+    }
+
+    fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
+        self.0.push_evicting(job)
+    }
+
+    fn try_pop(&self) -> Result<Job, PopError> {
+        self.0.try_pop()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn len(&self) -> usize {
+        std::panic::resume_unwind(Box::new("len"))
+    }
+
+    fn remove_if(&self, _picks: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
+        std::panic::resume_unwind(Box::new("remove_if"))
+    }
+}
+
+#[test]
+fn a_queue_that_panics_breaks_off_no_cancel_scope_or_shutdown() {
+    let pool = Rig::new(fixed(1).queue(Uncountable(ByWeight::new(100))));
+    let scoped = on_worker(&pool, |pool| {
+        let mut ran = false;
+        pool.scope(|scope| scope.execute(|| ran = true).is_ok()).unwrap() && ran
+    });
+    assert!(scoped);
+
+    let gate = Gate::holding(&pool, 1);
+    let (cancelled, kept) = (pool.submit(|| ()).unwrap(), pool.submit(|| 7).unwrap());
+    assert!(cancelled.cancel());
+    assert_eq!(why(cancelled), DropReason::Cancelled);
+    assert!(pool.shutdown_now().is_empty());
+    drop(gate);
+    assert_eq!(kept.join().unwrap(), 7);
+}

@@ -83,7 +83,7 @@ fn growth_refusal_panic_and_retirement_are_events_in_which_names_stay_text() {
     let expected = [
         r#"DEBUG thread started pool="a\"\nb" number=1"#,
         r#"DEBUG task dropped pool="a\"\nb" reason=it was cancelled"#,
-        r#"WARN task rejected pool="a\"\nb" reason=the executor is full"#,
+        r#"WARN task rejected pool="a\"\nb" reason=the pool or timer is full"#,
         r#"ERROR task panicked pool="a\"\nb" task="c\nd""#,
         r#"DEBUG thread retired pool="a\"\nb" number=1"#,
     ];

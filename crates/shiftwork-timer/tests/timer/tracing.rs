@@ -59,7 +59,7 @@ fn panics_and_refusals_are_events_in_which_the_label_stays_text() {
         rig.timer.schedule(SECOND, || ()).unwrap_err();
         rig.advance(SECOND);
     });
-    let refused = r#"WARN task rejected timer="a\"\nb" reason=the executor is full"#;
+    let refused = r#"WARN task rejected timer="a\"\nb" reason=the pool or timer is full"#;
     assert_eq!(lines, [refused, r#"ERROR task panicked timer="a\"\nb""#]);
 }
 
