@@ -1,0 +1,18 @@
+//! Runs the snippets of the README and the manual as doc tests.
+
+macro_rules! pages {
+    ($($name:ident: $path:literal,)*) => {
+        $(#[doc = include_str!(concat!("../../", $path))] mod $name {})*
+    };
+}
+
+pages! {
+    readme: "README.md",
+    overload: "docs/overload.md",
+    pools: "docs/pools.md",
+    queues: "docs/queues.md",
+    shutdown: "docs/shutdown.md",
+    tasks: "docs/tasks.md",
+    testing: "docs/testing.md",
+    timers: "docs/timers.md",
+}
