@@ -21,15 +21,10 @@ fn executing_a_small_closure_allocates_nothing_in_the_steady_state() {
             pool.execute(move || _ = std::hint::black_box(words)).unwrap();
         }
     };
-    // The buffers of both sides grow to hold a whole burst.
-    for _ in 0..8 {
-        let gate = Gate::holding(&pool, 2);
-        burst();
-        drop(gate);
-        pool.wait_idle();
-    }
-    let used = measure(|| (0..40).for_each(|_| (burst(), pool.wait_idle()).0));
-    assert!(used.count_total < 20, "{used:?} for 20,000 tasks");
+    drop(Gate::holding(&pool, 2));
+    // Two buffers double a few times each until they hold a burst.
+    let round = || measure(|| (0..10).for_each(|_| (burst(), pool.wait_idle()).0)).count_total;
+    assert!((0..20).any(|_| round() == 0), "5,000 tasks allocate {} times", round());
     drop(pool);
     let on_workers = on_workers.take();
     assert!(on_workers.iter().all(|&count| count < 20), "{on_workers:?}");

@@ -236,7 +236,7 @@ fn a_scoped_handle_offers_every_wait() {
         assert_eq!(wait_any(&handles), Some(1));
         assert_eq!(handles.each_ref().map(ScopedHandle::is_finished), [false, true]);
         drop(gate);
-        handles.into_iter().for_each(|handle| handle.join_timeout(HOUR).unwrap().unwrap());
+        assert!(join_all(handles).iter().all(Result::is_ok));
     })
     .unwrap();
 }

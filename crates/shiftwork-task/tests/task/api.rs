@@ -25,7 +25,7 @@ fn types_can_be_shared_and_survive_a_panic() {
     error::<Cancelled>();
     error::<ConfigError>();
     error::<Rejected>();
-    error::<Rejected<fn()>>();
+    error::<Rejected<Cell<u8>>>();
 }
 
 #[test]
