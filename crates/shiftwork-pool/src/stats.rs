@@ -15,7 +15,7 @@ use shiftwork_task::{DropReason, Outcome, Percentiles};
 ///
 /// A thread that is just starting or leaving may be missing from
 /// `threads_started` or `threads_retired` for a moment. A task is counted by the
-/// time its handle resolves.
+/// time its handle resolves, unless it was cancelled on its way to a new thread.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct PoolStats {

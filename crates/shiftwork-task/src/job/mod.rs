@@ -52,6 +52,9 @@ impl Job {
     }
 
     /// A job that calls `task`, and the handle that gets its result.
+    ///
+    /// The handle knows of no pool. A panic that has reached it goes no further
+    /// if it is dropped, and joining it never runs the job.
     pub fn with_handle<T: Send + 'static>(
         task: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
