@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use shiftwork::{
-    DropReason, ManualClock, Next, Periodic, PoolBuilder, ScheduledTask, ThreadPool, Timer,
+    CancelToken, DropReason, ManualClock, Next, Periodic, PoolBuilder, ScheduledTask, ThreadPool,
+    Timer, TimerHandle,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -168,4 +169,35 @@ fn a_burst_on_the_system_clock_gets_through_a_small_queue_in_order() {
     timer.shutdown_after_pending();
     assert!(timer.await_termination(PATIENCE));
     assert!(ran.try_iter().eq(0..200));
+}
+
+#[test]
+fn tasks_of_one_instant_all_run_at_that_instant_even_on_a_pool_without_a_queue() {
+    let hand_off = || ThreadPool::builder().queue_capacity(0);
+    for pool in [hand_off(), hand_off().timings(true)] {
+        on_one_worker(pool, |rig| {
+            let tickers = [(); 3].map(|()| rig.ticker(SECOND).1);
+            rig.clock.advance(50 * SECOND);
+            for runs in tickers {
+                assert!(runs.try_iter().eq((1..=50).map(|second| second * 1000)));
+            }
+        });
+    }
+}
+
+#[test]
+fn the_token_of_a_run_follows_both_its_handle_and_the_pool() {
+    let stoppers: [fn(&Rig, &TimerHandle); 2] =
+        [|_, handle| _ = handle.cancel(), |rig, _| drop(rig.pool.shutdown_now())];
+    for stop in stoppers {
+        on_one_worker(ThreadPool::builder().timings(true), move |rig| {
+            let sleep = |_: &_| Next::Stop(CancelToken::current().sleep(PATIENCE / 3));
+            let task = rig.timer.schedule_repeating(NOW, sleep).unwrap();
+            while rig.timer.stats().fired == 0 {
+                thread::sleep(MILLI);
+            }
+            stop(rig, &task);
+            assert!(task.join().unwrap().is_err());
+        });
+    }
 }

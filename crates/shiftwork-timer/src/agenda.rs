@@ -14,13 +14,16 @@
 //! good and `pending` is the heap's length. It is due "never" unless it waits.
 
 use std::mem;
+use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_delay_heap::{DelayHeap, Key};
 use shiftwork_sync::Tick;
 use shiftwork_task::DropReason;
+use shiftwork_task::internal::Task;
 
 use crate::repeating::{Repeating, Sequel};
+use crate::runs::Runs;
 use crate::thread::ThreadId;
 use crate::work::Work;
 use crate::{TimerState, TimerStats};
@@ -31,7 +34,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 enum Entry {
     Waiting(Work),
     /// The executor has a ticket for it.
-    Offered(Box<Due>),
+    Offered(Box<Offer>),
     /// A repeating task, whose work is with the thread that runs it.
     Running {
         reset_to: Option<Tick>,
@@ -44,13 +47,38 @@ pub(crate) struct Due {
     pub(crate) since: Tick,
 }
 
+struct Offer {
+    due: Due,
+    number: u64,
+    /// The task inside the ticket's job.
+    carrier: Option<Arc<Task>>,
+}
+
+/// Names one offer of a task. It is void once that is taken up or taken back.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub(crate) key: Key,
+    number: u64,
+}
+
 impl Entry {
     #[inline]
     fn repeats(&self) -> bool {
         match self {
             Self::Waiting(work) => matches!(work, Work::Repeating(_)),
-            Self::Offered(due) => matches!(due.work, Work::Repeating(_)),
+            Self::Offered(offer) => matches!(offer.due.work, Work::Repeating(_)),
             Self::Running { .. } => true,
+        }
+    }
+
+    /// Makes a cancel through a `TaskHandle` come too late for the coming run.
+    /// If an executor is to run that, returns the task whose token it will see.
+    #[inline]
+    fn claim(&mut self) -> Option<Arc<Task>> {
+        match self {
+            Self::Waiting(work) => work.claim().and(None),
+            Self::Offered(offer) => offer.due.work.claim().or(offer.carrier.as_ref()).cloned(),
+            Self::Running { .. } => None,
         }
     }
 
@@ -59,7 +87,7 @@ impl Entry {
     fn into_due(self, since: Tick) -> Option<Due> {
         match self {
             Self::Waiting(work) => Some(Due { work, since }),
-            Self::Offered(due) => Some(*due),
+            Self::Offered(offer) => Some(offer.due),
             Self::Running { .. } => None,
         }
     }
@@ -70,22 +98,17 @@ impl Entry {
     }
 }
 
-struct RunInProgress {
-    key: Key,
-    thread: ThreadId,
-    cancelled: bool,
-}
-
 #[derive(Default)]
 pub(crate) struct Agenda {
     heap: DelayHeap<Entry>,
-    runs: Vec<RunInProgress>,
+    pub(crate) runs: Runs,
     offered: usize,
+    last_ticket: u64,
     /// Nothing is offered before this, because the executor had no room. All
     /// tasks pause together, which keeps their order and costs one try a pause.
     paused_until: Tick,
     last_pause: Duration,
-    /// Without `pending`, `running` and `lateness`.
+    /// Without `pending`, `active` and `lateness`.
     pub(crate) totals: TimerStats,
 }
 
@@ -96,8 +119,8 @@ impl Leftovers {
     /// The tasks in the order in which they would have run.
     pub(crate) fn into_work(mut self) -> impl Iterator<Item = Work> {
         for key in Vec::from_iter(self.0.keys()) {
-            if let Some(Entry::Offered(due)) = self.0.get(key) {
-                self.0.reschedule(key, due.since.0);
+            if let Some(Entry::Offered(offer)) = self.0.get(key) {
+                self.0.reschedule(key, offer.due.since.0);
             }
         }
         self.0.into_sorted_iter().filter_map(Entry::into_work)
@@ -112,7 +135,7 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn stats(&self) -> TimerStats {
-        TimerStats { pending: self.pending(), running: self.runs.len(), ..self.totals }
+        TimerStats { pending: self.pending(), active: self.runs.len(), ..self.totals }
     }
 
     /// When there is next something to run or offer.
@@ -130,20 +153,8 @@ impl Agenda {
         self.offered > 0
     }
 
-    pub(crate) fn has_runs(&self) -> bool {
-        !self.runs.is_empty()
-    }
-
-    pub(crate) fn has_run_on(&self, thread: ThreadId) -> bool {
-        self.runs.iter().any(|run| run.thread == thread)
-    }
-
-    pub(crate) fn thread_running(&self, key: Key) -> Option<ThreadId> {
-        self.runs.iter().find(|run| run.key == key).map(|run| run.thread)
-    }
-
     pub(crate) fn state_of(&self, key: Key) -> TimerState {
-        match (self.thread_running(key), self.heap.get(key)) {
+        match (self.runs.thread_of(key), self.heap.get(key)) {
             (Some(_), _) => TimerState::Running,
             (None, Some(_)) => TimerState::Pending,
             (None, None) => TimerState::Gone,
@@ -162,7 +173,7 @@ impl Agenda {
         let entry = self.remove(key)?;
         self.totals.cancelled += 1;
         if let Entry::Running { .. } = entry {
-            self.runs.iter_mut().for_each(|run| run.cancelled |= run.key == key);
+            self.runs.mark_cancelled(key);
         }
         Some(entry.into_work())
     }
@@ -179,42 +190,62 @@ impl Agenda {
     }
 
     /// Notes that a waiting task is being offered to the executor.
-    pub(crate) fn offer(&mut self, key: Key) {
+    pub(crate) fn offer(&mut self, key: Key) -> Ticket {
+        self.last_ticket += 1;
+        let number = self.last_ticket;
         if let Some(due) = self.take_out(key) {
-            self.put(key, Entry::Offered(Box::new(due)), Tick::NEVER);
+            let offer = Offer { due, number, carrier: None };
+            self.put(key, Entry::Offered(Box::new(offer)), Tick::NEVER);
+        }
+        Ticket { key, number }
+    }
+
+    /// Notes the task that will carry the offered run, for the sake of its token.
+    pub(crate) fn set_carrier(&mut self, key: Key, carrier: Option<&Arc<Task>>) {
+        if let Some(Entry::Offered(offer)) = self.heap.get_mut(key) {
+            offer.carrier = carrier.cloned();
         }
     }
 
-    /// Whether a ticket for `key` is still good.
-    pub(crate) fn is_offered(&self, key: Key) -> bool {
+    pub(crate) fn honours(&self, Ticket { key, number }: Ticket) -> bool {
+        matches!(self.heap.get(key), Some(Entry::Offered(offer)) if offer.number == number)
+    }
+
+    fn is_offered(&self, key: Key) -> bool {
         matches!(self.heap.get(key), Some(Entry::Offered(_)))
     }
 
-    /// Makes an offered task wait again, and says whether it was offered.
+    /// Makes a task wait again, if it is offered.
     #[inline]
-    fn recall(&mut self, key: Key) -> bool {
-        let due = if self.is_offered(key) { self.take_out(key) } else { None };
-        due.map(|due| self.put(key, Entry::Waiting(due.work), due.since)).is_some()
+    fn recall(&mut self, key: Key) {
+        if self.is_offered(key)
+            && let Some(due) = self.take_out(key)
+        {
+            self.put(key, Entry::Waiting(due.work), due.since);
+        }
     }
 
     /// Takes back an offer that came to nothing, and returns how long offers now pause.
-    pub(crate) fn defer(&mut self, key: Key, now: Tick) -> Option<Duration> {
-        if !self.recall(key) {
-            return None;
-        }
+    pub(crate) fn defer(&mut self, key: Key, now: Tick) -> Duration {
+        self.recall(key);
         self.totals.deferred += 1;
         if self.paused_until <= now {
             self.last_pause = (self.last_pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
             self.paused_until = now.after(self.last_pause);
         }
-        Some(self.paused_until.since(now))
+        self.paused_until.since(now)
     }
 
-    /// Starts a run of a waiting or offered task. [`Self::end_run`] must follow.
+    pub(crate) fn end_pause(&mut self) {
+        (self.paused_until, self.last_pause) = (Tick::ZERO, Duration::ZERO);
+    }
+
+    /// Starts a run of a waiting or offered task. [`Runs::end`] must follow.
     #[inline]
     pub(crate) fn start_run(&mut self, key: Key, thread: ThreadId) -> Option<Due> {
-        let repeats = self.heap.get(key)?.repeats();
-        self.runs.push(RunInProgress { key, thread, cancelled: false });
+        let entry = self.heap.get_mut(key)?;
+        let repeats = entry.repeats();
+        self.runs.start(key, thread, entry.claim());
         self.totals.fired += 1;
         self.last_pause = Duration::ZERO;
         if repeats {
@@ -240,35 +271,30 @@ impl Agenda {
             (_, Sequel::Complete) => self.totals.completed += u64::from(self.remove(key).is_some()),
             _ => _ = self.cancel(key),
         }
-        let cancelled = self.runs.iter().any(|run| run.key == key && run.cancelled);
+        let cancelled = self.runs.is_cancelled(key);
         Err((task, if cancelled { DropReason::Cancelled } else { DropReason::ShutDown }))
     }
 
-    #[inline]
-    pub(crate) fn end_run(&mut self, key: Key) {
-        self.runs.retain(|run| run.key != key);
-    }
-
-    pub(crate) fn discard(&mut self, key: Key) -> Option<Work> {
+    pub(crate) fn abandon(&mut self, key: Key) -> Option<Work> {
         let entry = self.remove(key)?;
-        self.totals.discarded += 1;
+        self.totals.abandoned += 1;
         entry.into_work()
     }
 
-    pub(crate) fn discard_all(&mut self) -> Leftovers {
-        self.totals.discarded += self.pending() as u64;
+    pub(crate) fn abandon_all(&mut self) -> Leftovers {
+        self.totals.abandoned += self.pending() as u64;
         self.offered = 0;
         Leftovers(mem::take(&mut self.heap))
     }
 
-    /// Discards all but the one-shots that will come due.
-    pub(crate) fn discard_endless(&mut self) -> Vec<Work> {
+    /// Abandons all but the one-shots that will come due.
+    pub(crate) fn abandon_endless(&mut self) -> Vec<Work> {
         let is_endless = |&key: &Key| {
             let is_never_due = self.heap.due(key) == Some(Tick::NEVER.0) && !self.is_offered(key);
             is_never_due || self.heap.get(key).is_some_and(Entry::repeats)
         };
         let endless: Vec<Key> = self.heap.keys().filter(is_endless).collect();
-        endless.into_iter().filter_map(|key| self.discard(key)).collect()
+        endless.into_iter().filter_map(|key| self.abandon(key)).collect()
     }
 
     /// Takes a task's work, and leaves it marked as running.

@@ -80,6 +80,10 @@ impl TimerBuilder {
     /// and pauses: for 1 ms at first, doubling up to 64 ms until a run starts. Then
     /// it offers what is due again, in order. Once the executor is shut down, each
     /// task ends with [`ShutDown`](crate::DropReason::ShutDown) as it comes due.
+    ///
+    /// The timer contains the panics of its tasks. They count in its own
+    /// [`panicked`](crate::TimerStats::panicked) and go to its [`on_panic`](Self::on_panic),
+    /// while a pool counts the run as completed.
     pub fn executor(mut self, executor: impl Executor + 'static) -> Self {
         self.executor = Some(Box::new(executor));
         self
@@ -132,7 +136,6 @@ impl TimerBuilder {
             work: Condvar::new(),
             settled: Condvar::new(),
             join_handle: Mutex::default(),
-            stop: Arc::default(),
             clock: self.clock,
             executor: self.executor,
             monitor: Monitor::new(label, self.on_panic, self.timings),

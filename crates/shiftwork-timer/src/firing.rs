@@ -63,7 +63,7 @@ impl Shared {
 
     #[inline]
     fn end_run(&self, state: &mut State, key: Key) {
-        state.agenda.end_run(key);
+        state.agenda.runs.end(key);
         self.settled.notify_all();
     }
 }

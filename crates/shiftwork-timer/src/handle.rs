@@ -8,9 +8,11 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shiftwork_delay_heap::Key;
-use shiftwork_sync::tally::{AtomicU64, Relaxed};
-use shiftwork_task::{DropReason, TaskError, TaskHandle};
+use shiftwork_sync::tally::Relaxed;
+use shiftwork_task::internal::Task;
+use shiftwork_task::{DropReason, Joinable, TaskError, TaskHandle};
 
+use crate::home::TaskHome;
 use crate::shared::Shared;
 use crate::thread::ThreadId;
 
@@ -42,17 +44,12 @@ impl TimerHandle {
 
     /// Prevents every run that has not started, and says whether there was one.
     ///
-    /// The closure is dropped before this returns. If it is running, the run is
-    /// not interrupted, and the closure is dropped as that ends.
+    /// The closure is dropped before this returns. A run in progress has its
+    /// [`CancelToken`](crate::CancelToken) set instead, and the closure is dropped
+    /// as that run ends. Each run of a repeating task has a token of its own.
     #[inline]
     pub fn cancel(&self) -> bool {
-        let Some(work) = self.timer.change(|state| state.agenda.cancel(self.key)) else {
-            return false;
-        };
-        if let Some(work) = work {
-            work.discard(DropReason::Cancelled, &self.timer);
-        }
-        true
+        self.timer.cancel(self.key, None)
     }
 
     /// Like [`cancel`](Self::cancel), but also waits until a run in progress has
@@ -61,7 +58,7 @@ impl TimerHandle {
         let prevented = self.cancel();
         let me = ThreadId::current();
         let mut state = self.timer.state.lock();
-        while state.agenda.thread_running(self.key).is_some_and(|thread| thread != me) {
+        while state.agenda.runs.thread_of(self.key).is_some_and(|thread| thread != me) {
             self.timer.settled.wait(&mut state);
         }
         prevented
@@ -102,6 +99,25 @@ impl TimerHandle {
     /// ```
     pub fn cancel_on_drop(&self) -> TimerGuard {
         TimerGuard { handle: self.clone(), is_armed: true }
+    }
+}
+
+impl Shared {
+    /// `through` is the task whose own `cancel` has called this, and goes on to set its token.
+    #[inline]
+    pub(crate) fn cancel(&self, key: Key, through: Option<&Arc<Task>>) -> bool {
+        let (cancelled, interrupt) =
+            self.change(|state| (state.agenda.cancel(key), state.agenda.runs.interrupt(key)));
+        if let Some(interrupt) = interrupt
+            && !through.is_some_and(|task| interrupt.is_for(task))
+        {
+            interrupt.deliver();
+        }
+        let Some(work) = cancelled else { return false };
+        if let Some(work) = work {
+            work.discard(DropReason::Cancelled, self);
+        }
+        true
     }
 }
 
@@ -152,16 +168,13 @@ impl Drop for TimerGuard {
 pub struct ScheduledTask<T> {
     handle: TimerHandle,
     result: TaskHandle<T>,
-    missed: Option<Arc<AtomicU64>>,
+    home: Arc<TaskHome>,
 }
 
 impl<T> ScheduledTask<T> {
-    pub(crate) fn new(
-        handle: TimerHandle,
-        result: TaskHandle<T>,
-        missed: Option<Arc<AtomicU64>>,
-    ) -> Self {
-        Self { handle, result, missed }
+    pub(crate) fn new(handle: TimerHandle, result: TaskHandle<T>, home: Arc<TaskHome>) -> Self {
+        *home.key.lock() = Some(handle.key);
+        Self { handle, result, home }
     }
 
     /// Waits for the task to end.
@@ -214,7 +227,7 @@ impl<T> ScheduledTask<T> {
     /// How many ticks this task has [`missed`](crate::TimerStats::missed) so far.
     #[must_use]
     pub fn missed(&self) -> u64 {
-        self.missed.as_ref().map_or(0, |missed| missed.load(Relaxed))
+        self.home.missed.load(Relaxed)
     }
 }
 
@@ -223,6 +236,18 @@ impl<T> Deref for ScheduledTask<T> {
 
     fn deref(&self) -> &TimerHandle {
         &self.handle
+    }
+}
+
+impl<T> Joinable for ScheduledTask<T> {
+    type Output = T;
+
+    fn task_handle(&self) -> &TaskHandle<T> {
+        &self.result
+    }
+
+    fn join(self) -> Result<T, TaskError> {
+        Self::join(self)
     }
 }
 

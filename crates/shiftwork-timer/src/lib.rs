@@ -5,10 +5,12 @@ mod agenda;
 mod builder;
 mod firing;
 mod handle;
+mod home;
 mod monitor;
 mod offering;
 mod periodic;
 mod repeating;
+mod runs;
 mod scheduler;
 mod shared;
 mod slack;
@@ -24,8 +26,9 @@ pub use repeating::{Next, TimerRun};
 pub use scheduler::Scheduler;
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, NewThread, Panic, Percentiles,
-    RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory,
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable, NewThread, Panic,
+    Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory, join_all,
+    wait_any,
 };
 pub use stats::TimerStats;
 pub use timer::Timer;

@@ -4,6 +4,11 @@
 //! worker redeems that, so until then a task can still be cancelled, reset or
 //! handed back, and a ticket that is refused or evicted loses nothing.
 //! Checked by `cancel_racing_a_ticket_wins_or_lets_it_run`.
+//!
+//! A manual clock stands still until the executor has let go of every ticket.
+//! Whether the timer's own runs crowd out the next one is still a race, so a pause
+//! ends early once they are over, and that race cannot change when anything runs.
+//! Checked by `runs_that_crowd_each_other_out_keep_their_time`.
 
 use std::sync::Arc;
 use std::task::{Wake, Waker};
@@ -13,6 +18,7 @@ use shiftwork_sync::MutexGuard;
 use shiftwork_task::internal::{Dispatch, contain_and_report, wake_when_announced};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason};
 
+use crate::agenda::Ticket;
 use crate::shared::{Shared, State};
 use crate::thread::ThreadId;
 
@@ -23,26 +29,27 @@ impl Shared {
         key: Key,
         executor: &dyn Executor,
     ) {
-        self.change_locked(state, |state| state.agenda.offer(key));
+        let ticket = self.change_locked(state, |state| state.agenda.offer(key));
         let report = self.reporter();
         contain_and_report(&report, || {
-            if let Err(rejected) = executor.offer(self.ticket(key)) {
+            if let Err(rejected) = executor.offer(self.job_for(ticket)) {
                 let reason = DropReason::Rejected(rejected.reason());
                 rejected.into_inner().discard(reason, &report).announce(&report);
             }
         });
     }
 
-    fn ticket(self: &Arc<Self>, key: Key) -> Job {
-        let ticket = Job::with_fallback(
+    fn job_for(self: &Arc<Self>, ticket: Ticket) -> Job {
+        let job = Job::with_fallback(
             Arc::clone(self),
-            move |timer| timer.with_ticket(|| timer.redeem(key)),
-            move |timer, reason| timer.with_ticket(|| timer.take_back(key, reason)),
+            move |timer| timer.with_ticket(|| timer.redeem(ticket)),
+            move |timer, reason| timer.with_ticket(|| timer.take_back(ticket, reason)),
         );
+        self.state.lock().agenda.set_carrier(ticket.key, job.task());
         if self.clock.is_manual() {
-            wake_when_announced(&ticket, &Waker::from(Arc::new(Release(Arc::clone(self)))));
+            wake_when_announced(&job, &Waker::from(Arc::new(Release(Arc::clone(self)))));
         }
-        ticket
+        job
     }
 
     /// Holds a manual clock until the executor has let go of the ticket.
@@ -54,33 +61,34 @@ impl Shared {
         self.clock.awaited(act);
     }
 
-    fn redeem(&self, key: Key) {
+    fn redeem(&self, ticket: Ticket) {
         let state = self.state.lock();
-        if state.agenda.is_offered(key) {
-            self.fire(state, key, ThreadId::current());
+        if state.agenda.honours(ticket) {
+            self.fire(state, ticket.key, ThreadId::current());
         }
     }
 
-    fn take_back(&self, key: Key, reason: DropReason) {
+    fn take_back(&self, ticket: Ticket, reason: DropReason) {
+        let state = self.state.lock();
+        if !state.agenda.honours(ticket) {
+            return;
+        }
         match reason {
             DropReason::ShutDown | DropReason::Rejected(RejectReason::ShutDown) => {
-                self.give_up(key, DropReason::ShutDown);
+                self.give_up(state, ticket.key, DropReason::ShutDown);
             }
-            DropReason::Rejected(RejectReason::TooLarge) => self.give_up(key, reason),
+            DropReason::Rejected(RejectReason::TooLarge) => self.give_up(state, ticket.key, reason),
             _ => {
-                if let Some(pause) = self.change(|state| state.agenda.defer(key, self.clock.now()))
-                {
-                    self.monitor.run_deferred(reason, pause);
-                }
+                let now = self.clock.now();
+                let pause = self.change_locked(state, |state| state.agenda.defer(ticket.key, now));
+                self.monitor.run_deferred(reason, pause);
             }
         }
     }
 
     /// Ends a task that the executor will never run.
-    fn give_up(&self, key: Key, reason: DropReason) {
-        let work = self
-            .change(|State { agenda, .. }| agenda.is_offered(key).then(|| agenda.discard(key))?);
-        if let Some(work) = work {
+    fn give_up(&self, state: MutexGuard<'_, State>, key: Key, reason: DropReason) {
+        if let Some(work) = self.change_locked(state, |state| state.agenda.abandon(key)) {
             self.monitor.task_given_up(reason);
             work.discard(reason, self);
         }
@@ -92,6 +100,17 @@ struct Release(Arc<Shared>);
 
 impl Wake for Release {
     fn wake(self: Arc<Self>) {
-        self.0.change(|state| state.tickets_in_hand -= 1);
+        self.0.change(State::release_ticket);
+    }
+}
+
+impl State {
+    fn release_ticket(&mut self) {
+        self.tickets_in_hand -= 1;
+        let fired = self.agenda.totals.fired;
+        if !self.is_under_way() && self.fired_at_lull < fired {
+            self.fired_at_lull = fired;
+            self.agenda.end_pause();
+        }
     }
 }

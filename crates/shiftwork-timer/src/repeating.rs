@@ -4,13 +4,12 @@ use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_sync::tally::{AtomicU64, Relaxed};
+use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Clock, Mutex, Tick};
-use shiftwork_task::internal::{
-    Call, Context, Dispatch, Draft, Finished, Home, Label, Report, contain, contain_and_report,
-};
+use shiftwork_task::internal::{Context, Dispatch, Finished, Report, contain, contain_and_report};
 use shiftwork_task::{DropReason, Job, Panic, TaskHandle};
 
+use crate::home::TaskHome;
 use crate::{AfterPanic, Periodic};
 
 /// What a task given to [`schedule_repeating`](crate::Scheduler::schedule_repeating) does next.
@@ -96,7 +95,7 @@ struct Observer<T> {
     /// Running it passes `result` to the handle; discarding it passes the reason.
     job: Job,
     result: Arc<Mutex<Option<Result<T, Panic>>>>,
-    missed: Arc<AtomicU64>,
+    home: Arc<TaskHome>,
 }
 
 impl<F, T: Send + 'static> Repeater<F, T> {
@@ -104,18 +103,19 @@ impl<F, T: Send + 'static> Repeater<F, T> {
         Self { task, periodic, context: Context::current(), runs: 0, result: None, observer: None }
     }
 
-    /// Returns the handle of the task's end, and its count of missed ticks.
-    pub(crate) fn observe(&mut self, home: Arc<dyn Home>) -> (TaskHandle<T>, Arc<AtomicU64>) {
+    /// Returns the handle of the task's end.
+    pub(crate) fn observe(&mut self, home: &Arc<TaskHome>) -> TaskHandle<T> {
         let result = Arc::<Mutex<Option<Result<T, Panic>>>>::default();
         let stored = Arc::clone(&result);
         let pass_on = move || {
             let result = stored.lock().take().expect("the job runs after the result is stored");
             result.unwrap_or_else(|panic| panic.resume())
         };
-        let (job, handle) = Draft::with_handle(Call(pass_on), Label::default(), Some(home));
-        let missed = Arc::default();
-        self.observer = Some(Observer { job, result, missed: Arc::clone(&missed) });
-        (handle, missed)
+        let (mut job, handle) = home.job_and_handle(pass_on);
+        // Only the task's end may resolve the handle, even after a hand-back.
+        job.claim();
+        self.observer = Some(Observer { job, result, home: Arc::clone(home) });
+        handle
     }
 
     /// The delay that the task asks for after a run. If there is none, it has a result.
@@ -144,7 +144,7 @@ where
         let behind = self.periodic.map_or(0, |periodic| periodic.ticks_behind(lateness));
         let missed = self.periodic.map_or(0, |periodic| periodic.newly_missed(behind));
         if let Some(observer) = &self.observer {
-            observer.missed.fetch_add(missed, Relaxed);
+            observer.home.missed.fetch_add(missed, Relaxed);
         }
 
         self.runs += 1;

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shiftwork_sync::{Deadline, MutexGuard, Tick};
-use shiftwork_task::internal::{Call, Context, Draft, Label, stop_tasks};
+use shiftwork_task::internal::{Call, Context, Draft, Label};
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use crate::agenda::Agenda;
+use crate::home::TaskHome;
 use crate::repeating::Repeater;
+use crate::runs::Interrupt;
 use crate::shared::{Shared, State};
 use crate::work::Work;
 use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
@@ -63,9 +65,21 @@ impl Scheduler {
         delay: Duration,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
-        let home = Arc::clone(&self.0);
-        let (job, result) = Draft::with_handle(Call(task), Label::default(), Some(home));
-        Ok(ScheduledTask::new(self.add(self.after(delay), Work::Once(job))?, result, None))
+        self.submit(self.after(delay), task)
+    }
+
+    /// Runs `task` once, at `deadline` or at once if that has passed, and keeps
+    /// its result for the handle.
+    ///
+    /// # Errors
+    ///
+    /// As for [`schedule`](Self::schedule).
+    pub fn submit_at<T: Send + 'static>(
+        &self,
+        deadline: Instant,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<ScheduledTask<T>, Rejected> {
+        self.submit(self.0.clock.tick_at(deadline), task)
     }
 
     /// Runs `task` after `first_delay`, and then once every `period`.
@@ -126,8 +140,9 @@ impl Scheduler {
         task: impl FnMut(&TimerRun) + Send + 'static,
     ) -> Result<ScheduledTask<()>, Rejected> {
         let mut task = periodically(periodic, task);
-        let (result, missed) = task.observe(Arc::<Shared>::clone(&self.0));
-        Ok(ScheduledTask::new(self.add_periodic(periodic, task)?, result, Some(missed)))
+        let home = TaskHome::new(&self.0);
+        let result = task.observe(&home);
+        Ok(ScheduledTask::new(self.add_periodic(periodic, task)?, result, home))
     }
 
     /// Runs `task` after `first_delay`, and again for as long as it returns a next delay.
@@ -160,14 +175,25 @@ impl Scheduler {
         task: impl FnMut(&TimerRun) -> Next<T> + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
         let mut task = Repeater::new(task, None);
-        let (result, _) = task.observe(Arc::<Shared>::clone(&self.0));
+        let home = TaskHome::new(&self.0);
+        let result = task.observe(&home);
         let handle = self.add(self.after(first_delay), Work::Repeating(Box::new(task)))?;
-        Ok(ScheduledTask::new(handle, result, None))
+        Ok(ScheduledTask::new(handle, result, home))
     }
 
     #[inline]
     fn after(&self, delay: Duration) -> Tick {
         self.0.clock.now().after(delay)
+    }
+
+    fn submit<T: Send + 'static>(
+        &self,
+        due: Tick,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<ScheduledTask<T>, Rejected> {
+        let home = TaskHome::new(&self.0);
+        let (job, result) = home.job_and_handle(task);
+        Ok(ScheduledTask::new(self.add(due, Work::Once(job))?, result, home))
     }
 
     fn add_periodic(
@@ -203,7 +229,7 @@ impl Scheduler {
 
     #[cold]
     fn refuse(&self, state: MutexGuard<'_, State>, rejected: Rejected<Work>) -> Rejected {
-        self.0.change_locked(state, |state| state.agenda.totals.refused += 1);
+        self.0.change_locked(state, |state| state.agenda.totals.rejected += 1);
         let reason = rejected.reason();
         self.0.monitor.task_refused(reason);
         rejected.map(|work| work.into_job(DropReason::Rejected(reason), &self.0))
@@ -226,17 +252,17 @@ impl Scheduler {
     ///
     /// It does not wait: [`await_termination`](Self::await_termination) does.
     pub fn shutdown(&self) {
-        self.discard(self.close(Agenda::discard_all).into_work());
+        self.discard(self.close(Agenda::abandon_all).into_work());
     }
 
     /// Refuses new tasks, and hands back the pending ones in order of deadline.
     ///
-    /// The job of a repeating task runs it once. A run in progress on the timer's
-    /// own thread has its [`CancelToken`](crate::CancelToken) set.
-    #[must_use = "`shutdown` drops what is pending"]
+    /// The job of a repeating task runs it once. Each run in progress has its
+    /// [`CancelToken`](crate::CancelToken) set.
     pub fn shutdown_now(&self) -> Vec<Job> {
-        let pending = self.close(Agenda::discard_all);
-        stop_tasks(&self.0.stop);
+        let (pending, runs) =
+            self.close(|agenda| (agenda.abandon_all(), agenda.runs.interrupt_all()));
+        runs.into_iter().for_each(Interrupt::deliver);
         pending.into_work().map(|work| work.into_job(DropReason::ShutDown, &self.0)).collect()
     }
 
@@ -246,7 +272,7 @@ impl Scheduler {
     /// [`await_termination`](Self::await_termination) before dropping the
     /// `Timer`, since that discards the rest.
     pub fn shutdown_after_pending(&self) {
-        self.discard(self.close(Agenda::discard_endless));
+        self.discard(self.close(Agenda::abandon_endless));
     }
 
     fn close<R>(&self, take: impl FnOnce(&mut Agenda) -> R) -> R {

@@ -14,12 +14,9 @@
 //! on `settled`, which each of those events notifies.
 //! Checked by `cancel_and_wait_outlasts_the_run` and `termination_waits_for_the_thread`.
 
-use std::sync::Arc;
-
 use shiftwork_sync::thread::JoinHandle;
-use shiftwork_sync::{Clock, Condvar, Follower, Latch, Mutex, MutexGuard, Standing, Tick};
-use shiftwork_task::internal::{Home, Task};
-use shiftwork_task::{DropReason, Executor, Panic, TaskError, ThreadFactory};
+use shiftwork_sync::{Clock, Condvar, Follower, Mutex, MutexGuard, Standing, Tick};
+use shiftwork_task::{Executor, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
 use crate::monitor::Monitor;
@@ -31,8 +28,6 @@ pub(crate) struct Shared {
     pub(crate) settled: Condvar,
     /// Locked for as long as the thread is being joined, so that every waiter waits for that.
     pub(crate) join_handle: Mutex<Option<JoinHandle<()>>>,
-    /// What the cancel tokens of runs on the timer's thread follow.
-    pub(crate) stop: Arc<Latch>,
     pub(crate) clock: Clock,
     pub(crate) executor: Option<Box<dyn Executor>>,
     pub(crate) factory: Box<dyn ThreadFactory>,
@@ -50,6 +45,8 @@ pub(crate) struct State {
     pub(crate) is_shutdown: bool,
     /// Tickets that a manual clock waits for the executor to let go of.
     pub(crate) tickets_in_hand: usize,
+    /// How many runs had started when a ticket last left nothing under way.
+    pub(crate) fired_at_lull: u64,
 }
 
 impl State {
@@ -59,14 +56,18 @@ impl State {
         self.is_shutdown && self.agenda.pending() == 0
     }
 
+    /// Whether anything is running, or is in the executor's hands.
+    pub(crate) fn is_under_way(&self) -> bool {
+        !self.agenda.runs.is_empty() || self.agenda.has_offers() || self.tickets_in_hand > 0
+    }
+
     /// Whether a manual clock that shows `now` must stand still.
     fn is_busy(&self, now: Tick) -> bool {
-        let under_way = self.agenda.has_runs() || self.agenda.has_offers();
-        self.agenda.next_due() <= now || under_way || self.tickets_in_hand > 0
+        self.agenda.next_due() <= now || self.is_under_way()
     }
 
     pub(crate) fn is_terminated(&self) -> bool {
-        self.is_spent() && self.thread.is_absent() && !self.agenda.has_runs()
+        self.is_spent() && self.thread.is_absent() && self.agenda.runs.is_empty()
     }
 }
 
@@ -121,22 +122,5 @@ impl Follower for Shared {
         } else {
             Standing::AsleepUntil(state.agenda.next_due())
         }
-    }
-}
-
-impl Home for Shared {
-    /// Tasks are cancelled by key, and never through their result's handle.
-    fn withdraw(&self, _task: Arc<Task>, _reason: DropReason) -> bool {
-        false
-    }
-
-    fn unobserved(&self, error: TaskError) {
-        if let TaskError::Panicked(panic) = error {
-            self.monitor.report(panic);
-        }
-    }
-
-    fn clock(&self) -> &Clock {
-        &self.clock
     }
 }

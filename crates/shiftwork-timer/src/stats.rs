@@ -4,24 +4,24 @@ use shiftwork_task::Percentiles;
 
 /// A timer's counts at one moment.
 ///
-/// They always add up: `scheduled == pending + completed + cancelled + discarded`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// They always add up: `scheduled == pending + completed + cancelled + abandoned`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct TimerStats {
     /// Tasks that have a run to come. A repeating task counts during its runs too.
     pub pending: usize,
     /// Runs in progress.
-    pub running: usize,
+    pub active: usize,
     /// Tasks accepted.
     pub scheduled: u64,
-    /// Tasks not accepted.
-    pub refused: u64,
+    /// Tasks that were refused.
+    pub rejected: u64,
     /// One-shots that started, and repeating tasks that stopped by themselves or after a panic.
     pub completed: u64,
     /// Tasks cancelled.
     pub cancelled: u64,
-    /// Tasks dropped or handed back, because the timer or its executor shut down.
-    pub discarded: u64,
+    /// Tasks dropped or handed back at shutdown, or that the executor will never take.
+    pub abandoned: u64,
     /// Runs started.
     pub fired: u64,
     /// Runs that panicked.
@@ -30,6 +30,6 @@ pub struct TimerStats {
     pub missed: u64,
     /// How often the executor refused a due run, or dropped it, so that it had to be offered again.
     pub deferred: u64,
-    /// From deadline to start. It needs [`timings`](crate::TimerBuilder::timings).
-    pub lateness: Percentiles,
+    /// From deadline to start, with [`timings`](crate::TimerBuilder::timings) on.
+    pub lateness: Option<Percentiles>,
 }

@@ -7,12 +7,13 @@
 
 use std::cell::Cell;
 use std::io;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
-use shiftwork_sync::{Deadline, MutexGuard, Tick, spin};
+use shiftwork_sync::{Deadline, Latch, MutexGuard, Tick, spin};
 use shiftwork_task::internal::{contain, spawn_thread, with_stop_signal};
 use shiftwork_task::{DropReason, RejectReason};
 
@@ -79,7 +80,7 @@ impl Drop for Life {
         let stranded = timer.change(|state| {
             state.thread.is_alive = false;
             timer.settled.notify_all(); // The thread has left.
-            state.agenda.discard_all()
+            state.agenda.abandon_all()
         });
         let reason = DropReason::Rejected(RejectReason::NoThread);
         stranded.into_work().for_each(|work| work.discard(reason, timer));
@@ -118,7 +119,7 @@ impl Shared {
         let life = Life(Arc::clone(self));
         let handle = spawn_thread(&*self.factory, number, false, move || {
             let timer = &life.0;
-            with_stop_signal(&timer.stop, || timer.clock.awaited(|| timer.serve()));
+            timer.clock.awaited(|| timer.serve());
         })?;
         let former = self.join_handle.lock().replace(handle);
         // It may hold the payload of a factory's panic.
@@ -130,15 +131,33 @@ impl Shared {
         let me = ThreadId::current();
         self.state.lock().thread.id = Some(me);
         let slack = Slack::of_this_thread();
-        let mut now = Tick::ZERO;
-        for turn in 0u64.. {
-            if turn.is_multiple_of(TURNS_PER_READING) {
-                now = self.clock.now();
+        loop {
+            let latch = self.state.lock().agenda.runs.renew_latch();
+            if with_stop_signal(&latch, || self.serve_with(&latch, me, &slack)).is_break() {
+                return;
             }
-            let Some((state, key)) = self.await_due(&mut now, &slack) else { break };
-            match &self.executor {
-                None => self.fire(state, key, me),
-                Some(executor) => self.offer(state, key, executor),
+        }
+    }
+
+    /// Goes on until the timer is spent, or until a run has used up `latch`.
+    fn serve_with(
+        self: &Arc<Self>,
+        latch: &Arc<Latch>,
+        me: ThreadId,
+        slack: &Slack,
+    ) -> ControlFlow<()> {
+        let holders = Arc::strong_count(latch);
+        loop {
+            let mut now = self.clock.now();
+            for _ in 0..TURNS_PER_READING {
+                let Some((state, key)) = self.await_due(&mut now, slack) else { return Break(()) };
+                match &self.executor {
+                    None => self.fire(state, key, me),
+                    Some(executor) => self.offer(state, key, executor),
+                }
+                if latch.is_set() || Arc::strong_count(latch) > holders {
+                    return Continue(());
+                }
             }
         }
     }
@@ -178,7 +197,7 @@ impl Shared {
         let me = ThreadId::current();
         let mut state = self.state.lock();
         if [state.thread.id, state.thread.starter].contains(&Some(me))
-            || state.agenda.has_run_on(me)
+            || state.agenda.runs.any_on(me)
         {
             return false;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shiftwork_task::internal::{Dispatch, Finished};
+use shiftwork_task::internal::{Dispatch, Finished, Task};
 use shiftwork_task::{DropReason, Job};
 
 use crate::repeating::Repeating;
@@ -14,6 +14,14 @@ pub(crate) enum Work {
 }
 
 impl Work {
+    /// Wins the claim of a one-shot's own task, if it has one, and returns that.
+    #[inline]
+    pub(crate) fn claim(&mut self) -> Option<&Arc<Task>> {
+        let Self::Once(job) = self else { return None };
+        job.claim();
+        job.task()
+    }
+
     /// Drops the closure, and tells its handle why. No lock may be held.
     #[inline]
     pub(crate) fn discard(self, reason: DropReason, timer: &Shared) {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use shiftwork_sync::Mutex;
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_task::internal::Dispatch;
 use shiftwork_timer::*;
@@ -249,5 +249,52 @@ fn cancelling_a_due_task_releases_the_clock() {
         clock.advance(SECOND);
         let count = runs.count();
         (canceller.join().unwrap(), count)
+    });
+}
+
+#[test]
+fn a_cancel_that_races_the_end_of_a_run_spares_the_next_task() {
+    check([true, false], || {
+        let timer = Timer::new();
+        let is_cancelled = || CancelToken::current().is_cancelled();
+        let first = timer.submit_after(NOW, is_cancelled).unwrap();
+        let next = timer.submit_after(NOW, is_cancelled).unwrap();
+        first.cancel();
+        assert!(!next.join().unwrap());
+        first.join().unwrap_or(false)
+    });
+}
+
+#[test]
+fn a_cancel_prevents_the_run_or_wakes_it_from_its_sleep() {
+    for on_executor in [false, true] {
+        check([(true, 0), (false, 1)], move || {
+            let (executor, builder) = (OnePlace::default(), Timer::builder());
+            let builder = if on_executor { builder.executor(executor.clone()) } else { builder };
+            let timer = builder.build().unwrap();
+            let task = timer.submit_after(NOW, || CancelToken::current().sleep(Duration::MAX));
+            let task = task.unwrap();
+            let prevented = task.task_handle().cancel();
+            assert_eq!(task.join().is_err(), prevented);
+            let fired = timer.stats().fired;
+            drop(timer);
+            executor.join();
+            (prevented, fired)
+        });
+    }
+}
+
+#[test]
+fn runs_that_crowd_each_other_out_keep_their_time() {
+    check_with_preemptions(1, [0, 1], || {
+        let (clock, executor, runs) = (ManualClock::new(), OnePlace::default(), Runs::default());
+        let timer = Timer::builder().clock(&clock).executor(executor.clone()).build().unwrap();
+        (0..2).for_each(|_| _ = timer.schedule(SECOND, runs.task()).unwrap());
+        clock.advance(SECOND);
+        assert_eq!(runs.count(), 2);
+        let deferred = timer.stats().deferred;
+        drop(timer);
+        executor.join();
+        deferred
     });
 }

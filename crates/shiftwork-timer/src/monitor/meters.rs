@@ -11,10 +11,10 @@ type Metric<T> = (&'static str, &'static str, fn(&TimerStats) -> T);
 
 const COUNTERS: [Metric<u64>; 9] = [
     ("shiftwork_timer_scheduled_total", "Tasks accepted.", |s| s.scheduled),
-    ("shiftwork_timer_refused_total", "Tasks not accepted.", |s| s.refused),
+    ("shiftwork_timer_rejected_total", "Tasks that were refused.", |s| s.rejected),
     ("shiftwork_timer_completed_total", "Tasks that had their last run.", |s| s.completed),
     ("shiftwork_timer_cancelled_total", "Tasks cancelled.", |s| s.cancelled),
-    ("shiftwork_timer_discarded_total", "Tasks ended by a shutdown.", |s| s.discarded),
+    ("shiftwork_timer_abandoned_total", "Tasks ended by a shutdown.", |s| s.abandoned),
     ("shiftwork_timer_fired_total", "Runs started.", |s| s.fired),
     ("shiftwork_timer_panicked_total", "Runs that panicked.", |s| s.panicked),
     ("shiftwork_timer_missed_total", "Fixed-rate ticks missed.", |s| s.missed),
@@ -23,7 +23,7 @@ const COUNTERS: [Metric<u64>; 9] = [
 
 const GAUGES: [Metric<usize>; 2] = [
     ("shiftwork_timer_pending", "Tasks that have a run to come.", |s| s.pending),
-    ("shiftwork_timer_running", "Runs in progress.", |s| s.running),
+    ("shiftwork_timer_active", "Runs in progress.", |s| s.active),
 ];
 
 const LATENESS: &str = "shiftwork_timer_lateness_seconds";

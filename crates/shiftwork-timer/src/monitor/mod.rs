@@ -48,8 +48,8 @@ impl Monitor {
         }
     }
 
-    pub(crate) fn lateness(&self) -> Percentiles {
-        self.lateness.as_ref().map(Histogram::percentiles).unwrap_or_default()
+    pub(crate) fn lateness(&self) -> Option<Percentiles> {
+        self.lateness.as_ref().map(Histogram::percentiles)
     }
 
     /// Takes a panic that no handle will see.

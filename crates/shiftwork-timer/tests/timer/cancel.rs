@@ -38,7 +38,7 @@ fn a_running_one_shot_is_too_late_to_cancel_or_reset() {
     let handle = rig.timer.schedule(NOW, task).unwrap();
     gate.await_task();
     assert_eq!(handle.state(), TimerState::Running);
-    assert_eq!((rig.timer.pending(), rig.timer.stats().running), (0, 1));
+    assert_eq!((rig.timer.pending(), rig.timer.stats().active), (0, 1));
     assert!(!handle.cancel() && !handle.reset(SECOND));
 }
 
@@ -132,4 +132,27 @@ fn only_an_armed_guard_cancels_when_it_is_dropped() {
     drop(rig.timer.schedule(SECOND, rig.task('x')).unwrap().cancel_on_drop());
     drop(rig.timer.schedule(SECOND, rig.task('d')).unwrap().cancel_on_drop().disarm());
     assert_eq!(rig.advance(SECOND), [('h', 1), ('d', 1)]);
+}
+
+#[test]
+fn a_cancel_through_the_task_handle_beneath_is_a_cancel_on_the_timer() {
+    let rig = Rig::new();
+    let once = rig.timer.submit_after(SECOND, || ()).unwrap();
+    let periodic = rig.timer.schedule_periodic(Periodic::fixed_rate(SECOND), |_| ()).unwrap();
+    for task in [once, periodic] {
+        assert!(task.task_handle().cancel() && !task.cancel());
+        assert_eq!(drop_reason(task), Some(DropReason::Cancelled));
+    }
+    rig.advance(HOUR);
+    assert_eq!((rig.timer.stats().fired, rig.timer.stats().cancelled), (0, 2));
+}
+
+#[test]
+fn a_repeating_task_that_was_handed_back_is_past_cancelling() {
+    let rig = Rig::new();
+    let retry = rig.timer.schedule_repeating(SECOND, |_| Next::Stop(7)).unwrap();
+    let jobs = rig.timer.shutdown_now();
+    assert!(!retry.task_handle().cancel());
+    jobs.into_iter().for_each(Job::run);
+    assert_eq!(retry.join().unwrap(), 7);
 }

@@ -73,7 +73,7 @@ fn a_task_ends_with_a_reason_if_the_executor_will_never_take_it() {
         let periodic = rig.timer.schedule_periodic(Periodic::fixed_rate(SECOND), |_| ()).unwrap();
         rig.advance(SECOND);
         assert_eq!([once, periodic].map(drop_reason), [Some(reason); 2]);
-        assert_eq!(rig.timer.stats().discarded, 2);
+        assert_eq!(rig.timer.stats().abandoned, 2);
     }
 }
 
@@ -125,4 +125,19 @@ fn shutdown_after_pending_waits_for_a_one_shot_in_the_executor() {
     tickets.into_iter().for_each(Job::run);
     assert!(rig.timer.await_termination(HOUR));
     assert_eq!(rig.advance(HOUR), [('a', 0)]);
+}
+
+#[test]
+fn a_ticket_from_before_a_reset_neither_runs_nor_defers_the_later_run() {
+    for use_ticket in [Job::run, drop] {
+        let (puppet, rig) = Puppet::rig(Mode::Hold);
+        let handle = rig.timer.schedule(NOW, rig.task('a')).unwrap();
+        let stale = puppet.next_job();
+        assert!(handle.reset(NOW));
+        let fresh = puppet.next_job();
+        use_ticket(stale);
+        assert_eq!((rig.timer.stats().fired, rig.timer.stats().deferred), (0, 0));
+        fresh.run();
+        assert_eq!(rig.advance(NOW), [('a', 0)]);
+    }
 }

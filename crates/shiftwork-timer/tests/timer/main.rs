@@ -14,5 +14,6 @@ mod repeating;
 mod rig;
 mod shutdown;
 mod thread;
+mod token;
 #[cfg(feature = "tracing")]
 mod tracing;

@@ -9,9 +9,8 @@ fn scrape(builder: TimerBuilder, work: impl FnOnce(&Rig)) -> String {
     let rig = metrics::with_local_recorder(&recorder, || Rig::with(builder));
     work(&rig);
     // Once the thread has exited, it has published everything.
-    let pending = rig.timer.shutdown_now();
+    rig.timer.shutdown();
     assert!(rig.timer.await_termination(HOUR));
-    drop(pending);
     recorder.handle().render()
 }
 
@@ -28,16 +27,16 @@ fn the_counts_reach_prometheus() {
     });
     for (name, value) in [
         ("scheduled_total", 4),
-        ("refused_total", 1),
+        ("rejected_total", 1),
         ("completed_total", 2),
         ("cancelled_total", 1),
-        ("discarded_total", 1),
+        ("abandoned_total", 1),
         ("fired_total", 7),
         ("panicked_total", 1),
         ("missed_total", 4),
         ("deferred_total", 0),
         ("pending", 0),
-        ("running", 0),
+        ("active", 0),
         ("lateness_seconds_count", 7),
         ("lateness_seconds_sum", 15),
     ] {

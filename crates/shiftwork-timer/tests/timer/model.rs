@@ -161,7 +161,7 @@ impl Pair {
                     });
                     model.stats.scheduled += 1;
                 } else {
-                    model.stats.refused += 1;
+                    model.stats.rejected += 1;
                 }
             }
             Step::Cancel(_) | Step::Reset(..) if self.handles.is_empty() => {}
@@ -185,7 +185,7 @@ impl Pair {
                 for task in
                     self.model.tasks.iter_mut().filter(|t| !matches!(t.plan.kind, Kind::Once))
                 {
-                    self.model.stats.discarded += u64::from(task.due.take().is_some());
+                    self.model.stats.abandoned += u64::from(task.due.take().is_some());
                 }
             }
         }

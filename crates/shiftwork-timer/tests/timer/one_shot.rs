@@ -126,19 +126,20 @@ fn the_limit_on_pending_tasks_hands_the_task_back() {
     first.cancel();
     rig.timer.schedule(SECOND, rig.task('a')).unwrap();
     assert_eq!(rig.advance(SECOND), [('r', 0), ('a', 1)]);
-    assert_eq!(rig.timer.stats().refused, 1);
+    assert_eq!(rig.timer.stats().rejected, 1);
 }
 
 #[test]
 fn lateness_is_measured_only_with_timings() {
-    for (timings, count, max) in [(true, 2, 3 * SECOND), (false, 0, NOW)] {
+    for (timings, expected) in [(true, Some((2, NOW, 3 * SECOND))), (false, None)] {
         let rig = Rig::with(Timer::builder().timings(timings));
         let clock = rig.clock.clone();
         rig.timer.schedule(SECOND, move || clock.advance(4 * SECOND)).unwrap();
         rig.timer.schedule(2 * SECOND, || ()).unwrap();
         rig.advance(SECOND);
         let TimerStats { lateness, fired, .. } = rig.timer.stats();
-        assert_eq!((fired, lateness.count, lateness.p50, lateness.max), (2, count, NOW, max));
+        let lateness = lateness.map(|lateness| (lateness.count, lateness.p50, lateness.max));
+        assert_eq!((fired, lateness), (2, expected));
     }
 }
 
@@ -165,3 +166,14 @@ const _: () = {
     error::<TaskError>();
     error::<ConfigError>();
 };
+
+#[test]
+fn scheduled_tasks_can_be_joined_as_a_set() {
+    let rig = Rig::new();
+    let at = |delay, value| rig.timer.submit_at(rig.clock.now() + delay, move || value).unwrap();
+    let tasks = [at(HOUR, 'a'), at(SECOND, 'b')];
+    rig.advance(SECOND);
+    assert_eq!(wait_any(&tasks), Some(1));
+    rig.advance(HOUR);
+    assert!(join_all(tasks).into_iter().map(Result::unwrap).eq(['a', 'b']));
+}

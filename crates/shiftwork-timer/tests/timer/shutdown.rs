@@ -18,7 +18,7 @@ fn shutdown_does_not_wait_for_pending_tasks() {
     assert_eq!([once, periodic].map(drop_reason), [Some(DropReason::ShutDown); 2]);
     await_that(|| timer.is_terminated());
     assert!(timer.await_termination(NOW));
-    assert_eq!(timer.stats().discarded, 2);
+    assert_eq!(timer.stats().abandoned, 2);
 }
 
 #[test]
@@ -46,15 +46,6 @@ fn shutdown_now_hands_back_what_is_pending_in_order() {
     assert_eq!(rig.advance(HOUR), [('a', 0), ('p', 0)]);
     assert_eq!((value.join().unwrap(), retry.join().unwrap()), (7, 8));
     assert_eq!([dropped, periodic.unwrap()].map(drop_reason), [Some(DropReason::ShutDown); 2]);
-}
-
-#[test]
-fn shutdown_now_sets_the_token_of_the_run_in_progress() {
-    let rig = Rig::new();
-    let sleeper = rig.timer.submit_after(NOW, || CancelToken::current().sleep(HOUR)).unwrap();
-    await_that(|| sleeper.state() == TimerState::Running);
-    assert!(rig.timer.shutdown_now().is_empty());
-    assert_eq!(sleeper.join().unwrap(), Err(Cancelled));
 }
 
 #[test]

@@ -60,16 +60,16 @@ fn pool_adds_up(site: &Site) -> Result<()> {
 
 fn timer_adds_up(site: &Site) -> Result<()> {
     let (stats, tallies, seen) = (site.timer.stats(), &site.tallies, &site.tallies.timer);
-    equal("timers pending and running", (stats.pending + stats.running) as u64, 0)?;
-    equal("timers made", stats.scheduled + stats.refused, seen.made.get())?;
-    equal("timers ended", stats.completed + stats.cancelled + stats.discarded, stats.scheduled)?;
-    equal("timers refused", stats.refused, seen.refused.get())?;
+    equal("timers pending and running", (stats.pending + stats.active) as u64, 0)?;
+    equal("timers made", stats.scheduled + stats.rejected, seen.made.get())?;
+    equal("timers ended", stats.completed + stats.cancelled + stats.abandoned, stats.scheduled)?;
+    equal("timers rejected", stats.rejected, seen.refused.get())?;
     equal("timers completed", stats.completed, seen.ran.get())?;
     equal("timers cancelled", stats.cancelled, seen.cancelled.get())?;
     equal("timer runs", stats.fired, seen.ran.get() + tallies.periodic_runs.get())?;
     equal("timer panics", stats.panicked, seen.panicked.get())?;
     let most = if site.timer.is_shutdown() { u64::MAX } else { 0 };
-    within("timers discarded", stats.discarded, seen.returned.get()..=most)
+    within("timers abandoned", stats.abandoned, seen.returned.get()..=most)
 }
 
 pub(crate) fn terminate(owners: Owners, summary: &mut Summary) -> Result<()> {
@@ -117,8 +117,8 @@ impl Summary {
             ("timer runs", timer.fired),
             ("timer runs deferred", timer.deferred),
             ("timers cancelled", timer.cancelled),
-            ("timers discarded", timer.discarded),
-            ("timers refused", timer.refused),
+            ("timers abandoned", timer.abandoned),
+            ("timers rejected", timer.rejected),
         ] {
             *self.totals.entry(name).or_default() += count;
         }

@@ -1,0 +1,54 @@
+//! What ties the result of a [`ScheduledTask`](crate::ScheduledTask) to its timer.
+
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
+
+use shiftwork_delay_heap::Key;
+use shiftwork_sync::tally::AtomicU64;
+use shiftwork_sync::{Clock, Mutex};
+use shiftwork_task::internal::{Call, Draft, Home, Label, Task};
+use shiftwork_task::{DropReason, Job, TaskError, TaskHandle};
+
+use crate::shared::Shared;
+
+/// One task's own, so that a cancel through its `TaskHandle` finds it on the agenda.
+pub(crate) struct TaskHome {
+    timer: Arc<Shared>,
+    /// Known once the task is accepted, which is before anyone has its handle.
+    pub(crate) key: Mutex<Option<Key>>,
+    pub(crate) missed: AtomicU64,
+}
+
+impl TaskHome {
+    pub(crate) fn new(timer: &Arc<Shared>) -> Arc<Self> {
+        Arc::new(Self { timer: Arc::clone(timer), key: Mutex::new(None), missed: 0.into() })
+    }
+
+    pub(crate) fn job_and_handle<T: Send + 'static>(
+        self: &Arc<Self>,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> (Job, TaskHandle<T>) {
+        Draft::with_handle(Call(task), Label::default(), Some(Arc::<Self>::clone(self)))
+    }
+}
+
+// The key is written once, and no user code runs under its lock.
+impl RefUnwindSafe for TaskHome {}
+
+impl Home for TaskHome {
+    /// Timer tasks have no start deadline, so the reason is always a cancel.
+    fn withdraw(&self, task: Arc<Task>, _reason: DropReason) -> bool {
+        let key = *self.key.lock();
+        key.is_some_and(|key| self.timer.cancel(key, Some(&task)))
+    }
+
+    fn unobserved(&self, error: TaskError) {
+        if let TaskError::Panicked(panic) = error {
+            self.timer.monitor.report(panic);
+        }
+    }
+
+    fn clock(&self) -> &Clock {
+        &self.timer.clock
+    }
+}
