@@ -33,7 +33,7 @@ impl Level {
         self.popped.store(self.popped() + count as u64, Ordering::Relaxed);
     }
 
-    /// Whoever counts an item here can also pop it.
+    /// Whoever counts an item here sees all that preceded its push.
     /// Checked by `counted_item_can_be_popped`.
     #[inline]
     pub(crate) fn pushed(&self) -> u64 {
@@ -69,5 +69,18 @@ impl Level {
             Need::Item => self.pushed(),
             Need::Room => self.popped(),
         }
+    }
+}
+
+#[cfg(all(test, not(shiftwork_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pushes_supply_items_and_pops_supply_room() {
+        let level = Level::new(None);
+        (0..3).for_each(|_| level.record_push());
+        level.record_pops(2);
+        assert_eq!([Need::Item, Need::Room].map(|need| level.supplied(need)), [3, 2]);
     }
 }

@@ -19,3 +19,28 @@ pub use iter::{Iter, TryIter};
 pub use linked::LinkedQueue;
 pub use priority::PriorityQueue;
 pub use traits::{BlockingQueue, Queue};
+
+/// What the `unsafe` code relies on the compiler to refuse.
+///
+/// A shared queue must not take items that live less long than its type says:
+///
+/// ```compile_fail
+/// use shiftwork_blocking_queue::ArrayQueue;
+/// fn shorten<'a>(queue: &'a ArrayQueue<&'static u8>) -> &'a ArrayQueue<&'a u8> { queue }
+/// ```
+///
+/// ```compile_fail
+/// use shiftwork_blocking_queue::LinkedQueue;
+/// fn shorten<'a>(queue: &'a LinkedQueue<&'static u8>) -> &'a LinkedQueue<&'a u8> { queue }
+/// ```
+///
+/// A queue must not outlive what its items borrow:
+///
+/// ```compile_fail,E0597
+/// use shiftwork_blocking_queue::*;
+/// let queue = ArrayQueue::new(1);
+/// let word = String::new();
+/// queue.push(&word).unwrap();
+/// ```
+#[cfg(doctest)]
+struct Misuse;

@@ -211,6 +211,14 @@ mod tests {
     }
 
     #[test]
+    fn waiter_sleeps_when_a_brisk_stream_dries_up() {
+        let (patience, mut slept) = (Patience::default(), false);
+        patience.0[Need::Item as usize].brisk.store(true, Relaxed);
+        patience.wait(Need::Item, &Level::new(None), || false, || slept = true);
+        assert!(slept);
+    }
+
+    #[test]
     fn pace_is_the_mean_gap_between_items() {
         let micros = Duration::from_micros;
         assert!(keeps_pace(10, micros(50), micros(5)));

@@ -6,8 +6,9 @@ use crate::{Iter, PopError, PushError, TryIter, removal};
 
 /// The half of a queue that never waits for an item or for room.
 ///
-/// A call may wait for a lock that another call holds. It then sleeps after a
-/// short spin, so it cannot starve a holder of lower priority.
+/// A call may wait for a lock that another call holds. In this crate's queues it
+/// then sleeps after a short spin, so it cannot starve a holder of lower priority.
+/// All that a thread did before a push is visible to the thread that takes the item.
 ///
 /// # Implementing
 ///
@@ -180,7 +181,8 @@ pub trait Queue<T>: Send + Sync {
 ///
 /// Waiting threads are not served in any particular order. A time-out too large
 /// to represent means never, and a call that can succeed at once does so
-/// whatever its time-out.
+/// whatever its time-out. A time-out limits the wait for an item or for room, not
+/// the wait for a lock, which a slow predicate or comparison can hold for longer.
 ///
 /// ```
 /// use std::time::Duration;

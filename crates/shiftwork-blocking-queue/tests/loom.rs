@@ -3,17 +3,33 @@
 
 #![cfg(shiftwork_loom)]
 
-#[path = "../src/fifo/lock.rs"]
-mod lock;
-
 use std::cmp::Ordering;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_blocking_queue::*;
+use shiftwork_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use shiftwork_sync::model::{check, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
+
+use self::source::error::CapacityError;
+use self::source::{engine, fifo, level, patience, removal, waiting};
+
+/// The first-in-first-out queues compiled once more: `cfg(test)` gives them their real lock.
+#[allow(dead_code, unreachable_pub)]
+#[path = "../src"]
+mod source {
+    pub mod array;
+    pub mod engine;
+    pub mod error;
+    pub mod fifo;
+    pub mod level;
+    pub mod linked;
+    pub mod patience;
+    pub mod removal;
+    pub mod waiting;
+}
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -22,13 +38,9 @@ type Shared = Arc<dyn BlockingQueue<u8>>;
 /// Makes a queue of the given capacity.
 type New = fn(usize) -> Shared;
 
-macro_rules! model_each_queue {
-    ($($model:ident),* $(,)?) => {
-        model_each_queue!(@module array, ArrayQueue::new, $($model),*);
-        model_each_queue!(@module linked, LinkedQueue::bounded, $($model),*);
-        model_each_queue!(@module priority, PriorityQueue::bounded, $($model),*);
-    };
-    (@module $module:ident, $new:path, $($model:ident),*) => {
+/// Makes a module in which each model runs on the queues that `$new` makes.
+macro_rules! models {
+    ($module:ident, $new:path, $($model:ident),*) => {
         mod $module {
             use super::*;
 
@@ -40,22 +52,40 @@ macro_rules! model_each_queue {
     };
 }
 
-model_each_queue!(
-    item_wakes_a_consumer,
-    room_wakes_a_producer,
-    items_pass_through_a_reused_slot,
-    counted_item_can_be_popped,
-    item_racing_a_time_out_reaches_a_consumer,
-    room_racing_a_time_out_reaches_a_producer,
-    time_out_racing_close_ends_either_way,
-    close_wakes_every_consumer,
-    close_wakes_every_producer,
-    push_racing_close_is_popped_or_refused,
-    close_and_drain_accounts_for_every_item,
-    drain_wakes_every_producer,
-    evicting_push_wakes_a_consumer,
-    eviction_racing_a_pop_loses_nothing,
-);
+macro_rules! model_each_queue {
+    (also_on_the_real_lock: [$($small:ident,)*], on_a_mutex_only: [$($large:ident,)*],) => {
+        models!(array, ArrayQueue::new, $($small,)* $($large),*);
+        models!(linked, LinkedQueue::bounded, $($small,)* $($large),*);
+        models!(priority, PriorityQueue::bounded, $($small,)* $($large),*);
+        models!(real_lock_array, source::array::ArrayQueue::new, $($small),*);
+        models!(real_lock_linked, source::linked::LinkedQueue::bounded, $($small),*);
+    };
+}
+
+// The real lock makes a model several times as long, and moves the clock that time-outs read.
+model_each_queue! {
+    also_on_the_real_lock: [
+        item_crosses_a_sleep_on_either_side,
+        counted_item_can_be_popped,
+        queue_is_not_both_full_and_empty,
+        queue_is_not_both_full_and_of_length_zero,
+        close_wakes_every_consumer,
+        push_racing_close_is_popped_or_refused,
+        close_and_drain_accounts_for_every_item,
+        evicting_push_wakes_a_consumer,
+        eviction_racing_a_pop_loses_nothing,
+    ],
+    on_a_mutex_only: [
+        item_wakes_a_consumer,
+        room_wakes_a_producer,
+        items_pass_through_a_reused_slot,
+        item_racing_a_time_out_reaches_a_consumer,
+        room_racing_a_time_out_reaches_a_producer,
+        time_out_racing_close_ends_either_way,
+        close_wakes_every_producer,
+        drain_wakes_every_producer,
+    ],
+}
 
 fn spawn<Q: ?Sized + Send + Sync + 'static, R: Send + 'static>(
     queue: &Arc<Q>,
@@ -107,11 +137,52 @@ fn items_pass_through_a_reused_slot(new: New) {
 fn counted_item_can_be_popped(new: New) {
     check([(0, None), (0, Some(1)), (1, Some(1))], move || {
         let queue = new(1);
-        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
-        let seen = (queue.len(), queue.try_pop().ok());
+        let prepared = Arc::new(AtomicBool::new(false));
+        let theirs = Arc::clone(&prepared);
+        let producer = spawn(&queue, move |queue| {
+            theirs.store(true, Relaxed);
+            queue.push(1).unwrap();
+        });
+        let len = queue.len();
+        assert!(len == 0 || prepared.load(Relaxed));
+        let seen = (len, queue.try_pop().ok());
         assert!(queue.len() <= usize::from(seen.1.is_none()));
         join(producer);
         seen
+    });
+}
+
+fn item_crosses_a_sleep_on_either_side(new: New) {
+    check([[9, 1]], move || {
+        let queue = full(new, 1);
+        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
+        let popped = [(); 2].map(|()| queue.pop().unwrap());
+        join(producer);
+        popped
+    });
+}
+
+fn queue_is_not_both_full_and_empty(new: New) {
+    one_side_sees_the_other(new, |queue| queue.try_pop().is_err());
+}
+
+fn queue_is_not_both_full_and_of_length_zero(new: New) {
+    one_side_sees_the_other(new, |queue| queue.is_empty());
+}
+
+/// A push and a pop race on a half-full queue. Whichever came second saw the other,
+/// so the queue cannot then look full to the producer and empty to the consumer.
+fn one_side_sees_the_other(new: New, looks_empty: fn(&dyn BlockingQueue<u8>) -> bool) {
+    check([(false, false), (false, true), (true, false)], move || {
+        let queue = new(2);
+        queue.push(9).unwrap();
+        let producer = spawn(&queue, |queue| {
+            queue.try_push(1).unwrap();
+            queue.try_push(1).is_err()
+        });
+        queue.try_pop().unwrap();
+        let empty = looks_empty(&*queue);
+        (join(producer), empty)
     });
 }
 

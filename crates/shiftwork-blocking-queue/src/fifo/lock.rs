@@ -9,8 +9,8 @@
 //! the same instant. A waiter therefore looks again after [`LONGEST_NAP`].
 //! Checked by `contended_lock_admits_one_at_a_time` and `release_wakes_a_sleeper`.
 //!
-//! The models of the queues take an ordinary mutex in this one's place, as they
-//! do for parking_lot's.
+//! The `real_lock_*` models run whole queues on this lock. It multiplies their
+//! interleavings, so the queues' other models take an ordinary mutex in its place.
 
 #![allow(unsafe_code)]
 
@@ -121,6 +121,10 @@ impl<T> Drop for Guard<'_, T> {
         self.lock.held.store(false, Ordering::Release);
         if self.lock.has_sleepers.load(Ordering::Relaxed) {
             self.lock.wake_sleepers();
+        } else {
+            // A waiter may have been missed, and a model's clock must be told to end its nap.
+            #[cfg(shiftwork_loom)]
+            shiftwork_sync::model::pass_time(LONGEST_NAP);
         }
     }
 }
@@ -130,19 +134,16 @@ impl<T> Drop for Guard<'_, T> {
 mod models {
     use std::sync::Arc;
 
-    use shiftwork_sync::model::{check, pass_time};
+    use shiftwork_sync::model::check;
     use shiftwork_sync::thread;
 
     use super::*;
 
-    /// Adds 1 and returns the sum. Whoever missed the release then ends their nap.
+    /// Adds 1 and returns the sum.
     fn count(lock: &Lock<u8>) -> u8 {
         let mut guard = lock.lock();
         *guard += 1;
-        let sum = *guard;
-        drop(guard);
-        pass_time(LONGEST_NAP);
-        sum
+        *guard
     }
 
     #[test]
@@ -164,9 +165,6 @@ mod models {
             let lobby = lock.lobby.lock();
             let asleep = lock.has_sleepers.load(Ordering::Relaxed);
             drop((lobby, guard));
-            if !asleep {
-                pass_time(LONGEST_NAP);
-            }
             assert_eq!(rival.join().unwrap(), 1);
             asleep
         });

@@ -9,9 +9,16 @@
 //! shows whether the queue is closed, and then all that was pushed before.
 //! Checked by `close_wakes_every_consumer`, `close_wakes_every_producer`,
 //! `push_racing_close_is_popped_or_refused` and `drain_wakes_every_producer`.
+//!
+//! No lock orders a push against a pop, so a producer could miss a pop while the
+//! consumer misses its push, and the queue be full and empty at once. A call
+//! therefore fences before the look on which it answers "full", "empty" or a
+//! length: one fence comes first, so at least one side sees the other.
+//! Checked by `queue_is_not_both_full_and_empty` and
+//! `queue_is_not_both_full_and_of_length_zero`.
 
 pub(crate) mod chunks;
-#[cfg(not(shiftwork_loom))]
+#[cfg(any(test, not(shiftwork_loom)))]
 mod lock;
 pub(crate) mod ring;
 mod side;
@@ -19,6 +26,7 @@ mod side;
 use std::iter;
 
 use shiftwork_sync::Deadline;
+use shiftwork_sync::atomic::{Ordering, fence};
 
 use self::side::{Locked, Side};
 use crate::level::Level;
@@ -78,6 +86,7 @@ impl<S: Store> Fifo<S> {
 
     pub(crate) fn len(&self) -> usize {
         let _front = self.front.lock();
+        fence(Ordering::SeqCst);
         self.level.len()
     }
 
@@ -138,11 +147,18 @@ impl<S: Store> Fifo<S> {
     }
 
     #[cold]
-    fn refill_and_pop(&self, reader: &mut S::Reader) -> Option<S::Item> {
-        if !S::can_refill(&self.level) {
-            return None;
+    fn push_again(&self, writer: &mut S::Writer, item: S::Item) -> Result<(), PushError<S::Item>> {
+        fence(Ordering::SeqCst);
+        S::push(writer, &self.level, item).map_err(PushError::Full)
+    }
+
+    #[cold]
+    fn pop_again(&self, reader: &mut S::Reader) -> Option<S::Item> {
+        fence(Ordering::SeqCst);
+        if S::can_refill(&self.level) {
+            let refill = || S::refill(reader, &mut self.back.lock().end);
+            self.patience.fetch_a_batch(&self.level, refill);
         }
-        self.patience.fetch_a_batch(&self.level, || S::refill(reader, &mut self.back.lock().end));
         S::pop(reader)
     }
 }
@@ -156,7 +172,8 @@ impl<S: Store> Waitable for Fifo<S> {
         if back.closed {
             return Err(PushError::Closed(item));
         }
-        S::push(&mut back.end, &self.level, item).map_err(PushError::Full)?;
+        let writer = &mut back.end;
+        S::push(writer, &self.level, item).or_else(|item| self.push_again(writer, item))?;
         self.level.record_push();
         self.back.unlock_and_wake_one(back);
         Ok(())
@@ -165,8 +182,7 @@ impl<S: Store> Waitable for Fifo<S> {
     #[inline]
     fn try_pop(&self) -> Result<S::Item, PopError> {
         let mut front = self.front.lock();
-        let Some(item) = S::pop(&mut front.end).or_else(|| self.refill_and_pop(&mut front.end))
-        else {
+        let Some(item) = S::pop(&mut front.end).or_else(|| self.pop_again(&mut front.end)) else {
             return Err(if front.closed { PopError::Closed } else { PopError::Empty });
         };
         self.level.record_pops(1);
@@ -223,5 +239,30 @@ impl<S: Store> Both<'_, S> {
         }
         self.push_into_room(item);
         None
+    }
+}
+
+#[cfg(all(test, not(shiftwork_loom)))]
+mod tests {
+    use super::*;
+
+    /// A wrong "yes" would keep a waiter from ever sleeping.
+    fn assert_polls_see_the_level<S: Store<Item = u8>>(parts: Parts<S>) {
+        let queue = Fifo::new(parts, Some(2));
+        let poll =
+            || [Need::Item, Need::Room].map(|need| queue.store.looks_met(&queue.level, need));
+        assert_eq!(poll(), [false, true]);
+        queue.try_push(1).unwrap();
+        assert_eq!(poll(), [true, true]);
+        queue.try_push(2).unwrap();
+        assert_eq!(poll(), [true, false]);
+        queue.try_pop().unwrap();
+        assert_eq!(poll(), [true, true]);
+    }
+
+    #[test]
+    fn polls_see_items_and_room() {
+        assert_polls_see_the_level(ring::new(2).unwrap());
+        assert_polls_see_the_level(chunks::new());
     }
 }

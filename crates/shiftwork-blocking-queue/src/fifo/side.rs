@@ -6,10 +6,10 @@
 //! that was claimed is really waiting by then.
 
 use shiftwork_sync::{CachePadded, Condvar, Deadline, Mutex, Sleepers};
-#[cfg(shiftwork_loom)]
+#[cfg(all(shiftwork_loom, not(test)))]
 use shiftwork_sync::{Mutex as Lock, MutexGuard as Guard};
 
-#[cfg(not(shiftwork_loom))]
+#[cfg(any(test, not(shiftwork_loom)))]
 use super::lock::{Guard, Lock};
 
 pub(super) struct Side<E> {

@@ -196,3 +196,19 @@ impl<T> Drop for Ranked<T> {
         removal::drop_each(iter::from_fn(|| items.pop(End::Greatest)));
     }
 }
+
+#[cfg(all(test, not(shiftwork_loom)))]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn sleeper_takes_a_last_look() {
+        let (queue, deadline) = (Ranked::<u8>::new(None), Deadline::after(Duration::from_secs(10)));
+        queue.sleep(Need::Room, deadline);
+        queue.close();
+        queue.sleep(Need::Item, deadline);
+        assert!(!deadline.has_passed(), "it slept although there was nothing to wait for");
+    }
+}

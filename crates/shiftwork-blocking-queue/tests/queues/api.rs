@@ -13,6 +13,7 @@ test_each_queue!(
     capacity_zero_panics_with_the_cause,
     items_without_size_are_counted,
     items_of_many_pages_pass_through,
+    over_aligned_items_stay_aligned,
     debug_shows_the_state_but_no_items,
     try_iter_stops_at_an_empty_queue,
     queue_works_as_a_trait_object,
@@ -33,6 +34,16 @@ fn items_of_many_pages_pass_through<K: Kind>() {
     let queue = K::bounded(3);
     (1..=3).rev().for_each(|n| queue.push([n; 40_000]).unwrap());
     assert!(queue.try_iter().map(|item: [u8; _]| item[39_999]).eq([3, 2, 1]));
+}
+
+fn over_aligned_items_stay_aligned<K: Kind>() {
+    #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+    #[repr(align(4096))]
+    struct Page(u8);
+
+    let queue = K::holding([3, 2, 1].map(Page));
+    let aligned = queue.remove_if(&mut |page| (&raw const *page).addr().is_multiple_of(4096));
+    assert_eq!(aligned, [3, 2, 1].map(Page));
 }
 
 fn debug_shows_the_state_but_no_items<K: Kind>() {
