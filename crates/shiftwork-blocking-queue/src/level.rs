@@ -72,7 +72,8 @@ impl Level {
     }
 }
 
-#[cfg(all(test, not(shiftwork_loom)))]
+#[cfg(test)]
+#[cfg(not(shiftwork_loom))]
 mod tests {
     use super::*;
 

@@ -193,7 +193,8 @@ fn timed<R>(work: impl FnOnce() -> R) -> (R, Duration) {
     (work(), clock.now().since(start))
 }
 
-#[cfg(all(test, not(shiftwork_loom)))]
+#[cfg(test)]
+#[cfg(not(shiftwork_loom))]
 mod tests {
     use super::*;
 

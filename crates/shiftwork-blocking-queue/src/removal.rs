@@ -1,7 +1,13 @@
 //! Gets rid of items whose destructors may panic.
 
+use std::any::Any;
 use std::mem;
 use std::panic::{self, AssertUnwindSafe};
+
+type Payload = Box<dyn Any + Send>;
+
+/// How many payloads in a row may panic when dropped, before the next is leaked.
+const LONGEST_CHAIN: usize = 4;
 
 /// Drops every item, and then resumes the first panic, if any.
 ///
@@ -9,12 +15,16 @@ use std::panic::{self, AssertUnwindSafe};
 pub(crate) fn drop_each<T>(items: impl IntoIterator<Item = T>) {
     let mut panics = items.into_iter().filter_map(|item| try_drop(item).err());
     if let Some(first) = panics.next() {
-        // A payload's own destructor may panic too, with another such payload.
-        panics.for_each(|payload| mem::forget(try_drop(payload)));
+        panics.for_each(drop_payload);
         panic::resume_unwind(first);
     }
 }
 
-fn try_drop<T>(value: T) -> std::thread::Result<()> {
+/// A payload's own destructor may panic with another such payload, without end.
+fn drop_payload(payload: Payload) {
+    mem::forget((0..LONGEST_CHAIN).try_fold(payload, |payload, _| try_drop(payload).err()));
+}
+
+fn try_drop<T>(value: T) -> Result<(), Payload> {
     panic::catch_unwind(AssertUnwindSafe(|| drop(value)))
 }

@@ -97,3 +97,38 @@ fn wait(queue: &impl Waitable, need: Need, deadline: Deadline) -> bool {
 fn deadline(timeout: Option<Duration>) -> Deadline {
     timeout.map_or(Deadline::NEVER, Deadline::after)
 }
+
+#[cfg(test)]
+#[cfg(not(shiftwork_loom))]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    /// Full and empty until it has been waited on this many more times.
+    struct Overtaken(Cell<u8>);
+
+    impl Waitable for Overtaken {
+        type Item = ();
+
+        fn try_push(&self, (): ()) -> Result<(), PushError<()>> {
+            self.try_pop().map_err(|_| PushError::Full(()))
+        }
+
+        fn try_pop(&self) -> Result<(), PopError> {
+            if self.0.get() == 0 { Ok(()) } else { Err(PopError::Empty) }
+        }
+
+        fn wait(&self, _: Need, _: Deadline) {
+            self.0.update(|waits| waits - 1);
+        }
+    }
+
+    #[test]
+    fn call_that_is_woken_for_nothing_waits_again() {
+        for timeout in [None, Some(Duration::from_secs(3600))] {
+            assert_eq!(push(&Overtaken(Cell::new(3)), (), timeout), Ok(()));
+            assert_eq!(pop(&Overtaken(Cell::new(3)), timeout), Ok(()));
+        }
+    }
+}

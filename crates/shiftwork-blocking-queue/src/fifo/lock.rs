@@ -130,7 +130,8 @@ impl<T> Drop for Guard<'_, T> {
 }
 
 /// `tests/loom.rs` includes this file to run these.
-#[cfg(all(test, shiftwork_loom))]
+#[cfg(test)]
+#[cfg(shiftwork_loom)]
 mod models {
     use std::sync::Arc;
 

@@ -242,7 +242,8 @@ impl<S: Store> Both<'_, S> {
     }
 }
 
-#[cfg(all(test, not(shiftwork_loom)))]
+#[cfg(test)]
+#[cfg(not(shiftwork_loom))]
 mod tests {
     use super::*;
 

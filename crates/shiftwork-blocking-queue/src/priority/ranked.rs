@@ -197,7 +197,8 @@ impl<T> Drop for Ranked<T> {
     }
 }
 
-#[cfg(all(test, not(shiftwork_loom)))]
+#[cfg(test)]
+#[cfg(not(shiftwork_loom))]
 mod tests {
     use std::time::Duration;
 

@@ -65,14 +65,24 @@ fn destructors_may_use_the_queue<K: Kind>() {
     assert_eq!(drops.load(Relaxed), 7);
 }
 
+/// A panic payload that panics with another of its kind when dropped.
+struct Endless;
+
+impl Drop for Endless {
+    fn drop(&mut self) {
+        panic::resume_unwind(Box::new(Self));
+    }
+}
+
 fn panicking_destructors_spare_no_item<K: Kind>() {
     let drops = Arc::new(AtomicUsize::new(0));
-    let queue = K::bounded(4);
+    let queue = K::bounded(5);
     let fill = || {
         let actions: [fn(); _] = [
             || (),
             || panic!("first"),
             || panic::panic_any(OnDrop::new(|| panic!("from a payload"))),
+            || panic::panic_any(Endless),
             || panic!("last"),
         ];
         for action in actions {
@@ -91,7 +101,7 @@ fn panicking_destructors_spare_no_item<K: Kind>() {
     assert_eq!(panic_text(|| queue.retain(|_| false)), "first");
     fill();
     assert_eq!(panic_text(|| drop(queue)), "first");
-    assert_eq!(drops.load(Relaxed), 12);
+    assert_eq!(drops.load(Relaxed), 15);
 }
 
 fn panicking_predicate_changes_nothing<K: Kind>() {
