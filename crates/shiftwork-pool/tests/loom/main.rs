@@ -4,6 +4,7 @@
 #![cfg(shiftwork_loom)]
 
 mod blocking;
+mod clock;
 mod ending;
 mod growing;
 mod retiring;

@@ -5,7 +5,7 @@
 //!           which nobody was busy and `progress` stood still, because one
 //!           follower's task may have given work to a follower asked earlier.
 //! Follower: raise `progress` under its own lock when it stops being busy.
-//! Checked by `advance_waits_for_a_busy_follower`.
+//! Checked by `advance_waits_for_a_busy_follower` in shiftwork-pool.
 
 use std::cell::Cell;
 use std::fmt;

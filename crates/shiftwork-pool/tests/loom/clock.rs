@@ -1,6 +1,5 @@
-//! Models of the manual clock.
-
-#![cfg(all(shiftwork_loom, feature = "loom"))]
+//! The manual clock with the simplest of followers. It is modelled here, since
+//! only a dependent's tests switch on loom in its crate.
 
 use std::sync::Arc;
 use std::time::Duration;
