@@ -7,12 +7,12 @@ macro_rules! impl_queue_traits {
         impl<T: Send $(+ $bound)?> $crate::Queue<T> for $queue<T> {
             #[inline]
             fn try_push(&self, item: T) -> Result<(), $crate::PushError<T>> {
-                $crate::waiting::Waitable::try_push(&self.engine, item)
+                $crate::waiting::try_push(&self.engine, item)
             }
 
             #[inline]
             fn try_pop(&self) -> Result<T, $crate::PopError> {
-                $crate::waiting::Waitable::try_pop(&self.engine)
+                $crate::waiting::try_pop(&self.engine)
             }
 
             fn len(&self) -> usize {

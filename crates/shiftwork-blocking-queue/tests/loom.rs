@@ -69,6 +69,7 @@ model_each_queue! {
         counted_item_can_be_popped,
         queue_is_not_both_full_and_empty,
         queue_is_not_both_full_and_of_length_zero,
+        queue_is_not_both_full_and_timing_out_a_pop,
         close_wakes_every_consumer,
         push_racing_close_is_popped_or_refused,
         close_and_drain_accounts_for_every_item,
@@ -168,6 +169,10 @@ fn queue_is_not_both_full_and_empty(new: New) {
 
 fn queue_is_not_both_full_and_of_length_zero(new: New) {
     one_side_sees_the_other(new, |queue| queue.is_empty());
+}
+
+fn queue_is_not_both_full_and_timing_out_a_pop(new: New) {
+    one_side_sees_the_other(new, |queue| queue.pop_timeout(Duration::ZERO).is_err());
 }
 
 /// A push and a pop race on a half-full queue. Whichever came second saw the other,

@@ -9,13 +9,6 @@
 //! shows whether the queue is closed, and then all that was pushed before.
 //! Checked by `close_wakes_every_consumer`, `close_wakes_every_producer`,
 //! `push_racing_close_is_popped_or_refused` and `drain_wakes_every_producer`.
-//!
-//! No lock orders a push against a pop, so a producer could miss a pop while the
-//! consumer misses its push, and the queue be full and empty at once. A call
-//! therefore fences before the look on which it answers "full", "empty" or a
-//! length: one fence comes first, so at least one side sees the other.
-//! Checked by `queue_is_not_both_full_and_empty` and
-//! `queue_is_not_both_full_and_of_length_zero`.
 
 pub(crate) mod chunks;
 #[cfg(any(test, not(shiftwork_loom)))]
@@ -26,12 +19,11 @@ mod side;
 use std::iter;
 
 use shiftwork_sync::Deadline;
-use shiftwork_sync::atomic::{Ordering, fence};
 
 use self::side::{Locked, Side};
 use crate::level::Level;
 use crate::patience::Patience;
-use crate::waiting::{Need, Waitable};
+use crate::waiting::{Need, Waitable, see_the_other_side};
 use crate::{PopError, PushError, removal};
 
 /// Holds items in order, and lets one writer and one reader work at once.
@@ -86,7 +78,7 @@ impl<S: Store> Fifo<S> {
 
     pub(crate) fn len(&self) -> usize {
         let _front = self.front.lock();
-        fence(Ordering::SeqCst);
+        see_the_other_side();
         self.level.len()
     }
 
@@ -147,18 +139,11 @@ impl<S: Store> Fifo<S> {
     }
 
     #[cold]
-    fn push_again(&self, writer: &mut S::Writer, item: S::Item) -> Result<(), PushError<S::Item>> {
-        fence(Ordering::SeqCst);
-        S::push(writer, &self.level, item).map_err(PushError::Full)
-    }
-
-    #[cold]
-    fn pop_again(&self, reader: &mut S::Reader) -> Option<S::Item> {
-        fence(Ordering::SeqCst);
-        if S::can_refill(&self.level) {
-            let refill = || S::refill(reader, &mut self.back.lock().end);
-            self.patience.fetch_a_batch(&self.level, refill);
+    fn refill_and_pop(&self, reader: &mut S::Reader) -> Option<S::Item> {
+        if !S::can_refill(&self.level) {
+            return None;
         }
+        self.patience.fetch_a_batch(&self.level, || S::refill(reader, &mut self.back.lock().end));
         S::pop(reader)
     }
 }
@@ -172,8 +157,7 @@ impl<S: Store> Waitable for Fifo<S> {
         if back.closed {
             return Err(PushError::Closed(item));
         }
-        let writer = &mut back.end;
-        S::push(writer, &self.level, item).or_else(|item| self.push_again(writer, item))?;
+        S::push(&mut back.end, &self.level, item).map_err(PushError::Full)?;
         self.level.record_push();
         self.back.unlock_and_wake_one(back);
         Ok(())
@@ -182,7 +166,8 @@ impl<S: Store> Waitable for Fifo<S> {
     #[inline]
     fn try_pop(&self) -> Result<S::Item, PopError> {
         let mut front = self.front.lock();
-        let Some(item) = S::pop(&mut front.end).or_else(|| self.pop_again(&mut front.end)) else {
+        let Some(item) = S::pop(&mut front.end).or_else(|| self.refill_and_pop(&mut front.end))
+        else {
             return Err(if front.closed { PopError::Closed } else { PopError::Empty });
         };
         self.level.record_pops(1);
