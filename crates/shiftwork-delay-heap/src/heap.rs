@@ -1,5 +1,6 @@
 //! The heap's public face: values in a slab, and their order beside it.
 
+use std::mem::ManuallyDrop;
 use std::{fmt, iter};
 
 use crate::order::Order;
@@ -39,9 +40,10 @@ impl<T> DelayHeap<T> {
     }
 
     /// The number of entries, due or not.
+    #[inline]
     #[must_use]
     pub fn len(&self) -> usize {
-        self.slab.len()
+        self.order.len()
     }
 
     /// Whether there are no entries.
@@ -57,6 +59,10 @@ impl<T> DelayHeap<T> {
     /// If the heap already holds `u32::MAX` entries.
     #[inline]
     pub fn insert(&mut self, due: u64, value: T) -> Key {
+        // Sweeping may make room, so that replacing entries does not allocate.
+        if self.order.has_stale() && (self.slab.is_full() || self.order.is_full()) {
+            self.order.sweep(&mut self.slab);
+        }
         let key = self.slab.insert(value);
         self.order.insert(due, key.slot(), &mut self.slab);
         key
@@ -108,9 +114,10 @@ impl<T> DelayHeap<T> {
     /// Takes the value of `key`, if it is still here.
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {
-        let entry = self.slab.remove(key)?;
-        self.order.remove(entry.place, &mut self.slab);
-        Some(entry.value)
+        // With no destructor to run on unwinding, a value that the caller ignores is never read.
+        let value = ManuallyDrop::new(self.slab.vacate(key)?);
+        self.order.remove(key.slot(), &mut self.slab);
+        Some(ManuallyDrop::into_inner(value))
     }
 
     /// Moves the deadline of `key` without allocating, and says whether the
@@ -119,9 +126,11 @@ impl<T> DelayHeap<T> {
     /// The entry keeps its key, and its insertion order among equal deadlines.
     #[inline]
     pub fn reschedule(&mut self, key: Key, due: u64) -> bool {
-        let Some(entry) = self.slab.get(key) else { return false };
-        self.order.reschedule(entry.place, due, &mut self.slab);
-        true
+        let is_here = self.slab.get(key).is_some();
+        if is_here {
+            self.order.reschedule(key.slot(), due, &mut self.slab);
+        }
+        is_here
     }
 
     /// The keys of all entries, in no particular order.
@@ -133,21 +142,21 @@ impl<T> DelayHeap<T> {
     #[inline]
     #[must_use]
     pub fn due(&self, key: Key) -> Option<u64> {
-        self.slab.get(key).map(|entry| self.order.node(entry.place).due())
+        self.slab.get(key).map(|_| self.order.node(key.slot(), &self.slab).due())
     }
 
     /// The value of `key`, if it is still here.
     #[inline]
     #[must_use]
     pub fn get(&self, key: Key) -> Option<&T> {
-        self.slab.get(key).map(|entry| &entry.value)
+        self.slab.get(key)
     }
 
     /// The value of `key`, if it is still here.
     #[inline]
     #[must_use]
     pub fn get_mut(&mut self, key: Key) -> Option<&mut T> {
-        self.slab.get_mut(key).map(|entry| &mut entry.value)
+        self.slab.get_mut(key)
     }
 }
 

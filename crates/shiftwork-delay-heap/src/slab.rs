@@ -2,14 +2,18 @@
 //!
 //! Slots come in pages, and a page is freed when its last value leaves, so a
 //! few survivors do not pin the memory of a whole burst.
+//!
+//! The index of each slot's node is kept apart from its value. Every move in the
+//! heap writes one, and packed together they miss the cache far less.
 
 use std::hint::black_box;
 use std::mem;
+use std::num::NonZeroU64;
 use std::ops::Range;
 
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
 
-use crate::order::{Place, Places};
+use crate::order::Slots;
 
 const PAGE_LEN: usize = 256;
 
@@ -17,7 +21,7 @@ const PAGE_LEN: usize = 256;
 const STAMP_BLOCK: u64 = 1024;
 
 /// No stamp is used twice in a process, so a key fits one value of one slab.
-static NEXT_STAMP: AtomicU64 = AtomicU64::new(0);
+static NEXT_STAMP: AtomicU64 = AtomicU64::new(1);
 
 /// Names one entry of one [`DelayHeap`](crate::DelayHeap) or
 /// [`DelayQueue`](crate::DelayQueue).
@@ -26,28 +30,27 @@ static NEXT_STAMP: AtomicU64 = AtomicU64::new(0);
 /// an entry of another heap or queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
-    stamp: u64,
-    slot: u32,
+    stamp: NonZeroU64,
+    /// It fits 32 bits, but a key without padding is faster to copy.
+    slot: u64,
 }
 
 impl Key {
+    #[inline]
     pub(crate) fn slot(self) -> u32 {
-        self.slot
+        self.slot as u32
     }
 }
 
-/// The value lies between the two fields that [`Places::fetch`] reads, so that a
-/// small one reaches the cache with them.
-#[repr(C)]
-pub(crate) struct Entry<T> {
-    stamp: u64,
-    pub(crate) value: T,
-    pub(crate) place: Place,
-}
-
 enum Slot<T> {
-    Taken(Entry<T>),
-    Free { next_free: u16 },
+    Taken {
+        value: T,
+        stamp: NonZeroU64,
+    },
+    /// It joins the list of free slots only once its node has left too.
+    Empty {
+        next_free: u16,
+    },
 }
 
 struct Page<T> {
@@ -67,48 +70,70 @@ impl<T> Page<T> {
 
 pub(crate) struct Slab<T> {
     pages: Vec<Page<T>>,
+    /// For each page in use, the indices of its slots' nodes.
+    indices: Vec<Option<Box<[u32; PAGE_LEN]>>>,
     /// The pages that are not full. New values go to the last of them.
-    roomy: Vec<usize>,
+    roomy: Vec<u32>,
     /// The page that emptied last. It keeps its memory, or else one value that
     /// comes and goes could allocate every time.
     spare: usize,
     stamps: Range<u64>,
-    len: usize,
+    /// Slots in use, vacated ones too.
+    taken: usize,
 }
 
 impl<T> Slab<T> {
     pub(crate) const fn new() -> Self {
-        Self { pages: Vec::new(), roomy: Vec::new(), spare: 0, stamps: 0..0, len: 0 }
+        Self {
+            pages: Vec::new(),
+            indices: Vec::new(),
+            roomy: Vec::new(),
+            spare: 0,
+            stamps: 0..0,
+            taken: 0,
+        }
     }
 
-    pub(crate) fn len(&self) -> usize {
-        self.len
+    /// Whether the next value would need more memory.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        let page = self.roomy.last().map(|&number| &self.pages[number as usize]);
+        page.is_none_or(|page| usize::from(page.taken) == page.slots.capacity())
     }
 
-    /// Stores `value`. The caller must then record its place.
+    /// Stores `value`. The caller must then record the index of its node.
     #[inline]
     pub(crate) fn insert(&mut self, value: T) -> Key {
         let stamp = self.stamps.next().unwrap_or_else(|| self.take_more_stamps());
-        let number = self.roomy.last().copied().unwrap_or_else(|| self.add_page());
+        let stamp = NonZeroU64::new(stamp).expect("stamps start at 1");
+        let slot = self.take_slot();
+        // Writing in place, with nothing to drop, spares a copy of the value.
+        let empty = self.slot_mut(slot).expect("the slot was just taken");
+        mem::forget(mem::replace(empty, Slot::Taken { value, stamp }));
+        self.taken += 1;
+        Key { stamp, slot: slot.into() }
+    }
+
+    #[inline]
+    fn take_slot(&mut self) -> u32 {
+        let number = self.roomy.last().copied().unwrap_or_else(|| self.add_page()) as usize;
         let page = &mut self.pages[number];
         let offset = usize::from(page.first_free);
         let slot = u32::try_from(number * PAGE_LEN + offset).ok().filter(|&slot| slot < u32::MAX);
         let slot = slot.expect("a delay heap holds at most `u32::MAX` entries");
 
-        let taken = Slot::Taken(Entry { stamp, place: Place::Heap(0), value });
-        if let Some(&Slot::Free { next_free }) = page.slots.get(offset) {
+        if let Some(&Slot::Empty { next_free }) = page.slots.get(offset) {
             page.first_free = next_free;
-            page.slots[offset] = taken;
         } else {
             page.first_free += 1;
-            page.slots.push(taken);
+            page.slots.push(Slot::Empty { next_free: 0 });
+            self.indices[number].get_or_insert_with(|| Box::new([0; PAGE_LEN]));
         }
         page.taken += 1;
         if page.is_full() {
             self.roomy.pop();
         }
-        self.len += 1;
-        Key { stamp, slot }
+        slot
     }
 
     #[cold]
@@ -119,59 +144,60 @@ impl<T> Slab<T> {
     }
 
     #[cold]
-    fn add_page(&mut self) -> usize {
-        let number = self.pages.len();
+    fn add_page(&mut self) -> u32 {
+        let number = self.pages.len() as u32;
+        self.indices.push(None);
         self.pages.push(Page::EMPTY);
+        self.roomy.reserve(self.pages.len()); // Releasing a slot then never allocates.
         self.roomy.push(number);
         number
     }
 
+    /// Takes the value. Its slot stays in use until it is [released](Slots::release).
     #[inline]
-    pub(crate) fn remove(&mut self, key: Key) -> Option<Entry<T>> {
+    pub(crate) fn vacate(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
-        let (number, offset) = split(key.slot);
-        let page = &mut self.pages[number];
-        if page.is_full() {
-            self.roomy.push(number);
-        }
-        let next_free = mem::replace(&mut page.first_free, offset as u16);
-        let slot = mem::replace(&mut page.slots[offset], Slot::Free { next_free });
-        page.taken -= 1;
-        self.len -= 1;
-        if page.taken == 0 {
-            self.keep_as_spare(number);
-        }
-        match slot {
-            Slot::Taken(entry) => Some(entry),
-            Slot::Free { .. } => None,
+        match mem::replace(self.slot_mut(key.slot())?, Slot::Empty { next_free: 0 }) {
+            Slot::Taken { value, .. } => Some(value),
+            Slot::Empty { .. } => None,
         }
     }
 
     fn keep_as_spare(&mut self, number: usize) {
-        if self.len == 0 && self.pages.len() > 1 {
+        if self.taken == 0 && self.pages.len() > 1 {
             *self = Self::new();
             return;
         }
         let former = mem::replace(&mut self.spare, number);
         if former != number && self.pages[former].taken == 0 {
             self.pages[former] = Page::EMPTY;
+            self.indices[former] = None;
         }
     }
 
     #[inline]
-    pub(crate) fn get(&self, key: Key) -> Option<&Entry<T>> {
-        self.entry(key.slot).filter(|entry| entry.stamp == key.stamp)
+    pub(crate) fn get(&self, key: Key) -> Option<&T> {
+        match self.slot(key.slot())? {
+            Slot::Taken { value, stamp } if *stamp == key.stamp => Some(value),
+            _ => None,
+        }
     }
 
     #[inline]
-    pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut Entry<T>> {
-        self.entry_mut(key.slot).filter(|entry| entry.stamp == key.stamp)
+    pub(crate) fn get_mut(&mut self, key: Key) -> Option<&mut T> {
+        match self.slot_mut(key.slot())? {
+            Slot::Taken { value, stamp } if *stamp == key.stamp => Some(value),
+            _ => None,
+        }
     }
 
     /// The key of whatever is in `slot`.
     #[inline]
     pub(crate) fn key(&self, slot: u32) -> Option<Key> {
-        self.entry(slot).map(|entry| Key { stamp: entry.stamp, slot })
+        match *self.slot(slot)? {
+            Slot::Taken { stamp, .. } => Some(Key { stamp, slot: slot.into() }),
+            Slot::Empty { .. } => None,
+        }
     }
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
@@ -179,33 +205,52 @@ impl<T> Slab<T> {
     }
 
     #[inline]
-    fn entry(&self, slot: u32) -> Option<&Entry<T>> {
+    fn slot(&self, slot: u32) -> Option<&Slot<T>> {
         let (number, offset) = split(slot);
-        match self.pages.get(number)?.slots.get(offset)? {
-            Slot::Taken(entry) => Some(entry),
-            Slot::Free { .. } => None,
-        }
+        self.pages.get(number)?.slots.get(offset)
     }
 
     #[inline]
-    fn entry_mut(&mut self, slot: u32) -> Option<&mut Entry<T>> {
+    fn slot_mut(&mut self, slot: u32) -> Option<&mut Slot<T>> {
         let (number, offset) = split(slot);
-        match self.pages.get_mut(number)?.slots.get_mut(offset)? {
-            Slot::Taken(entry) => Some(entry),
-            Slot::Free { .. } => None,
-        }
+        self.pages.get_mut(number)?.slots.get_mut(offset)
     }
 }
 
-impl<T> Places for Slab<T> {
+impl<T> Slots for Slab<T> {
     #[inline]
-    fn record(&mut self, slot: u32, place: Place) {
-        self.entry_mut(slot).expect("every node has an entry").place = place;
+    fn index(&self, slot: u32) -> usize {
+        let (number, offset) = split(slot);
+        self.indices[number].as_ref().expect("the page is in use")[offset] as usize
+    }
+
+    #[inline]
+    fn record(&mut self, slot: u32, index: usize) {
+        let (number, offset) = split(slot);
+        self.indices[number].as_mut().expect("the page is in use")[offset] = index as u32;
+    }
+
+    #[inline]
+    fn release(&mut self, slot: u32) {
+        let (number, offset) = split(slot);
+        let page = &mut self.pages[number];
+        if page.is_full() {
+            self.roomy.push(number as u32);
+        }
+        if let Slot::Empty { next_free } = &mut page.slots[offset] {
+            *next_free = mem::replace(&mut page.first_free, offset as u16);
+        }
+        page.taken -= 1;
+        self.taken -= 1;
+        if page.taken == 0 {
+            self.keep_as_spare(number);
+        }
     }
 
     #[inline]
     fn fetch(&self, slot: u32) {
-        black_box(self.entry(slot).map(|entry| (entry.stamp, entry.place)));
+        // A slot may reach into the cache line in which the next one starts.
+        black_box((self.key(slot), self.key(slot.wrapping_add(1))));
     }
 }
 

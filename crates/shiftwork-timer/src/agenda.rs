@@ -19,8 +19,8 @@ use std::time::Duration;
 
 use shiftwork_delay_heap::{DelayHeap, Key};
 use shiftwork_sync::Tick;
-use shiftwork_task::DropReason;
 use shiftwork_task::internal::Task;
+use shiftwork_task::{DropReason, Job};
 
 use crate::repeating::{Repeating, Sequel};
 use crate::runs::Runs;
@@ -165,6 +165,22 @@ impl Agenda {
     pub(crate) fn add(&mut self, due: Tick, work: Work) -> Key {
         self.totals.scheduled += 1;
         self.heap.insert(due.0, Entry::Waiting(work))
+    }
+
+    #[inline]
+    pub(crate) fn is_waiting_once(&self, key: Key) -> bool {
+        matches!(self.heap.get(key), Some(Entry::Waiting(Work::Once(_))))
+    }
+
+    /// Cancels a one-shot that waits. Its job is swapped straight into `job`: moving
+    /// it out through each enum around it takes longer than the rest of a cancel.
+    #[inline]
+    pub(crate) fn cancel_waiting_once(&mut self, key: Key, job: &mut Job) {
+        if let Some(Entry::Waiting(Work::Once(waiting))) = self.heap.get_mut(key) {
+            mem::swap(waiting, job);
+            mem::forget(self.heap.remove(key));
+            self.totals.cancelled += 1;
+        }
     }
 
     /// `None` if the task has no run to come. Otherwise its work, unless that is running.

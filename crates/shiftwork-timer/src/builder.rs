@@ -84,6 +84,8 @@ impl TimerBuilder {
     /// The timer contains the panics of its tasks. They count in its own
     /// [`panicked`](crate::TimerStats::panicked) and go to its [`on_panic`](Self::on_panic),
     /// while a pool counts the run as completed.
+    ///
+    /// `executor` is dropped only with the last of the timer, its schedulers and its handles.
     pub fn executor(mut self, executor: impl Executor + 'static) -> Self {
         self.executor = Some(Box::new(executor));
         self

@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_task::internal::Task;
-use shiftwork_task::{DropReason, Joinable, TaskError, TaskHandle};
+use shiftwork_task::{Joinable, TaskError, TaskHandle};
 
 use crate::home::TaskHome;
 use crate::shared::Shared;
@@ -99,25 +98,6 @@ impl TimerHandle {
     /// ```
     pub fn cancel_on_drop(&self) -> TimerGuard {
         TimerGuard { handle: self.clone(), is_armed: true }
-    }
-}
-
-impl Shared {
-    /// `through` is the task whose own `cancel` has called this, and goes on to set its token.
-    #[inline]
-    pub(crate) fn cancel(&self, key: Key, through: Option<&Arc<Task>>) -> bool {
-        let (cancelled, interrupt) =
-            self.change(|state| (state.agenda.cancel(key), state.agenda.runs.interrupt(key)));
-        if let Some(interrupt) = interrupt
-            && !through.is_some_and(|task| interrupt.is_for(task))
-        {
-            interrupt.deliver();
-        }
-        let Some(work) = cancelled else { return false };
-        if let Some(work) = work {
-            work.discard(DropReason::Cancelled, self);
-        }
-        true
     }
 }
 

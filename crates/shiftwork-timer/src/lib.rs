@@ -3,6 +3,7 @@
 
 mod agenda;
 mod builder;
+mod cancelling;
 mod firing;
 mod handle;
 mod home;

@@ -89,3 +89,16 @@ const _: () = {
     shareable::<DelayHeap<String>>();
     shareable::<DelayQueue<std::cell::Cell<u8>>>();
 };
+
+#[test]
+fn the_last_entry_can_leave_while_a_removed_ones_node_remains() {
+    let mut heap = DelayHeap::new();
+    let fillers: Vec<Key> = (0..256).map(|_| heap.insert(u64::MAX, 0)).collect();
+    let earliest = heap.insert(0, 7);
+    // That leaves the earliest entry on the second page, and the next one goes to the first.
+    fillers.into_iter().for_each(|key| _ = heap.remove(key));
+    let keys: Vec<Key> = (1..600).map(|n| heap.insert(n, n)).collect();
+    heap.remove(keys[0]);
+    keys[1..].iter().rev().for_each(|&key| _ = heap.remove(key));
+    assert_eq!((heap.remove(earliest), heap.len(), heap.next_due()), (Some(7), 0, None));
+}

@@ -11,10 +11,10 @@ fn scattered(n: u64) -> u64 {
 }
 
 #[test]
-fn an_entry_costs_32_bytes_besides_its_value() {
+fn an_entry_costs_28_bytes_besides_its_value() {
     let mut heap = DelayHeap::new();
     let held = measure(|| (0..BURST).for_each(|n| _ = heap.insert(n, [n; 4]))).bytes_current;
-    assert_eq!(held as u64 / BURST, 32 + 32);
+    assert_eq!(held as u64 / BURST, 28 + 32);
 }
 
 #[test]
@@ -87,4 +87,15 @@ fn rescheduling_does_not_allocate_even_out_of_a_backlog() {
     (0..1000).for_each(|n| _ = heap.insert(n, n));
     let used = measure(|| keys[20..].iter().for_each(|&key| assert!(heap.reschedule(key, 9))));
     assert_eq!(used.count_total, 0);
+}
+
+#[test]
+fn rescheduling_does_not_allocate_even_right_after_removals() {
+    for removed in (1..32).chain(3060..3100) {
+        let mut heap = DelayHeap::new();
+        let keys: Vec<Key> = (0..4096).map(|n| heap.insert(n, n)).collect();
+        (1..=removed).for_each(|n| _ = heap.remove(keys[n * 257 % 4096]));
+        let used = measure(|| assert!(heap.reschedule(keys[0], 9999)));
+        assert_eq!(used.count_total, 0, "after {removed}");
+    }
 }

@@ -10,8 +10,10 @@ fn rigs() -> [Rig; 2] {
     [Rig::new(), Puppet::rig(Mode::Spawn).1]
 }
 
-/// Schedules a task in each way there is.
-const WAYS: [fn(&Timer, Box<dyn Fn() + Send>) -> TimerHandle; 4] = [
+type Schedule = fn(&Timer, Box<dyn Fn() + Send>) -> TimerHandle;
+
+/// One for each kind of task that a timer holds.
+const WAYS: [Schedule; 4] = [
     |timer, task| timer.schedule(NOW, task).unwrap(),
     |timer, task| TimerHandle::clone(&timer.submit_after(NOW, task).unwrap()),
     |timer, task| timer.schedule_at_fixed_rate(NOW, HOUR, task).unwrap(),
