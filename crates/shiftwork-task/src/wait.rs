@@ -31,9 +31,9 @@ impl Patience {
     /// For a thread that has not waited yet.
     pub const NONE: Self = Self { last_wait_was_short: false };
 
-    /// Whether [`Self::spin`] would poll at all. Models always take that path.
+    /// Whether [`Self::spin`] would poll at all.
     pub fn would_spin(self) -> bool {
-        self.last_wait_was_short || cfg!(shiftwork_loom)
+        self.last_wait_was_short
     }
 
     /// Polls `ready` for a while, and says whether it came true.
@@ -46,7 +46,8 @@ impl Patience {
     pub fn sleep<R>(&mut self, sleep: impl FnOnce() -> R) -> R {
         let started = Instant::now();
         let result = sleep();
-        self.last_wait_was_short = started.elapsed() < SHORT_WAIT;
+        // A model must repeat exactly, so there a thread spins from its first sleep on.
+        self.last_wait_was_short = cfg!(shiftwork_loom) || started.elapsed() < SHORT_WAIT;
         result
     }
 }

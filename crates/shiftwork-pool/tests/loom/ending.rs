@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use shiftwork_pool::{CancelToken, DropReason, RejectReason};
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use shiftwork_sync::model::check;
+use shiftwork_sync::model::{check, check_with_preemptions};
 
 use crate::{meanwhile, sized};
 
@@ -100,7 +100,7 @@ fn both_waiters_for_termination_outlast_the_thread() {
 
 #[test]
 fn termination_waits_for_a_thread_that_is_just_being_started() {
-    check([false, true], || {
+    check_with_preemptions(3, [false, true], || {
         let stopped = Arc::new(AtomicUsize::new(0));
         let counted = Arc::clone(&stopped);
         let pool = sized(1, 1).on_thread_stop(move || counted.store(1, Relaxed)).build().unwrap();

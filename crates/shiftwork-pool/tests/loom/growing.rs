@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use shiftwork_pool::rejection::Block;
 use shiftwork_pool::{NewThread, RejectReason};
-use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread;
 
 use crate::{Gate, SECOND, meanwhile, sized};
@@ -28,6 +28,21 @@ fn growth_never_passes_max() {
 fn job_submitted_while_the_worker_dozes_off_runs() {
     check([0, 1], || {
         let pool = sized(1, 1).build().unwrap();
+        let done = Gate::new(2);
+        pool.execute(done.knocking()).unwrap();
+        let idle = pool.stats().idle;
+        pool.execute(done.knocking()).unwrap();
+        done.wait();
+        idle
+    });
+}
+
+/// A worker spins only once it has slept.
+#[test]
+fn job_submitted_while_the_worker_spins_runs() {
+    check([0, 1], || {
+        let pool = sized(1, 1).build().unwrap();
+        pool.submit(|| ()).unwrap().join().unwrap();
         let done = Gate::new(2);
         pool.execute(done.knocking()).unwrap();
         let idle = pool.stats().idle;
@@ -112,8 +127,10 @@ fn submitter_need_not_wait_for_the_factory_once_the_thread_is_there() {
 
 #[test]
 fn blocked_submitter_learns_that_the_only_thread_failed() {
-    check([0, 1], || {
+    check_with_preemptions(3, [0, 1], || {
         let slow_failure = |_: NewThread| {
+            // The submitter waits for the first thread before and after it asks the policy.
+            pass_time(SECOND);
             pass_time(SECOND);
             Err(io::ErrorKind::OutOfMemory.into())
         };
