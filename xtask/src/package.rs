@@ -70,7 +70,7 @@ fn check_contents(sh: &Shell, Crate { name, .. }: &Crate, unpacked: &Path) -> Re
         ensure!(is_whole, "the {licence} of {name} is not the workspace's");
     }
     let has_readme = sh.path_exists(unpacked.join("README.md"));
-    ensure!(has_readme || name == INTERNAL, "the package of {name} has no README.md");
+    ensure!(has_readme, "the package of {name} has no README.md");
     Ok(())
 }
 

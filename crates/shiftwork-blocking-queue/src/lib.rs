@@ -9,7 +9,6 @@ mod level;
 mod linked;
 mod patience;
 mod priority;
-mod removal;
 mod traits;
 mod waiting;
 

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Iter, PopError, PushError, TryIter, removal};
+use shiftwork_sync::drop_each;
+
+use crate::{Iter, PopError, PushError, TryIter};
 
 /// The half of a queue that never waits for an item or for room.
 ///
@@ -151,7 +153,7 @@ pub trait Queue<T>: Send + Sync {
     ///
     /// If destructors panic, all items are still dropped and the first panic is resumed.
     fn clear(&self) {
-        removal::drop_each(self.drain());
+        drop_each(self.drain());
     }
 
     /// Drops the items that `keep` refuses, outside the queue's lock.
@@ -165,7 +167,7 @@ pub trait Queue<T>: Send + Sync {
     where
         Self: Sized,
     {
-        removal::drop_each(self.remove_if(&mut |item| !keep(item)));
+        drop_each(self.remove_if(&mut |item| !keep(item)));
     }
 
     /// Pops items for as long as there are any, without waiting.

@@ -10,16 +10,15 @@
 //! a wake-up that races a time-out is used, not lost.
 //! Checked by `item_that_came_in_time_is_delivered` and `room_that_came_in_time_is_used`.
 //!
-//! Where no lock orders a push against a pop, each side could miss the other's
-//! latest call, and a queue be full and empty at once. So a fence precedes every
-//! look that a caller is told of: "full", "empty", "timed out" or a length.
-//! One fence comes first, so at least one side sees the other.
-//! Checked by the models named `queue_is_not_both_*`.
+//! Where no lock orders a push against a pop, a try can miss the other side's
+//! latest call. So before a caller is told "full", "empty" or "timed out", it passes
+//! through the other side's lock and tries again. Every call there has then either
+//! been seen, or comes after all that the caller did.
+//! Checked by `refusal_is_ordered_before_the_call_that_it_missed` and `queue_is_not_both_*`.
 
 use std::time::Duration;
 
 use shiftwork_sync::Deadline;
-use shiftwork_sync::atomic::{Ordering, fence};
 
 use crate::{PopError, PushError};
 
@@ -32,7 +31,7 @@ pub(crate) enum Need {
 
 /// A queue that [`push`] and [`pop`] can wait on.
 ///
-/// Its tries may miss the other side's latest call, unless they follow a fence.
+/// Its tries may miss the other side's latest call, unless they follow [`Self::catch_up`].
 pub(crate) trait Waitable {
     type Item;
 
@@ -43,27 +42,27 @@ pub(crate) trait Waitable {
     /// Waits until `need` is met, the queue is closed or `deadline` passes.
     /// It may return early.
     fn wait(&self, need: Need, deadline: Deadline);
-}
 
-#[inline]
-pub(crate) fn see_the_other_side() {
-    fence(Ordering::SeqCst);
+    /// Passes through the lock of the calls that meet `need`, unless the tries take it anyway.
+    fn catch_up(&self, _need: Need) {}
 }
 
 #[inline]
 pub(crate) fn try_push<Q: Waitable>(queue: &Q, item: Q::Item) -> Result<(), PushError<Q::Item>> {
-    queue.try_push(item).or_else(|refusal| try_once_more(|| queue.try_push(refusal.into_inner())))
+    queue.try_push(item).or_else(|refusal| {
+        try_once_more(queue, Need::Room, || queue.try_push(refusal.into_inner()))
+    })
 }
 
 #[inline]
 pub(crate) fn try_pop<Q: Waitable>(queue: &Q) -> Result<Q::Item, PopError> {
-    queue.try_pop().or_else(|_| try_once_more(|| queue.try_pop()))
+    queue.try_pop().or_else(|_| try_once_more(queue, Need::Item, || queue.try_pop()))
 }
 
-/// Fencing only after a failure keeps the cost from calls that succeed.
+/// Catching up only after a failure keeps the cost from calls that succeed.
 #[cold]
-fn try_once_more<R>(call: impl FnOnce() -> R) -> R {
-    see_the_other_side();
+fn try_once_more<R>(queue: &impl Waitable, need: Need, call: impl FnOnce() -> R) -> R {
+    queue.catch_up(need);
     call()
 }
 
@@ -119,7 +118,7 @@ fn pop_when_item<Q: Waitable>(queue: &Q, deadline: Deadline) -> Result<Q::Item, 
 fn wait(queue: &impl Waitable, need: Need, deadline: Deadline) -> bool {
     let time_is_up = deadline.has_passed();
     if time_is_up {
-        see_the_other_side();
+        queue.catch_up(need);
     } else {
         queue.wait(need, deadline);
     }

@@ -14,7 +14,7 @@ use shiftwork_sync::model::{check, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 
 use self::source::error::CapacityError;
-use self::source::{engine, fifo, level, patience, removal, waiting};
+use self::source::{engine, fifo, level, patience, waiting};
 
 /// The first-in-first-out queues compiled once more: `cfg(test)` gives them their real lock.
 #[allow(dead_code, unreachable_pub)]
@@ -27,7 +27,6 @@ mod source {
     pub mod level;
     pub mod linked;
     pub mod patience;
-    pub mod removal;
     pub mod waiting;
 }
 
@@ -70,6 +69,7 @@ model_each_queue! {
         queue_is_not_both_full_and_empty,
         queue_is_not_both_full_and_of_length_zero,
         queue_is_not_both_full_and_timing_out_a_pop,
+        refusal_is_ordered_before_the_call_that_it_missed,
         close_wakes_every_consumer,
         push_racing_close_is_popped_or_refused,
         close_and_drain_accounts_for_every_item,
@@ -189,6 +189,25 @@ fn one_side_sees_the_other(new: New, looks_empty: fn(&dyn BlockingQueue<u8>) -> 
         let empty = looks_empty(&*queue);
         (join(producer), empty)
     });
+}
+
+/// One thread acts and then reads a flag, and the other raises the flag and then looks.
+/// A user's own wake-up protocol needs one of them to notice the other.
+fn refusal_is_ordered_before_the_call_that_it_missed(new: New) {
+    type Call = fn(&dyn BlockingQueue<u8>) -> bool;
+    let (push, pop): (Call, Call) = (|it| it.try_push(1).is_ok(), |it| it.try_pop().is_ok());
+    let has_items: Call = |it| !it.is_empty();
+    for (items, act, look) in [(0, push, pop), (0, push, has_items), (1, pop, push)] {
+        check([(true, true), (true, false), (false, true)], move || {
+            let (queue, flag) = (new(1), Arc::new(AtomicBool::new(false)));
+            (0..items).for_each(|_| queue.push(9).unwrap());
+            let theirs = Arc::clone(&flag);
+            let actor = spawn(&queue, move |queue| act(queue) && theirs.load(Relaxed));
+            flag.store(true, Relaxed);
+            let saw_the_act = look(&*queue);
+            (join(actor), saw_the_act)
+        });
+    }
 }
 
 /// Whoever succeeds closes the queue, which releases the other.

@@ -89,7 +89,7 @@ impl<T> DelayHeap<T> {
     /// Takes the value with the earliest deadline, if that is not after `now`.
     #[inline]
     pub fn pop_due(&mut self, now: u64) -> Option<T> {
-        let key = self.peek_due(now)?;
+        let key = self.peek_due_key(now)?;
         self.remove(key)
     }
 
@@ -100,7 +100,7 @@ impl<T> DelayHeap<T> {
     /// the heap in one pass. That is several times faster than finding the entries
     /// one by one. A `now` of `u64::MAX` says nothing of a backlog, and never sorts.
     #[inline]
-    pub fn peek_due(&mut self, now: u64) -> Option<Key> {
+    pub fn peek_due_key(&mut self, now: u64) -> Option<Key> {
         let first = self.order.first_due(now, &mut self.slab)?;
         self.slab.key(first.slot())
     }

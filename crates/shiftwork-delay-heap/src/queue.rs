@@ -14,11 +14,11 @@
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, iter, mem};
+use std::{fmt, mem};
 
-use shiftwork_sync::{Clock, Condvar, Deadline, Follower, Mutex, Standing, Tick};
+use shiftwork_sync::{Clock, Condvar, Deadline, Follower, Mutex, Standing, Tick, drop_each};
 
-use crate::{DelayHeap, Key, ManualClock, PopError, PushError};
+use crate::{DelayHeap, Iter, Key, ManualClock, PopError, PushError, TryIter};
 
 /// An unbounded blocking queue whose items can be popped only once they are due.
 ///
@@ -83,7 +83,7 @@ impl<T> DelayQueue<T> {
     where
         T: Send + 'static,
     {
-        let queue = Self::on(clock.into());
+        let queue = Self::on(Clock::manual(clock));
         queue.0.clock.add_follower(Arc::<Shared<T>>::downgrade(&queue.0));
         queue
     }
@@ -185,8 +185,13 @@ impl<T> DelayQueue<T> {
     }
 
     /// Pops items as they come due, until the queue is closed and empty.
-    pub fn iter(&self) -> impl Iterator<Item = T> {
-        iter::from_fn(|| self.pop().ok())
+    pub fn iter(&self) -> Iter<'_, T> {
+        Iter(self)
+    }
+
+    /// Pops the items that are due, without waiting.
+    pub fn try_iter(&self) -> TryIter<'_, T> {
+        TryIter(self)
     }
 
     /// Refuses further pushes. Queued items can still be popped, each when it is due.
@@ -246,6 +251,12 @@ impl<T: Send> Follower for Shared<T> {
         }
         // The clock does not wait for consumers, so it need not stop for them either.
         Standing::AsleepUntil(Tick::NEVER)
+    }
+}
+
+impl<T> Drop for DelayQueue<T> {
+    fn drop(&mut self) {
+        drop_each(self.close_and_drain());
     }
 }
 

@@ -113,7 +113,7 @@ impl PoolBuilder {
 
     /// Has `clock` drive the keep-alive, start deadlines, shedding and timings.
     pub fn clock(self, clock: &ManualClock) -> Self {
-        Self { clock: clock.into(), ..self }
+        Self { clock: Clock::manual(clock), ..self }
     }
 }
 

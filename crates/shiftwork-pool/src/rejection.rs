@@ -14,32 +14,38 @@ use shiftwork_task::internal::Home;
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use crate::PoolStats;
-use crate::engine::{Engine, WhenFull};
+use crate::engine::{Engine, Refusal, WhenFull};
 
 /// Decides the fate of a task for which a pool has no room.
 ///
 /// It is called on the submitter's thread, outside all locks. If it panics, the
-/// task is discarded and the panic reaches the submitter.
+/// task is discarded and the panic reaches the submitter. Any closure of the right
+/// shape is a policy. This one sends what does not fit to a second pool:
 ///
 /// ```
 /// use shiftwork_pool::rejection::{FullPool, Verdict};
-/// use shiftwork_pool::{Executor, Job, PoolHandle, RejectionPolicy};
+/// use shiftwork_pool::{Executor, Job, ThreadPool};
 ///
-/// /// Sends what does not fit to a second pool.
-/// struct Overflow(PoolHandle);
-///
-/// impl RejectionPolicy for Overflow {
-///     fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
-///         self.0.offer(job).into()
-///     }
-/// }
+/// let spare = ThreadPool::new(1);
+/// let overflow = move |job: Job, _: &FullPool<'_>| Verdict::from(spare.offer(job));
+/// let pool = ThreadPool::builder().queue_capacity(10).rejection(overflow).build()?;
+/// # Ok::<(), shiftwork_pool::ConfigError>(())
 /// ```
 pub trait RejectionPolicy: Send + Sync + 'static {
     /// Says what becomes of `job`.
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict;
 }
 
-impl<P: RejectionPolicy + ?Sized> RejectionPolicy for Box<P> {
+impl<F> RejectionPolicy for F
+where
+    F: Fn(Job, &FullPool<'_>) -> Verdict + Send + Sync + 'static,
+{
+    fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
+        self(job, pool)
+    }
+}
+
+impl RejectionPolicy for Box<dyn RejectionPolicy> {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
         (**self).reject(job, pool)
     }
@@ -133,7 +139,7 @@ impl<'a> FullPool<'a> {
     }
 
     fn admit(&self, job: Job, when_full: WhenFull) -> Result<(), Rejected> {
-        self.engine.admit(job, when_full)?;
+        self.engine.admit(job, when_full).map_err(Refusal::into_rejected)?;
         self.is_counted.set(true);
         Ok(())
     }

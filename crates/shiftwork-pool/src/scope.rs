@@ -13,7 +13,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Mutex};
-use shiftwork_task::internal::{Call, Dispatch, Draft, Home, Label, Task, contain, wait_for};
+use shiftwork_task::internal::{
+    Call, Dispatch, Draft, HasTaskHandle, Home, Label, Task, contain, wait_for,
+};
 use shiftwork_task::{DropReason, Joinable, Rejected, TaskError, TaskHandle};
 
 use crate::engine::Engine;
@@ -273,12 +275,14 @@ impl<T> ScopedHandle<'_, T> {
     }
 }
 
-impl<T> Joinable for ScopedHandle<'_, T> {
-    type Output = T;
-
+impl<T> HasTaskHandle<T> for ScopedHandle<'_, T> {
     fn task_handle(&self) -> &TaskHandle<T> {
         &self.handle
     }
+}
+
+impl<T> Joinable for ScopedHandle<'_, T> {
+    type Output = T;
 
     fn join(self) -> Result<T, TaskError> {
         Self::join(self)

@@ -71,7 +71,7 @@ impl Engine {
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
         if refusal.reason != RejectReason::Full {
-            return Err(self.reject(refusal.into()));
+            return Err(self.reject(refusal.into_rejected()));
         }
         let Refusal { job, reason, start_error } = refusal;
         match FullPool::consult(self, policy.unwrap_or(&*self.config.policy), job) {
@@ -81,7 +81,7 @@ impl Engine {
             // The policy's "full" would hide that the pool could not grow.
             Verdict::Reject(rejected) if rejected.reason() == reason => {
                 let job = rejected.into_inner();
-                return Err(self.reject(Refusal { job, reason, start_error }.into()));
+                return Err(self.reject(Refusal { job, reason, start_error }.into_rejected()));
             }
             Verdict::Reject(rejected) => return Err(self.reject(rejected)),
         }
@@ -99,13 +99,13 @@ impl Engine {
     }
 }
 
-impl From<Refusal> for Rejected {
-    fn from(Refusal { job, reason, start_error }: Refusal) -> Self {
-        match (reason, start_error) {
+impl Refusal {
+    pub(crate) fn into_rejected(self) -> Rejected {
+        match (self.reason, self.start_error) {
             (RejectReason::Full | RejectReason::NoThread, Some(error)) => {
-                Self::no_thread(job, error)
+                Rejected::no_thread(self.job, error)
             }
-            _ => Self::new(job, reason),
+            _ => Rejected::new(self.job, self.reason),
         }
     }
 }

@@ -18,6 +18,7 @@ mod primitives;
 
 mod latch;
 mod parker;
+mod removal;
 mod sleepers;
 mod time;
 
@@ -25,6 +26,7 @@ pub use crossbeam_utils::CachePadded;
 pub use latch::Latch;
 pub use parker::Parker;
 pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
+pub use removal::drop_each;
 pub use sleepers::Sleepers;
 pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
 

@@ -25,6 +25,12 @@ impl TaskError {
         matches!(self, Self::Panicked(_))
     }
 
+    /// Whether a cancel kept the task from running.
+    #[must_use]
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self, Self::Dropped(DropReason::Cancelled))
+    }
+
     /// Why the task was dropped, or `None` if it panicked.
     #[must_use]
     pub fn drop_reason(&self) -> Option<DropReason> {

@@ -1,5 +1,6 @@
 //! How threads are started.
 
+use std::sync::Arc;
 use std::{fmt, io};
 
 use shiftwork_sync::thread::{Builder, JoinHandle};
@@ -39,6 +40,18 @@ where
 {
     fn spawn(&self, thread: NewThread) -> io::Result<JoinHandle<()>> {
         self(thread)
+    }
+}
+
+impl ThreadFactory for Box<dyn ThreadFactory> {
+    fn spawn(&self, thread: NewThread) -> io::Result<JoinHandle<()>> {
+        (**self).spawn(thread)
+    }
+}
+
+impl<F: ThreadFactory + ?Sized> ThreadFactory for Arc<F> {
+    fn spawn(&self, thread: NewThread) -> io::Result<JoinHandle<()>> {
+        (**self).spawn(thread)
     }
 }
 

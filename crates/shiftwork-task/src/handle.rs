@@ -159,13 +159,19 @@ impl<T> fmt::Debug for TaskHandle<T> {
 impl<T> UnwindSafe for TaskHandle<T> {}
 impl<T> RefUnwindSafe for TaskHandle<T> {}
 
+/// Seals [`Joinable`].
+pub trait HasTaskHandle<T> {
+    /// The [`TaskHandle`] beneath this one.
+    #[doc(hidden)]
+    fn task_handle(&self) -> &TaskHandle<T>;
+}
+
 /// Any handle to a task's result, for [`join_all`] and [`wait_any`].
-pub trait Joinable {
+///
+/// It is sealed: only shiftwork's own handles implement it.
+pub trait Joinable: HasTaskHandle<<Self as Joinable>::Output> {
     /// What the task returns.
     type Output;
-
-    /// The [`TaskHandle`] beneath this one.
-    fn task_handle(&self) -> &TaskHandle<Self::Output>;
 
     /// Waits for the task to end.
     ///
@@ -175,12 +181,14 @@ pub trait Joinable {
     fn join(self) -> Result<Self::Output, TaskError>;
 }
 
-impl<T> Joinable for TaskHandle<T> {
-    type Output = T;
-
+impl<T> HasTaskHandle<T> for TaskHandle<T> {
     fn task_handle(&self) -> &Self {
         self
     }
+}
+
+impl<T> Joinable for TaskHandle<T> {
+    type Output = T;
 
     fn join(self) -> Result<T, TaskError> {
         Self::join(self)

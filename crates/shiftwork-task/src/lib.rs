@@ -26,6 +26,7 @@ pub use task::{Outcome, TaskInfo};
 pub mod internal {
     pub use crate::cancel::{stop_tasks, with_stop_signal};
     pub use crate::factory::{ThreadSettings, spawn_thread};
+    pub use crate::handle::HasTaskHandle;
     pub use crate::histogram::Histogram;
     pub use crate::job::{Dispatch, Finished};
     pub use crate::panic::{Report, contain, contain_and_report};

@@ -146,7 +146,7 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn peek_due(&mut self, now: Tick) -> Option<Key> {
-        self.heap.peek_due(now.0).filter(|_| self.paused_until <= now)
+        self.heap.peek_due_key(now.0).filter(|_| self.paused_until <= now)
     }
 
     pub(crate) fn has_offers(&self) -> bool {
@@ -267,7 +267,7 @@ impl Agenda {
         if repeats {
             return self.take_out(key);
         }
-        self.totals.completed += 1;
+        self.totals.spent += 1;
         let since = Tick(self.heap.due(key)?);
         self.remove(key)?.into_due(since)
     }
@@ -284,7 +284,7 @@ impl Agenda {
                 self.put(key, Entry::Waiting(Work::Repeating(task)), reset_to.unwrap_or(due));
                 return Ok(());
             }
-            (_, Sequel::Complete) => self.totals.completed += u64::from(self.remove(key).is_some()),
+            (_, Sequel::Complete) => self.totals.spent += u64::from(self.remove(key).is_some()),
             _ => _ = self.cancel(key),
         }
         let cancelled = self.runs.is_cancelled(key);

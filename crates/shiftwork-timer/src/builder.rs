@@ -68,7 +68,7 @@ impl TimerBuilder {
 
     /// Follows `clock` instead of the system's monotonic clock.
     pub fn clock(mut self, clock: &ManualClock) -> Self {
-        self.clock = clock.into();
+        self.clock = Clock::manual(clock);
         self
     }
 

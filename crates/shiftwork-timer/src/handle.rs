@@ -8,8 +8,10 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use shiftwork_delay_heap::Key;
+use shiftwork_sync::Tick;
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_task::{Joinable, TaskError, TaskHandle};
+use shiftwork_task::internal::HasTaskHandle;
+use shiftwork_task::{DropReason, Joinable, TaskError, TaskHandle};
 
 use crate::home::TaskHome;
 use crate::shared::Shared;
@@ -67,11 +69,27 @@ impl TimerHandle {
     ///
     /// It does not allocate, so it suits idle time-outs and debouncing. A
     /// periodic task goes on from the new deadline. A one-shot that has started
-    /// cannot be reset.
+    /// cannot be reset. On a timer that is shut down, a reset to never drops the task.
     #[inline]
     pub fn reset(&self, delay: Duration) -> bool {
         let due = self.timer.clock.now().after(delay);
+        if due == Tick::NEVER {
+            return self.reset_to_never();
+        }
         self.timer.change(|state| state.agenda.reset(self.key, due))
+    }
+
+    #[cold]
+    fn reset_to_never(&self) -> bool {
+        let (has_run, abandoned) = self.timer.change(|state| {
+            // It would keep the timer from terminating.
+            let abandoned = state.is_shutdown.then(|| state.agenda.abandon(self.key)).flatten();
+            (state.agenda.reset(self.key, Tick::NEVER), abandoned)
+        });
+        if let Some(work) = abandoned {
+            work.discard(DropReason::ShutDown, &self.timer);
+        }
+        has_run
     }
 
     /// Whether the task is pending, running or gone.
@@ -167,8 +185,10 @@ impl<T> ScheduledTask<T> {
     ///
     /// # Panics
     ///
-    /// If the handle has already given its result as a future.
+    /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(self) -> Result<T, TaskError> {
+        let runner = self.handle.timer.state.lock().agenda.runs.thread_of(self.handle.key);
+        assert!(runner != Some(ThreadId::current()), "a task cannot join itself");
         self.result.join()
     }
 
@@ -219,12 +239,14 @@ impl<T> Deref for ScheduledTask<T> {
     }
 }
 
-impl<T> Joinable for ScheduledTask<T> {
-    type Output = T;
-
+impl<T> HasTaskHandle<T> for ScheduledTask<T> {
     fn task_handle(&self) -> &TaskHandle<T> {
         &self.result
     }
+}
+
+impl<T> Joinable for ScheduledTask<T> {
+    type Output = T;
 
     fn join(self) -> Result<T, TaskError> {
         Self::join(self)

@@ -14,6 +14,7 @@ use crate::{AfterPanic, Periodic};
 
 /// What a task given to [`schedule_repeating`](crate::Scheduler::schedule_repeating) does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Next<T = ()> {
     /// Runs again, this long after the end of this run.
     After(Duration),

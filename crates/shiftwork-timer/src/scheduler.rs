@@ -268,9 +268,9 @@ impl Scheduler {
 
     /// Refuses new tasks, but still runs each pending one-shot at its deadline.
     ///
-    /// Repeating tasks end, and so do one-shots that would never come due. Call
-    /// [`await_termination`](Self::await_termination) before dropping the
-    /// `Timer`, since that discards the rest.
+    /// Repeating tasks end, and so do one-shots that would never come due. Dropping
+    /// the `Timer` discards the rest, so [`await_termination`](Self::await_termination)
+    /// first, or [`detach`](crate::Timer::detach) it.
     pub fn shutdown_after_pending(&self) {
         self.discard(self.close(Agenda::abandon_endless));
     }

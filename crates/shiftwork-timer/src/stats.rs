@@ -4,7 +4,7 @@ use shiftwork_task::Percentiles;
 
 /// A timer's counts at one moment.
 ///
-/// They always add up: `scheduled == pending + completed + cancelled + abandoned`.
+/// They always add up: `scheduled == pending + spent + cancelled + abandoned`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct TimerStats {
@@ -16,8 +16,9 @@ pub struct TimerStats {
     pub scheduled: u64,
     /// Tasks that were refused.
     pub rejected: u64,
-    /// One-shots that started, and repeating tasks that stopped by themselves or after a panic.
-    pub completed: u64,
+    /// Tasks that have no run left: one-shots that started, and repeating tasks that
+    /// stopped by themselves or after a panic.
+    pub spent: u64,
     /// Tasks cancelled.
     pub cancelled: u64,
     /// Tasks dropped or handed back at shutdown, or that the executor will never take.

@@ -36,7 +36,7 @@ use crate::{Scheduler, TimerBuilder};
 #[derive(Debug)]
 pub struct Timer {
     scheduler: Scheduler,
-    waits_on_drop: bool,
+    is_detached: bool,
 }
 
 impl Timer {
@@ -52,7 +52,7 @@ impl Timer {
     }
 
     pub(crate) fn owning(shared: Arc<Shared>) -> Self {
-        Self { scheduler: Scheduler(shared), waits_on_drop: true }
+        Self { scheduler: Scheduler(shared), is_detached: false }
     }
 
     /// A way for other threads and for tasks to use this timer.
@@ -61,9 +61,11 @@ impl Timer {
         self.scheduler.clone()
     }
 
-    /// Shuts the timer down without waiting for a run that may be stuck.
+    /// Calls [`shutdown_after_pending`](Scheduler::shutdown_after_pending), and leaves
+    /// without waiting. To drop what is pending instead, call [`shutdown`](Scheduler::shutdown) first.
     pub fn detach(mut self) {
-        self.waits_on_drop = false;
+        self.is_detached = true;
+        self.shutdown_after_pending();
     }
 }
 
@@ -84,8 +86,8 @@ impl Deref for Timer {
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        self.shutdown();
-        if self.waits_on_drop {
+        if !self.is_detached {
+            self.shutdown();
             _ = self.await_termination(Duration::MAX);
         }
     }

@@ -11,6 +11,7 @@ use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_task::internal::Dispatch;
+use shiftwork_task::internal::HasTaskHandle;
 use shiftwork_timer::*;
 
 const NOW: Duration = Duration::ZERO;

@@ -18,13 +18,13 @@ mod side;
 
 use std::iter;
 
-use shiftwork_sync::Deadline;
+use shiftwork_sync::{Deadline, drop_each};
 
 use self::side::{Locked, Side};
 use crate::level::Level;
 use crate::patience::Patience;
-use crate::waiting::{Need, Waitable, see_the_other_side};
-use crate::{PopError, PushError, removal};
+use crate::waiting::{Need, Waitable};
+use crate::{PopError, PushError};
 
 /// Holds items in order, and lets one writer and one reader work at once.
 pub(crate) trait Store {
@@ -77,8 +77,7 @@ impl<S: Store> Fifo<S> {
     }
 
     pub(crate) fn len(&self) -> usize {
-        let _front = self.front.lock();
-        see_the_other_side();
+        let _both = self.lock_both();
         self.level.len()
     }
 
@@ -183,13 +182,20 @@ impl<S: Store> Waitable for Fifo<S> {
             Need::Room => self.front.sleep(deadline, is_met),
         });
     }
+
+    fn catch_up(&self, need: Need) {
+        match need {
+            Need::Item => drop(self.back.lock()),
+            Need::Room => drop(self.front.lock()),
+        }
+    }
 }
 
 impl<S: Store> Drop for Fifo<S> {
     fn drop(&mut self) {
         // No destructor can reach the queue any more, so these locks bar nobody.
         let mut both = self.lock_both();
-        removal::drop_each(iter::from_fn(|| both.pop()));
+        drop_each(iter::from_fn(|| both.pop()));
     }
 }
 

@@ -40,7 +40,8 @@ impl<T> Slot<T> {
         self.filled.load(Ordering::Acquire)
     }
 
-    /// Zeroed memory, which the system need not map until a slot is used.
+    /// Zeroed memory, which the system need not map until a slot is used. The standard
+    /// allocator does write to it at once if the alignment is above 16.
     fn vacant_array(len: usize) -> Option<Box<[Self]>> {
         if cfg!(shiftwork_loom) {
             let item = || UnsafeCell::new(MaybeUninit::uninit());

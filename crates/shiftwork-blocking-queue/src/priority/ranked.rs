@@ -9,13 +9,13 @@ use std::cmp::Ordering;
 use std::panic::{self, AssertUnwindSafe};
 use std::{iter, mem};
 
-use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard, Sleepers};
+use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard, Sleepers, drop_each};
 
 use super::sorted::{End, Sorted};
 use crate::level::Level;
 use crate::patience::Patience;
 use crate::waiting::{Need, Waitable};
-use crate::{PopError, PushError, removal};
+use crate::{PopError, PushError};
 
 pub(super) struct Ranked<T> {
     state: Mutex<State<T>>,
@@ -193,7 +193,7 @@ impl<T: Ord> Waitable for Ranked<T> {
 impl<T> Drop for Ranked<T> {
     fn drop(&mut self) {
         let items = &mut self.state.get_mut().items;
-        removal::drop_each(iter::from_fn(|| items.pop(End::Greatest)));
+        drop_each(iter::from_fn(|| items.pop(End::Greatest)));
     }
 }
 

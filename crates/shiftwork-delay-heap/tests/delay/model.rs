@@ -96,7 +96,10 @@ impl Pair {
         assert_eq!(self.heap.is_empty(), self.model.is_empty());
         assert_eq!(self.heap.next_due(), first.map(|((due, _), _)| *due));
         assert_eq!(self.heap.peek(), first.map(|((_, id), _)| id));
-        assert_eq!(self.heap.peek_due(0), first.filter(|((due, _), _)| *due == 0).map(|e| *e.1));
+        assert_eq!(
+            self.heap.peek_due_key(0),
+            first.filter(|((due, _), _)| *due == 0).map(|e| *e.1)
+        );
     }
 }
 

@@ -1,6 +1,6 @@
 use std::sync::{Arc, mpsc};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{panic, thread};
 
 use shiftwork_delay_heap::{DelayQueue, ManualClock, PopError, PushError};
 
@@ -122,4 +122,45 @@ fn a_huge_delay_means_never_and_a_time_out_stays_real() {
     assert_eq!(queue.pop_timeout(Duration::from_millis(1)), Err(PopError::TimedOut));
     queue.push_after(Duration::ZERO, 3).unwrap();
     assert_eq!(queue.pop_timeout(Duration::MAX), Ok(3));
+}
+
+#[test]
+fn deadlines_from_before_the_clock_began_keep_their_order() {
+    let clock = ManualClock::new();
+    for queue in [DelayQueue::new(), DelayQueue::with_clock(&clock)] {
+        for seconds_ago in [20, 40, 30] {
+            let deadline = clock.now().checked_sub(seconds_ago * SECOND).unwrap();
+            queue.push_at(deadline, seconds_ago).unwrap();
+        }
+        assert_eq!(queue.close_and_drain(), [40, 30, 20]);
+    }
+}
+
+#[test]
+fn dropping_the_queue_drops_every_item_although_several_panic() {
+    struct Bomb(mpsc::Sender<()>);
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            panic::resume_unwind(Box::new("bomb"));
+        }
+    }
+
+    let (queue, (sender, drops)) = (DelayQueue::new(), mpsc::channel());
+    (0..3).for_each(|_| _ = queue.push_after(SECOND, Bomb(sender.clone())).unwrap());
+    let payload = panic::catch_unwind(|| drop(queue)).unwrap_err();
+    assert_eq!((payload.downcast_ref(), drops.try_iter().count()), (Some(&"bomb"), 3));
+}
+
+#[test]
+fn try_iter_takes_only_what_is_due_and_a_loop_takes_the_rest() {
+    let clock = ManualClock::new();
+    let queue = DelayQueue::with_clock(&clock);
+    (1..=3).for_each(|n| _ = queue.push_after(n * SECOND, n).unwrap());
+    clock.advance(2 * SECOND);
+    assert_eq!(Vec::from_iter(queue.try_iter()), [1, 2]);
+    queue.close();
+    clock.advance(SECOND);
+    assert_eq!(Vec::from_iter(&queue), [3]);
 }

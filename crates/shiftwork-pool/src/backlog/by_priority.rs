@@ -25,11 +25,11 @@ impl ByPriority {
 
 impl Queue<Job> for ByPriority {
     fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
-        self.0.try_push(job.into()).map_err(|error| error.map(Job::from))
+        self.0.try_push(Ranked::new(job)).map_err(|error| error.map(Ranked::into_job))
     }
 
     fn try_pop(&self) -> Result<Job, PopError> {
-        self.0.try_pop().map(Job::from)
+        self.0.try_pop().map(Ranked::into_job)
     }
 
     fn len(&self) -> usize {
@@ -45,23 +45,24 @@ impl Queue<Job> for ByPriority {
     }
 
     fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
-        self.0.push_evicting(job.into()).map(jobs).map_err(|error| error.map(Job::from))
+        self.0
+            .push_evicting(Ranked::new(job))
+            .map(jobs)
+            .map_err(|error| error.map(Ranked::into_job))
     }
 }
 
 fn jobs(ranked: Vec<Ranked>) -> Vec<Job> {
-    ranked.into_iter().map(Job::from).collect()
+    ranked.into_iter().map(Ranked::into_job).collect()
 }
 
-impl From<Job> for Ranked {
-    fn from(job: Job) -> Self {
+impl Ranked {
+    fn new(job: Job) -> Self {
         Self { priority: job.info().priority(), job }
     }
-}
 
-impl From<Ranked> for Job {
-    fn from(ranked: Ranked) -> Self {
-        ranked.job
+    fn into_job(self) -> Job {
+        self.job
     }
 }
 

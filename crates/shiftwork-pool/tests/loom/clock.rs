@@ -29,7 +29,8 @@ impl Follower for Stopwatch {
 fn advance_waits_for_a_busy_follower() {
     check([false, true], || {
         let manual = ManualClock::new();
-        let clock = Clock::from(&manual);
+        let clock = Clock::manual(&manual);
+        let start = clock.now();
         let stopwatch = Arc::new(Stopwatch::default());
         clock.add_follower(Arc::<Stopwatch>::downgrade(&stopwatch));
         let follower = thread::spawn({
@@ -42,7 +43,7 @@ fn advance_waits_for_a_busy_follower() {
         });
         manual.advance(Duration::from_secs(1));
         let (noted, was_awaited) = *stopwatch.state.lock();
-        assert_eq!(noted, Some(Tick::ZERO));
+        assert_eq!(noted, Some(start));
         follower.join().unwrap();
         was_awaited
     });

@@ -249,3 +249,14 @@ fn a_task_cancelled_while_its_thread_starts_never_runs() {
     drop(guard);
     assert_eq!(pool.at_rest().cancelled, 1);
 }
+
+#[test]
+fn pools_can_share_a_factory_that_is_chosen_at_run_time() {
+    let boxed: Box<dyn ThreadFactory> = Box::new(failing(|call| call == 2));
+    let shared: Arc<dyn ThreadFactory> = Arc::new(boxed);
+    let accepts = || {
+        let pool = ThreadPool::builder().thread_factory(Arc::clone(&shared)).build().unwrap();
+        pool.execute(|| ()).is_ok()
+    };
+    assert_eq!([accepts(), accepts(), accepts()], [true, false, true]);
+}

@@ -7,17 +7,11 @@ use shiftwork_pool::*;
 
 use crate::rig::*;
 
+/// Spares a closure the types of its arguments.
 pub(crate) fn policy(
     decide: impl Fn(Job, &FullPool<'_>) -> Verdict + Send + Sync + 'static,
 ) -> impl RejectionPolicy {
-    struct Custom<F>(F);
-
-    impl<F: Fn(Job, &FullPool<'_>) -> Verdict + Send + Sync + 'static> RejectionPolicy for Custom<F> {
-        fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
-            (self.0)(job, pool)
-        }
-    }
-    Custom(decide)
+    decide
 }
 
 /// A policy that takes the job and puts it in `shelf`.

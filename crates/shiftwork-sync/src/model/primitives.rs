@@ -48,7 +48,7 @@ pub(crate) fn origin() -> Instant {
 /// Loom skips orders in which a load races a load followed by a store. Bumping
 /// `turn` first makes all accesses conflict, and adds no happens-before edge.
 pub mod atomic {
-    pub use loom::sync::atomic::{Ordering, fence};
+    pub use loom::sync::atomic::Ordering;
 
     macro_rules! atomic {
         ($name:ident, $type:ty, $($update:ident),*) => {

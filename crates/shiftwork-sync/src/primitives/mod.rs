@@ -7,12 +7,13 @@ use std::time::Instant;
 
 pub use parking_lot::{Mutex, MutexGuard};
 
+use crate::time::origin_before;
 use crate::{Deadline, Tick};
 
 /// Atomics that take part in a protocol.
 pub mod atomic {
     pub use std::sync::atomic::{
-        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence,
+        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering,
     };
 }
 
@@ -32,7 +33,7 @@ macro_rules! thread_local {
     };
 }
 
-static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+static ORIGIN: LazyLock<Instant> = LazyLock::new(|| origin_before(Instant::now()));
 
 /// The instant of the system clock's tick zero.
 #[inline]

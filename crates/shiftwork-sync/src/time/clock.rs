@@ -14,13 +14,12 @@ use crate::primitives;
 #[derive(Clone, Debug, Default)]
 pub struct Clock(Option<ManualClock>);
 
-impl From<&ManualClock> for Clock {
-    fn from(clock: &ManualClock) -> Self {
+impl Clock {
+    /// The clock that follows `clock`.
+    pub fn manual(clock: &ManualClock) -> Self {
         Self(Some(clock.clone()))
     }
-}
 
-impl Clock {
     /// Whether this is a [`ManualClock`].
     #[inline]
     pub fn is_manual(&self) -> bool {

@@ -13,7 +13,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::Tick;
+use super::{Tick, origin_before};
 use crate::{Condvar, Mutex};
 
 /// The last tick that a clock can show.
@@ -52,6 +52,7 @@ pub struct ManualClock(Arc<Shared>);
 
 struct Shared {
     origin: Instant,
+    start: Tick,
     state: Mutex<State>,
     progressed: Condvar,
 }
@@ -69,23 +70,23 @@ impl ManualClock {
     /// Creates a clock at which no time has elapsed.
     #[must_use]
     pub fn new() -> Self {
-        Self(Arc::new(Shared {
-            origin: Instant::now(),
-            state: Mutex::default(),
-            progressed: Condvar::new(),
-        }))
+        let now = Instant::now();
+        let origin = origin_before(now);
+        let start = Tick::ZERO.after(now - origin);
+        let state = Mutex::new(State { now: start, ..State::default() });
+        Self(Arc::new(Shared { origin, start, state, progressed: Condvar::new() }))
     }
 
-    /// How far the clock has moved. It stops after 584 years.
+    /// How far the clock has moved. It stops after about 550 years.
     #[must_use]
     pub fn elapsed(&self) -> Duration {
-        self.tick().since(Tick::ZERO)
+        self.tick().since(self.0.start)
     }
 
     /// The clock's time as an `Instant`, for scheduling at a point in time.
     #[must_use]
     pub fn now(&self) -> Instant {
-        self.0.origin + self.elapsed()
+        self.0.origin + self.tick().since(Tick::ZERO)
     }
 
     /// Moves time forward by `duration`, stepping from deadline to deadline.

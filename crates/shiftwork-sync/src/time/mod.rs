@@ -6,4 +6,5 @@ mod tick;
 
 pub use clock::Clock;
 pub use manual::{Follower, ManualClock, Standing};
+pub(crate) use tick::origin_before;
 pub use tick::{Deadline, Tick};

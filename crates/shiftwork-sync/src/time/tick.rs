@@ -4,6 +4,13 @@ use std::time::{Duration, Instant};
 
 use crate::primitives;
 
+/// The origin of a clock that starts at `start`. It lies 34 years earlier, or as far
+/// back as the system can count, so that deadlines in the past keep their order.
+pub(crate) fn origin_before(start: Instant) -> Instant {
+    let mut leads = (0..=30).rev().map(|power| Duration::from_secs(1 << power));
+    leads.find_map(|lead| start.checked_sub(lead)).unwrap_or(start)
+}
+
 /// Nanoseconds since a [`Clock`](crate::Clock)'s origin: 584 years fit.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tick(pub u64);

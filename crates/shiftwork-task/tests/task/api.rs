@@ -77,6 +77,7 @@ fn every_reason_has_a_message_of_its_own() {
     for &(reason, word) in &all {
         let error = TaskError::Dropped(reason);
         assert_eq!((error.drop_reason(), error.is_panic()), (Some(reason), false));
+        assert_eq!(error.is_cancelled(), reason == Cancelled);
         let message = error.to_string();
         assert!(
             all.iter().map(|it| it.1).filter(|it| message.contains(it)).eq([word]),

@@ -12,7 +12,7 @@ type Metric<T> = (&'static str, &'static str, fn(&TimerStats) -> T);
 const COUNTERS: [Metric<u64>; 9] = [
     ("shiftwork_timer_scheduled_total", "Tasks accepted.", |s| s.scheduled),
     ("shiftwork_timer_rejected_total", "Tasks that were refused.", |s| s.rejected),
-    ("shiftwork_timer_completed_total", "Tasks that had their last run.", |s| s.completed),
+    ("shiftwork_timer_spent_total", "Tasks that had their last run.", |s| s.spent),
     ("shiftwork_timer_cancelled_total", "Tasks cancelled.", |s| s.cancelled),
     ("shiftwork_timer_abandoned_total", "Tasks ended by a shutdown.", |s| s.abandoned),
     ("shiftwork_timer_fired_total", "Runs started.", |s| s.fired),

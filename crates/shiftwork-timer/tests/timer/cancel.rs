@@ -1,6 +1,7 @@
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
+use shiftwork_task::internal::HasTaskHandle;
 use shiftwork_timer::*;
 
 use crate::rig::*;

@@ -28,7 +28,7 @@ fn the_counts_reach_prometheus() {
     for (name, value) in [
         ("scheduled_total", 4),
         ("rejected_total", 1),
-        ("completed_total", 2),
+        ("spent_total", 2),
         ("cancelled_total", 1),
         ("abandoned_total", 1),
         ("fired_total", 7),

@@ -103,7 +103,7 @@ impl Model {
         task.due = next;
         self.stats.fired += 1;
         self.stats.missed += missed as u64;
-        self.stats.completed += u64::from(next.is_none());
+        self.stats.spent += u64::from(next.is_none());
     }
 
     fn pending(&self) -> usize {

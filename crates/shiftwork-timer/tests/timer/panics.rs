@@ -154,3 +154,14 @@ fn a_waker_may_call_back_and_panic() {
     assert_eq!(rig.advance(SECOND), [('a', 1)]);
     assert_eq!(rig.panics.take(), ["waker"]);
 }
+
+#[test]
+fn a_run_that_joins_its_own_task_panics_instead_of_hanging() {
+    for rig in [Rig::new(), Puppet::rig(Mode::Spawn).1] {
+        let (give, take) = std::sync::mpsc::channel::<ScheduledTask<bool>>();
+        let join_itself = move |_: &TimerRun| Next::Stop(take.recv().unwrap().join().is_ok());
+        give.send(rig.timer.schedule_repeating(SECOND, join_itself).unwrap()).unwrap();
+        rig.advance(SECOND);
+        assert_eq!(rig.panics.take(), ["a task cannot join itself"]);
+    }
+}

@@ -65,7 +65,7 @@ fn a_task_chooses_its_next_delay_until_it_stops_with_a_value() {
     assert_eq!(rig.advance(HOUR), [('r', 1), ('r', 3), ('r', 7), ('r', 15)]);
     assert_eq!(retry.state(), TimerState::Gone);
     assert_eq!(retry.join().unwrap(), "up");
-    assert_eq!(rig.timer.stats().completed, 1);
+    assert_eq!(rig.timer.stats().spent, 1);
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Rig {
     pub(crate) fn advance(&self, duration: Duration) -> Vec<(char, u64)> {
         self.clock.advance(duration);
         let stats = self.timer.stats();
-        let ended = stats.completed + stats.cancelled + stats.abandoned;
+        let ended = stats.spent + stats.cancelled + stats.abandoned;
         assert_eq!(stats.scheduled, stats.pending as u64 + ended, "{stats:?}");
         self.runs.take()
     }

@@ -64,6 +64,31 @@ fn shutdown_after_pending_runs_the_one_shots_on_time() {
 }
 
 #[test]
+fn a_reset_to_never_does_not_keep_a_shut_down_timer_alive() {
+    let rig = Rig::new();
+    let task = rig.timer.submit_after(SECOND, || ()).unwrap();
+    rig.timer.shutdown_after_pending();
+    assert!(task.reset(HOUR) && !task.reset(Duration::MAX));
+    assert_eq!(drop_reason(task), Some(DropReason::ShutDown));
+    assert!(rig.timer.await_termination(HOUR));
+    assert_eq!(rig.timer.stats().abandoned, 1);
+}
+
+#[test]
+fn a_detached_timer_still_runs_its_one_shots_and_then_ends() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let timer = Timer::builder().clock(&clock).build().unwrap();
+    let once = timer.submit_after(HOUR, || 7).unwrap();
+    let periodic = timer.schedule_periodic(Periodic::fixed_delay(HOUR), |_| ()).unwrap();
+    let scheduler = timer.scheduler();
+    timer.detach();
+    assert_eq!(drop_reason(periodic), Some(DropReason::ShutDown));
+    clock.advance(HOUR);
+    assert_eq!(once.join().unwrap(), 7);
+    assert!(scheduler.await_termination(HOUR));
+}
+
+#[test]
 fn dropping_the_timer_waits_for_the_run_in_progress_wherever_that_is() {
     let _watchdog = Watchdog::start();
     for builder in [Timer::builder(), Timer::builder().executor(Puppet::default())] {

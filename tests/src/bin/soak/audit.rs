@@ -62,9 +62,9 @@ fn timer_adds_up(site: &Site) -> Result<()> {
     let (stats, tallies, seen) = (site.timer.stats(), &site.tallies, &site.tallies.timer);
     equal("timers pending and running", (stats.pending + stats.active) as u64, 0)?;
     equal("timers made", stats.scheduled + stats.rejected, seen.made.get())?;
-    equal("timers ended", stats.completed + stats.cancelled + stats.abandoned, stats.scheduled)?;
+    equal("timers ended", stats.spent + stats.cancelled + stats.abandoned, stats.scheduled)?;
     equal("timers rejected", stats.rejected, seen.refused.get())?;
-    equal("timers completed", stats.completed, seen.ran.get())?;
+    equal("timers spent", stats.spent, seen.ran.get())?;
     equal("timers cancelled", stats.cancelled, seen.cancelled.get())?;
     equal("timer runs", stats.fired, seen.ran.get() + tallies.periodic_runs.get())?;
     equal("timer panics", stats.panicked, seen.panicked.get())?;

@@ -12,7 +12,7 @@ const LONGEST_CHAIN: usize = 4;
 /// Drops every item, and then resumes the first panic, if any.
 ///
 /// Dropping a collection instead would abort the process on a second panic.
-pub(crate) fn drop_each<T>(items: impl IntoIterator<Item = T>) {
+pub fn drop_each<T>(items: impl IntoIterator<Item = T>) {
     let mut panics = items.into_iter().filter_map(|item| try_drop(item).err());
     if let Some(first) = panics.next() {
         panics.for_each(drop_payload);
