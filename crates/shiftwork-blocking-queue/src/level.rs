@@ -6,7 +6,8 @@ use shiftwork_sync::atomic::{AtomicU64, Ordering};
 use crate::waiting::Need;
 
 /// Two counts that anyone may read. Each is raised under its own side's lock,
-/// after the item has moved. At a nanosecond an item they last for centuries.
+/// after the item has moved, and orders no memory. At a nanosecond an item they
+/// last for centuries.
 pub(crate) struct Level {
     pushed: CachePadded<AtomicU64>,
     popped: CachePadded<AtomicU64>,
@@ -25,7 +26,7 @@ impl Level {
 
     #[inline]
     pub(crate) fn record_push(&self) {
-        self.pushed.store(self.pushed.load(Ordering::Relaxed) + 1, Ordering::Release);
+        self.pushed.store(self.pushed() + 1, Ordering::Relaxed);
     }
 
     #[inline]
@@ -33,11 +34,9 @@ impl Level {
         self.popped.store(self.popped() + count as u64, Ordering::Relaxed);
     }
 
-    /// Whoever counts an item here sees all that preceded its push.
-    /// Checked by `counted_item_can_be_popped`.
     #[inline]
     pub(crate) fn pushed(&self) -> u64 {
-        self.pushed.load(Ordering::Acquire)
+        self.pushed.load(Ordering::Relaxed)
     }
 
     #[inline]
@@ -45,8 +44,7 @@ impl Level {
         self.popped.load(Ordering::Relaxed)
     }
 
-    /// Exact under the consumers' lock, never too low under the producers', and
-    /// a guess under neither.
+    /// Exact under both locks, never too low under the producers', and otherwise a guess.
     #[inline]
     pub(crate) fn len(&self) -> usize {
         // An item can be popped before its push has counted it.

@@ -197,7 +197,9 @@ fn refusal_is_ordered_before_the_call_that_it_missed(new: New) {
     type Call = fn(&dyn BlockingQueue<u8>) -> bool;
     let (push, pop): (Call, Call) = (|it| it.try_push(1).is_ok(), |it| it.try_pop().is_ok());
     let has_items: Call = |it| !it.is_empty();
-    for (items, act, look) in [(0, push, pop), (0, push, has_items), (1, pop, push)] {
+    let timed_pop: Call = |it| it.pop_timeout(Duration::ZERO).is_ok();
+    let races = [(0, push, pop), (0, push, timed_pop), (0, push, has_items), (1, pop, push)];
+    for (items, act, look) in races {
         check([(true, true), (true, false), (false, true)], move || {
             let (queue, flag) = (new(1), Arc::new(AtomicBool::new(false)));
             (0..items).for_each(|_| queue.push(9).unwrap());

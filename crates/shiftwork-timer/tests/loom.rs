@@ -4,14 +4,14 @@
 
 use std::io;
 use std::sync::Arc;
+use std::task::Wake;
 use std::time::Duration;
 
-use shiftwork_sync::Mutex;
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
-use shiftwork_task::internal::Dispatch;
-use shiftwork_task::internal::HasTaskHandle;
+use shiftwork_sync::{Deadline, Mutex, Parker};
+use shiftwork_task::internal::{Dispatch, HasTaskHandle};
 use shiftwork_timer::*;
 
 const NOW: Duration = Duration::ZERO;
@@ -256,26 +256,33 @@ fn cancelling_a_due_task_releases_the_clock() {
 #[test]
 fn a_cancel_that_races_the_end_of_a_run_spares_the_next_task() {
     check([true, false], || {
+        // Waiting at these two costs no preemption, which leaves both for the race.
+        let (started, cancelled) = (Arc::<Parker>::default(), Arc::<Parker>::default());
+        let (start, gate) = (Arc::clone(&started), Arc::clone(&cancelled));
         let timer = Timer::new();
         let is_cancelled = || CancelToken::current().is_cancelled();
-        let first = timer.submit_after(NOW, is_cancelled).unwrap();
-        let next = timer.submit_after(NOW, is_cancelled).unwrap();
+        let first = timer.submit_after(NOW, move || (start.wake(), is_cancelled()).1).unwrap();
+        let next = move || (gate.park_until(Deadline::NEVER), is_cancelled()).1;
+        let next = timer.submit_after(NOW, next).unwrap();
+        started.park_until(Deadline::NEVER);
         first.cancel();
+        cancelled.wake();
         assert!(!next.join().unwrap());
-        first.join().unwrap_or(false)
+        first.join().unwrap()
     });
 }
 
 #[test]
 fn a_cancel_prevents_the_run_or_wakes_it_from_its_sleep() {
-    for on_executor in [false, true] {
+    for (on_executor, from_beneath) in [(false, false), (false, true), (true, false), (true, true)]
+    {
         check([(true, 0), (false, 1)], move || {
             let (executor, builder) = (OnePlace::default(), Timer::builder());
             let builder = if on_executor { builder.executor(executor.clone()) } else { builder };
             let timer = builder.build().unwrap();
             let task = timer.submit_after(NOW, || CancelToken::current().sleep(Duration::MAX));
             let task = task.unwrap();
-            let prevented = task.task_handle().cancel();
+            let prevented = if from_beneath { task.task_handle().cancel() } else { task.cancel() };
             assert_eq!(task.join().is_err(), prevented);
             let fired = timer.stats().fired;
             drop(timer);
