@@ -13,9 +13,11 @@ pub(crate) fn run(sh: &Shell, args: &[OsString]) -> Result<()> {
         "nothing was checked: AddressSanitizer needs nightly Rust, which is missing. \
          Install it with `rustup toolchain install nightly`",
     )?;
-    // Naming the target keeps the sanitizer out of build scripts and macros.
-    let build = ["--target", "host-tuple", "--target-dir", "target/asan"];
+    let build = ["--target-dir", "target/asan"];
     Ok(cmd!(sh, "rustup run nightly cargo test --tests --all-features {build...} {args...}")
+        // Naming the target keeps the sanitizer out of build scripts and macros. The
+        // environment also reaches the tests that build the examples.
+        .env("CARGO_BUILD_TARGET", "host-tuple")
         .env("RUSTFLAGS", "-Zsanitizer=address")
         .env("ASAN_OPTIONS", OPTIONS)
         .run()?)

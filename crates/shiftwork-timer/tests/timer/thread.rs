@@ -74,9 +74,10 @@ fn a_failed_start_hands_the_task_back_and_the_next_call_tries_again() {
 #[test]
 fn a_factory_may_schedule_and_its_task_shares_the_fate_of_the_start() {
     let (scheduler, tasks) = (Arc::new(OnceLock::<Scheduler>::new()), Log::default());
-    let (inside, log) = (Arc::clone(&scheduler), tasks.clone());
+    // Weak, since a factory that owns its timer's scheduler is never freed.
+    let (inside, log) = (Arc::downgrade(&scheduler), tasks.clone());
     let rig = Rig::with(Timer::builder().thread_factory(move |new: NewThread| {
-        log.push(inside.get().unwrap().submit_after(NOW, || ()).unwrap());
+        log.push(inside.upgrade().unwrap().get().unwrap().submit_after(NOW, || ()).unwrap());
         if new.number() == 1 { Err(io::Error::other("not yet")) } else { spawn(new) }
     }));
     scheduler.set(rig.timer.scheduler()).unwrap();

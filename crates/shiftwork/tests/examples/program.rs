@@ -16,13 +16,14 @@ static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
     let this = env::current_exe().unwrap();
     let output = this.ancestors().nth(2).expect("tests run from TARGET/PROFILE/deps");
     let profile = output.file_name().unwrap();
+    // With a target named, the output lies one level deeper: TARGET/TRIPLE/PROFILE.
+    let depth = if env::var_os("CARGO_BUILD_TARGET").is_some() { 2 } else { 1 };
     let features = [("metrics", cfg!(feature = "metrics")), ("tracing", cfg!(feature = "tracing"))];
     let build = Command::new(env!("CARGO"))
         .args(["build", "--offline", "--examples", "--manifest-path", env!("CARGO_MANIFEST_PATH")])
         .args(features.iter().filter(|(_, on)| *on).flat_map(|(name, _)| ["--features", name]))
         .args(["--profile".as_ref(), if profile == "debug" { "dev".as_ref() } else { profile }])
-        .args(["--target-dir".as_ref(), output.parent().unwrap()])
-        .env_remove("CARGO_BUILD_TARGET")
+        .args(["--target-dir".as_ref(), output.ancestors().nth(depth).unwrap()])
         .output()
         .unwrap();
     assert!(build.status.success(), "{}", String::from_utf8_lossy(&build.stderr));
