@@ -6,8 +6,9 @@ use crate::fifo::{Fifo, ring};
 
 /// A bounded first-in-first-out queue that allocates only when it is created.
 ///
-/// Producers share one lock and consumers another, so the two sides do not wait
-/// for each other. Each place takes the size of an item plus its alignment. Its
+/// Producers share one lock and consumers another, so a push and a pop that succeed
+/// do not wait for each other. A refusal, a time-out and `len` pass through both locks.
+/// Each place takes the size of an item plus its alignment. Its
 /// methods are those of [`Queue`](crate::Queue) and [`BlockingQueue`](crate::BlockingQueue).
 ///
 /// ```

@@ -111,6 +111,11 @@ impl<T> DelayHeap<T> {
         iter::from_fn(move || self.pop())
     }
 
+    /// The values in no order, which takes no sorting.
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
+        self.slab.into_values()
+    }
+
     /// Takes the value of `key`, if it is still here.
     #[inline]
     pub fn remove(&mut self, key: Key) -> Option<T> {

@@ -256,7 +256,8 @@ impl<T: Send> Follower for Shared<T> {
 
 impl<T> Drop for DelayQueue<T> {
     fn drop(&mut self) {
-        drop_each(self.close_and_drain());
+        let heap = mem::take(&mut self.0.state.lock().heap);
+        drop_each(heap.into_values());
     }
 }
 

@@ -53,6 +53,16 @@ enum Slot<T> {
     },
 }
 
+impl<T> Slot<T> {
+    #[inline]
+    fn into_value(self) -> Option<T> {
+        match self {
+            Self::Taken { value, .. } => Some(value),
+            Self::Empty { .. } => None,
+        }
+    }
+}
+
 struct Page<T> {
     slots: Vec<Slot<T>>,
     /// Heads the list of free slots, which ends at `slots.len()`.
@@ -157,10 +167,7 @@ impl<T> Slab<T> {
     #[inline]
     pub(crate) fn vacate(&mut self, key: Key) -> Option<T> {
         self.get(key)?;
-        match mem::replace(self.slot_mut(key.slot())?, Slot::Empty { next_free: 0 }) {
-            Slot::Taken { value, .. } => Some(value),
-            Slot::Empty { .. } => None,
-        }
+        mem::replace(self.slot_mut(key.slot())?, Slot::Empty { next_free: 0 }).into_value()
     }
 
     fn keep_as_spare(&mut self, number: usize) {
@@ -202,6 +209,10 @@ impl<T> Slab<T> {
 
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key> {
         (0..).take(self.pages.len() * PAGE_LEN).filter_map(|slot| self.key(slot))
+    }
+
+    pub(crate) fn into_values(self) -> impl Iterator<Item = T> {
+        self.pages.into_iter().flat_map(|page| page.slots).filter_map(Slot::into_value)
     }
 
     #[inline]

@@ -207,7 +207,8 @@ pub fn join_all<H: Joinable>(
 /// Waits until one of the tasks has ended, and returns its index. It returns
 /// `None` only if there are no handles.
 ///
-/// Like [`TaskHandle::join`], a worker may run one of these tasks itself.
+/// Like [`TaskHandle::join`], a worker may run one of these tasks itself. A task
+/// that passes its own handle can only be woken by one of the others.
 pub fn wait_any<'a, H: Joinable + 'a>(
     handles: impl IntoIterator<Item = &'a H, IntoIter: Clone>,
 ) -> Option<usize> {

@@ -187,8 +187,7 @@ impl<T> ScheduledTask<T> {
     ///
     /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(self) -> Result<T, TaskError> {
-        let runner = self.handle.timer.state.lock().agenda.runs.thread_of(self.handle.key);
-        assert!(runner != Some(ThreadId::current()), "a task cannot join itself");
+        assert!(!self.home.is_inside(), "a task cannot join itself");
         self.result.join()
     }
 

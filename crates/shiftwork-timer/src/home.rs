@@ -4,12 +4,15 @@ use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
-use shiftwork_sync::tally::AtomicU64;
+use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_sync::{Clock, Mutex};
 use shiftwork_task::internal::{Call, Draft, Home, Label, Task};
 use shiftwork_task::{DropReason, Job, TaskError, TaskHandle};
 
 use crate::shared::Shared;
+use crate::thread::ThreadId;
+
+const NOBODY: u64 = u64::MAX;
 
 /// One task's own, so that a cancel through its `TaskHandle` finds it on the agenda.
 pub(crate) struct TaskHome {
@@ -17,11 +20,26 @@ pub(crate) struct TaskHome {
     /// Known once the task is accepted, which is before anyone has its handle.
     pub(crate) key: Mutex<Option<Key>>,
     pub(crate) missed: AtomicU64,
+    /// The thread that is in a repeating task's closure. A thread only looks for itself here.
+    runner: AtomicU64,
 }
 
 impl TaskHome {
     pub(crate) fn new(timer: &Arc<Shared>) -> Arc<Self> {
-        Arc::new(Self { timer: Arc::clone(timer), key: Mutex::new(None), missed: 0.into() })
+        let (timer, key) = (Arc::clone(timer), Mutex::new(None));
+        Arc::new(Self { timer, key, missed: 0.into(), runner: NOBODY.into() })
+    }
+
+    /// Calls `user_code`, which must not unwind, as part of the task.
+    pub(crate) fn inside<R>(&self, user_code: impl FnOnce() -> R) -> R {
+        self.runner.store(ThreadId::current().0, Relaxed);
+        let result = user_code();
+        self.runner.store(NOBODY, Relaxed);
+        result
+    }
+
+    pub(crate) fn is_inside(&self) -> bool {
+        self.runner.load(Relaxed) == ThreadId::current().0
     }
 
     pub(crate) fn job_and_handle<T: Send + 'static>(

@@ -99,6 +99,14 @@ struct Observer<T> {
     home: Arc<TaskHome>,
 }
 
+/// Lets the task's handle, if it has one, tell when `user_code` joins it.
+fn inside<T, R>(observer: Option<&Observer<T>>, user_code: impl FnOnce() -> R) -> R {
+    match observer {
+        Some(observer) => observer.home.inside(user_code),
+        None => user_code(),
+    }
+}
+
 impl<F, T: Send + 'static> Repeater<F, T> {
     pub(crate) fn new(task: F, periodic: Option<Periodic>) -> Self {
         Self { task, periodic, context: Context::current(), runs: 0, result: None, observer: None }
@@ -150,7 +158,8 @@ where
 
         self.runs += 1;
         let run = TimerRun { number: self.runs, lateness, missed: behind, cancelled: false.into() };
-        let next = contain(|| self.context.enter(|| (self.task)(&run)));
+        let call = || contain(|| self.context.enter(|| (self.task)(&run)));
+        let next = inside(self.observer.as_ref(), call);
         let panicked = next.is_err();
         let sequel = match self.plan(next, report) {
             None => Sequel::Complete,
@@ -165,7 +174,8 @@ where
 
     fn end(self: Box<Self>, reason: DropReason, report: Report<'_>) -> Option<Finished> {
         let Self { task, context, result, observer, .. } = *self;
-        contain_and_report(report, move || context.enter(|| drop(task)));
+        let discard = move || contain_and_report(report, move || context.enter(|| drop(task)));
+        inside(observer.as_ref(), discard);
         let observer = observer?;
         let Some(result) = result else { return Some(observer.job.discard(reason, report)) };
         *observer.result.lock() = Some(result);

@@ -33,7 +33,7 @@ const TURNS_PER_READING: u64 = 64;
 
 /// Unlike std's, it can be read in a thread-local's destructor and in a model.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct ThreadId(u64);
+pub(crate) struct ThreadId(pub(crate) u64);
 
 impl ThreadId {
     pub(crate) fn current() -> Self {

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use crate::primitives;
 
-/// The origin of a clock that starts at `start`. It lies 34 years earlier, or as far
-/// back as the system can count, so that deadlines in the past keep their order.
+/// The origin of a clock that starts at `start`. It lies 34 years earlier, or less if
+/// the system cannot count that far back, so that deadlines in the past keep their order.
 pub(crate) fn origin_before(start: Instant) -> Instant {
     let mut leads = (0..=30).rev().map(|power| Duration::from_secs(1 << power));
     leads.find_map(|lead| start.checked_sub(lead)).unwrap_or(start)

@@ -165,3 +165,12 @@ fn a_run_that_joins_its_own_task_panics_instead_of_hanging() {
         assert_eq!(rig.panics.take(), ["a task cannot join itself"]);
     }
 }
+
+#[test]
+fn a_run_that_was_handed_back_cannot_join_its_own_task_either() {
+    let (rig, (give, take)) = (Rig::new(), std::sync::mpsc::channel::<ScheduledTask<bool>>());
+    let join_itself = move |_: &TimerRun| Next::Stop(take.recv().unwrap().join().is_ok());
+    give.send(rig.timer.schedule_repeating(SECOND, join_itself).unwrap()).unwrap();
+    rig.timer.shutdown_now().into_iter().for_each(Job::run);
+    assert_eq!(rig.panics.take(), ["a task cannot join itself"]);
+}
