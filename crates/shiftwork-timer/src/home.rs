@@ -20,7 +20,7 @@ pub(crate) struct TaskHome {
     /// Known once the task is accepted, which is before anyone has its handle.
     pub(crate) key: Mutex<Option<Key>>,
     pub(crate) missed: AtomicU64,
-    /// The thread that is in a repeating task's closure. A thread only looks for itself here.
+    /// The thread that is in user code for a repeating task. A thread only looks for itself here.
     runner: AtomicU64,
 }
 

@@ -132,7 +132,7 @@ impl<F, T: Send + 'static> Repeater<F, T> {
         self.result = Some(match (next, self.periodic) {
             (Ok(Next::After(delay)), _) => return Some(delay),
             (Err(panic), Some(periodic)) if periodic.after_panic == AfterPanic::Continue => {
-                report(panic);
+                inside(self.observer.as_ref(), || report(panic));
                 return Some(periodic.period);
             }
             (Ok(Next::Stop(value)), _) => Ok(value),

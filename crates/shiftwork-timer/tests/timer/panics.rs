@@ -1,6 +1,6 @@
 //! User code that panics, or that calls back into the timer.
 
-use std::panic::resume_unwind;
+use std::panic::{catch_unwind, resume_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
@@ -173,4 +173,31 @@ fn a_run_that_was_handed_back_cannot_join_its_own_task_either() {
     give.send(rig.timer.schedule_repeating(SECOND, join_itself).unwrap()).unwrap();
     rig.timer.shutdown_now().into_iter().for_each(Job::run);
     assert_eq!(rig.panics.take(), ["a task cannot join itself"]);
+}
+
+#[test]
+fn a_one_shot_cannot_join_itself() {
+    for rig in [Rig::new(), Puppet::rig(Mode::Spawn).1] {
+        let (give, take) = std::sync::mpsc::channel::<ScheduledTask<bool>>();
+        let join_itself = move || take.recv().unwrap().join().is_ok();
+        give.send(rig.timer.submit_after(SECOND, join_itself).unwrap()).unwrap();
+        rig.advance(SECOND);
+        assert_eq!(rig.panics.take(), ["a task cannot join itself"]);
+    }
+}
+
+#[test]
+fn a_panic_handler_cannot_join_the_task_whose_run_it_is_part_of() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let (tasks, refusals) = (Log::<ScheduledTask<()>>::default(), Log::default());
+    let (theirs, log) = (tasks.clone(), refusals.clone());
+    let join_the_task = move |_| {
+        let task = theirs.take().remove(0);
+        log.push(*catch_unwind(|| task.join()).unwrap_err().downcast::<&str>().unwrap());
+    };
+    let timer = Timer::builder().clock(&clock).on_panic(join_the_task).build().unwrap();
+    let periodic = Periodic::fixed_rate(HOUR).first_delay(SECOND);
+    tasks.push(timer.schedule_periodic(periodic, |_| fail("run")).unwrap());
+    clock.advance(SECOND);
+    assert_eq!(refusals.take(), ["a task cannot join itself"]);
 }
