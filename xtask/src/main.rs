@@ -28,6 +28,8 @@ Usage: cargo xtask COMMAND
   mutants [ARGS]          cargo-mutants on the rules, the heap and the queues
   asan [ARGS]             The tests under AddressSanitizer; needs nightly
   api [--update]          Compare the public API with the listings in api/, or rewrite them
+                          Either way it fails if anything in api/released is gone or changed
+  api --release           Make the listings in api/ the released ones
   package                 Build the packages, and use them from outside the checkout
   bench [ARGS]            Measure beside the peers; `bench --help` says more
   soak [ARGS]             Random load with every task accounted for, on all CPUs and on one
@@ -60,8 +62,10 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("loom") => loom::run(sh, args.contains("--deep"), &filter(args)?),
         Some("planted") => planted::run(sh, &filter(args)?),
         Some("api") => {
-            let update = args.contains("--update");
-            finish(args).and_then(|()| api::run(sh, update))
+            let modes = [("--update", api::Mode::Update), ("--release", api::Mode::Release)];
+            let given = modes.into_iter().find(|(flag, _)| args.contains(*flag));
+            let mode = given.map_or(api::Mode::Check, |(_, mode)| mode);
+            finish(args).and_then(|()| api::run(sh, mode))
         }
         Some("package") => finish(args).and_then(|()| package::run(sh)),
         Some(unknown) => bail!("there is no command `{unknown}`\n\n{USAGE}"),

@@ -71,6 +71,7 @@ fn tests(sh: &Shell) -> Result<()> {
     crates.retain(|each| each.features.iter().any(|feature| feature == "tracing"));
     cmd!(sh, "cargo test --tests").args(workspace::select(&crates)).run()?;
 
+    cmd!(sh, "cargo test -p xtask --all-features").run()?;
     Ok(cmd!(sh, "cargo test -p shiftwork-benches --no-default-features").run()?)
 }
 
