@@ -3,6 +3,9 @@
 
 #[doc(inline)]
 pub use shiftwork_blocking_queue as queue;
+#[cfg(feature = "calendar")]
+#[doc(inline)]
+pub use shiftwork_calendar as calendar;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{

@@ -1,0 +1,64 @@
+//! Any text gives an error on one line, or a schedule that moves forward.
+
+use std::cell::Cell;
+use std::time::{Duration, SystemTime};
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use shiftwork_calendar::Schedule;
+
+const CASES: u32 = 4000;
+
+/// A bare pattern would be compiled again for each case.
+fn text(pattern: &str) -> impl Strategy<Value = String> + use<> {
+    proptest::string::string_regex(pattern).unwrap()
+}
+
+fn field() -> impl Strategy<Value = String> {
+    prop_oneof![
+        6 => text(r"\*|\*/[1-9]|[1-7]|[1-3]-[4-7](/[1-3])?|[1-7],[1-7]"),
+        1 => text(r"(\*|[0-9]{1,2}|6553[56]|[-,/#?+@LWlw]|mon|Sunday|FEB|ß|ſ){1,5}"),
+    ]
+}
+
+fn expression() -> impl Strategy<Value = String> {
+    prop_oneof![
+        8 => proptest::collection::vec(field(), 5).prop_map(|fields| fields.join(" ")),
+        1 => text(r"(?s)(.{1,3}[ \t\r\n\u{a0}]){0,7}"),
+        1 => text(r"(?s)@?.{0,400}"),
+    ]
+}
+
+fn zone() -> impl Strategy<Value = String> {
+    prop_oneof![9 => text("UTC|Europe/Berlin|America/Nuuk|Pacific/Apia"), 1 => text("(?s)(Europe/)?.{0,9}")]
+}
+
+#[test]
+fn no_text_panics_or_hangs() {
+    let config = Config {
+        cases: CASES,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    let accepted = Cell::new(0);
+    let inputs = (expression(), zone(), 0..1_u64 << 33);
+    let outcome = TestRunner::new(config).run(&inputs, |(expression, zone, seconds)| {
+        let shown = match Schedule::cron(&expression, &zone) {
+            Ok(schedule) => {
+                accepted.set(accepted.get() + 1);
+                let start = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+                if let Some(run) = schedule.next_after(start) {
+                    prop_assert!(run > start);
+                    prop_assert_eq!(schedule.next_after(run - Duration::from_secs(1)), Some(run));
+                }
+                schedule.to_string()
+            }
+            Err(error) => error.to_string(),
+        };
+        prop_assert!(!shown.contains(char::is_control), "{shown:?}");
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!((CASES / 4..CASES * 3 / 4).contains(&accepted.get()), "{accepted:?} were accepted");
+}
