@@ -1,27 +1,57 @@
 //! A pool's settings.
 
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, thread};
 
 use shiftwork_blocking_queue::Queue;
 use shiftwork_sync::{Clock, ManualClock};
-use shiftwork_task::internal::ThreadSettings;
+use shiftwork_task::internal::{PanicHandler, ThreadSettings};
 use shiftwork_task::{ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory};
 
-use crate::backlog::{Back, ByPriority, Staleness};
+use crate::backlog::{CustomQueue, Sorted};
 use crate::engine::{Config, Engine};
-use crate::observe::{Observers, Watching};
-use crate::rejection::Abort;
-use crate::rules::{self, Limits};
-use crate::shedding::Shedder;
-use crate::{Growth, PoolHandle, RejectionPolicy, Shedding, ThreadPool};
+use crate::handle::PoolHandle;
+use crate::observe::{Observers, Observing};
+use crate::pool::ThreadPool;
+use crate::rejection::{Abort, RejectionPolicy};
+use crate::rules::{self, Growth, Limits};
+use crate::shedding::{Shedder, Shedding};
+use crate::submit::Intake;
 
 const DEFAULT_NAME: &str = "shiftwork";
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 
-/// A shorter queue holds too small a batch to repay a worker's pause.
-const LONG_QUEUE: usize = 8;
+impl ThreadPool {
+    /// A pool of up to `threads` threads that never retire, with an unbounded queue.
+    ///
+    /// # Panics
+    ///
+    /// If `threads` is zero.
+    #[must_use]
+    #[track_caller]
+    pub fn new(threads: usize) -> Self {
+        match Self::try_new(threads) {
+            Ok(pool) => pool,
+            Err(error) => panic!("cannot build a thread pool: {error}"),
+        }
+    }
+
+    /// Like [`new`](Self::new), without the panic.
+    ///
+    /// # Errors
+    ///
+    /// If `threads` is zero.
+    pub fn try_new(threads: usize) -> Result<Self, ConfigError> {
+        Self::builder().core_threads(threads).max_threads(threads).build()
+    }
+
+    /// Starts on a pool with other settings.
+    pub fn builder() -> PoolBuilder {
+        PoolBuilder::default()
+    }
+}
 
 /// The settings of a [`ThreadPool`].
 ///
@@ -56,7 +86,8 @@ pub struct PoolBuilder {
     threads: ThreadSettings,
     label: Option<String>,
     clock: Clock,
-    watching: Watching,
+    observing: Observing,
+    panics: PanicHandler,
 }
 
 /// Threads.
@@ -133,15 +164,15 @@ impl PoolBuilder {
     /// the pool's lock, so it must not call the pool, and it must give up a job
     /// whenever it holds one. If it withholds one, or panics in a pop, what it
     /// holds is dropped as [`Discarded`](DropReason::Discarded).
+    ///
+    /// When it is full, it is searched once for the tasks that have been cancelled,
+    /// expired or shed since the last time.
     pub fn queue(self, queue: impl Queue<Job> + 'static) -> Self {
         Self { queue: Some(Box::new(queue)), ..self }
     }
 
     /// Sets whether tasks may have a [priority](crate::TaskBuilder::priority).
     /// Together with a custom [`queue`](Self::queue), ordering them is up to that.
-    ///
-    /// With either, a submit that finds the queue full makes one pass over it if
-    /// a task there has been cancelled or has expired.
     pub fn priorities(self, enabled: bool) -> Self {
         Self { priorities: enabled, ..self }
     }
@@ -155,8 +186,8 @@ impl PoolBuilder {
     /// Sets a start deadline: a task that has waited longer than `limit` since
     /// it was submitted never starts, and is dropped as [`Expired`](DropReason::Expired).
     ///
-    /// That is noticed when a worker reaches the task, when the queue is full, or
-    /// when the task is joined.
+    /// That happens when the deadline passes, on a thread that the pool starts for
+    /// the purpose. A timer's runs are exempt.
     pub fn start_within(self, limit: Duration) -> Self {
         Self { start_within: Some(limit), ..self }
     }
@@ -167,7 +198,7 @@ impl PoolBuilder {
     }
 }
 
-/// Watching. Hooks run outside all locks and may call the pool. A panic in one
+/// Observing. Hooks run outside all locks and may call the pool. A panic in one
 /// goes to the panic handler, and changes nothing else.
 impl PoolBuilder {
     /// Sets the pool's name in `tracing` events and `metrics` labels. The
@@ -177,16 +208,16 @@ impl PoolBuilder {
     }
 
     /// Sets whether [`stats`](PoolHandle::stats) has percentiles of queue wait and
-    /// run time. That costs an allocation and three clock readings per task.
+    /// run time. That costs two clock readings per task.
     pub fn timings(mut self, enabled: bool) -> Self {
-        self.watching.timings = enabled;
+        self.observing.timings = enabled;
         self
     }
 
     /// Sets whether [`running_tasks`](PoolHandle::running_tasks) can tell what is
-    /// running. That costs an allocation, a clock reading and two locks per task.
+    /// running. That costs a clock reading per task.
     pub fn track_tasks(mut self, enabled: bool) -> Self {
-        self.watching.track_tasks = enabled;
+        self.observing.track_tasks = enabled;
         self
     }
 
@@ -195,26 +226,26 @@ impl PoolBuilder {
     /// A thread inherits CPU affinity and the like from whichever submitter made
     /// the pool grow. This is the place to reset them.
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.watching.on_thread_start = Some(Box::new(hook));
+        self.observing.on_thread_start = Some(Box::new(hook));
         self
     }
 
     /// Calls `hook` on each thread, after its last task.
     pub fn on_thread_stop(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
-        self.watching.on_thread_stop = Some(Box::new(hook));
+        self.observing.on_thread_stop = Some(Box::new(hook));
         self
     }
 
     /// Calls `hook` before each task, on the thread that runs it.
     pub fn before_task(mut self, hook: impl Fn(&TaskInfo) + Send + Sync + 'static) -> Self {
-        self.watching.before_task = Some(Box::new(move |info, ()| hook(info)));
+        self.observing.before_task = Some(Box::new(move |info, ()| hook(info)));
         self
     }
 
     /// Calls `hook` after each task, on the thread that ran it, and before its
     /// handle resolves.
     pub fn after_task(mut self, hook: impl Fn(&TaskInfo, Outcome) + Send + Sync + 'static) -> Self {
-        self.watching.after_task = Some(Box::new(hook));
+        self.observing.after_task = Some(Box::new(hook));
         self
     }
 
@@ -224,7 +255,7 @@ impl PoolBuilder {
         mut self,
         hook: impl Fn(&TaskInfo, DropReason) + Send + Sync + 'static,
     ) -> Self {
-        self.watching.on_task_dropped = Some(Box::new(hook));
+        self.observing.on_task_dropped = Some(Box::new(hook));
         self
     }
 
@@ -233,7 +264,7 @@ impl PoolBuilder {
     ///
     /// With or without it, the process's panic hook sees every panic first.
     pub fn on_panic(mut self, handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
-        self.watching.on_panic = Some(Box::new(handler));
+        self.panics = PanicHandler::new(handler);
         self
     }
 }
@@ -251,35 +282,36 @@ impl PoolBuilder {
         let limits =
             Limits { core, max, keep_alive, growth: self.growth, core_timeout: self.core_timeout };
 
-        let custom = match self.queue {
+        let (custom, capacity) = match self.queue {
             Some(_) if self.capacity.is_some() => {
                 return Err(ConfigError::Conflict("queue", "queue_capacity"));
             }
             Some(queue) if !queue.is_empty() => return Err(ConfigError::QueueNotEmpty),
-            None if self.priorities => ByPriority::new(self.capacity).map(|it| Box::new(it) as _),
-            queue => queue,
+            Some(queue) => (Some(CustomQueue::new(queue)), 0),
+            None => (None, self.capacity.unwrap_or(usize::MAX)),
         };
-        let back = Back::new(self.capacity.unwrap_or(usize::MAX), custom);
-        let staleness =
-            Staleness::new(self.clock.clone(), self.shedding.map(Shedder::new).transpose()?);
+        let shedder = self.shedding.map(Shedder::new).transpose()?;
 
-        let label = self.label.or_else(|| self.threads.name.clone());
-        let stamps_tasks =
-            self.watching.timings || self.start_within.is_some() || self.shedding.is_some();
+        let name = self.threads.name.clone().unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let times_tasks =
+            self.observing.timings || self.start_within.is_some() || shedder.is_some();
         let config = Config {
+            has_own_factory: self.threads.factory.is_some(),
+            watch_name: format!("{name}-watch"),
+            stack_size: self.threads.stack_size,
             factory: self.threads.into_factory(DEFAULT_NAME)?,
-            policy: self.policy.unwrap_or_else(|| Box::new(Abort)),
             clock: self.clock.clone(),
             start_within: self.start_within,
             has_priorities: self.priorities,
-            stamps_tasks,
-            labels_tasks: stamps_tasks || self.watching.track_tasks,
-            has_long_queue: back.capacity() >= LONG_QUEUE,
+            has_custom_queue: custom.is_some(),
+            times_tasks,
+            stamps_tasks: times_tasks || self.observing.track_tasks,
         };
-        let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
-        let observers = Observers::new(self.watching, self.clock, label);
-        let engine = Engine::new(config, limits, back, staleness, observers);
-        Ok(ThreadPool::owning(PoolHandle { engine }))
+        let observers =
+            Observers::new(self.observing, self.panics, self.clock, self.label.unwrap_or(name));
+        let engine = Engine::new(config, limits, capacity, Sorted::new(custom, shedder), observers);
+        let policy = self.policy.unwrap_or_else(|| Box::new(Abort));
+        Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine, policy }) }))
     }
 }
 

@@ -1,17 +1,21 @@
 //! Everything that can be done with a pool, short of owning it.
 
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::{fmt, io};
 
 use shiftwork_sync::Deadline;
-use shiftwork_task::internal::{Call, Dispatch, Draft, Label};
-use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle};
+use shiftwork_task::internal::{Call, Describe, Draft};
+use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle, TaskInfo};
 
-use crate::engine::Engine;
+use crate::engine::{lifecycle, sizing};
+use crate::observe::RunningTasks;
 use crate::rejection::Abort;
-use crate::{PoolStats, RunningTasks, TaskBuilder};
+use crate::stats::PoolStats;
+use crate::submit::Intake;
+use crate::task_builder::TaskBuilder;
 
 /// A cheap, shareable way to use a [`ThreadPool`](crate::ThreadPool), which
 /// itself has all these methods.
@@ -20,12 +24,12 @@ use crate::{PoolStats, RunningTasks, TaskBuilder};
 /// submit is refused.
 #[derive(Clone)]
 pub struct PoolHandle {
-    pub(crate) engine: Arc<Engine>,
+    pub(crate) intake: Arc<Intake>,
 }
 
 /// Submitting.
 impl PoolHandle {
-    /// Runs `task` on the pool. A closure of up to three words is not boxed.
+    /// Runs `task` on the pool. A closure of up to 128 bytes is not boxed.
     ///
     /// If the pool is full, its rejection policy decides. A task that the policy
     /// ran or dropped counts as a success. A panic in the task goes to the
@@ -38,7 +42,7 @@ impl PoolHandle {
     #[inline]
     #[track_caller]
     pub fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.engine.submit(self.engine.plain_job(task), None)
+        self.intake.execute(task, None)
     }
 
     /// Like [`execute`](Self::execute), and returns a handle to the result.
@@ -52,8 +56,9 @@ impl PoolHandle {
         &self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let (job, handle) = Draft::with_handle(Call(task), self.engine.label(), self.engine.home());
-        self.engine.submit(job, None).map(|()| handle)
+        let (intake, info) = (&self.intake, TaskInfo::at(Location::caller()));
+        let (job, handle) = Draft::with_result(Call(task), info, intake.owner()).into_parts();
+        intake.submit_job(job, intake.stamp(None), None).map(|()| handle)
     }
 
     /// Like [`execute`](Self::execute), but a full pool refuses, whatever its policy.
@@ -63,7 +68,7 @@ impl PoolHandle {
     /// Gives the task back if it is refused.
     #[track_caller]
     pub fn try_execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.engine.submit(self.engine.plain_job(task), Some(&Abort))
+        self.intake.execute(task, Some(&Abort))
     }
 
     /// Like [`submit`](Self::submit), but a full pool refuses, whatever its policy.
@@ -148,7 +153,7 @@ impl PoolHandle {
     /// Starts on a task with a name, a priority, a start deadline or a
     /// rejection policy of its own.
     pub fn task(&self) -> TaskBuilder<'_> {
-        TaskBuilder::new(&self.engine)
+        TaskBuilder::new(&self.intake, None)
     }
 }
 
@@ -160,7 +165,7 @@ impl PoolHandle {
     ///
     /// If a thread cannot be started. Those started before it stay.
     pub fn prestart(&self) -> io::Result<usize> {
-        self.engine.prestart()
+        sizing::prestart(&self.intake.engine)
     }
 
     /// Sets both thread limits in one step.
@@ -174,25 +179,25 @@ impl PoolHandle {
     ///
     /// If `max` is zero or below `core`. Nothing changes then.
     pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
-        self.engine.resize(core, max)
+        sizing::resize(&self.intake.engine, core, max)
     }
 
     /// Sets whether core threads retire too. Switching it on starts every
     /// worker's idle time anew.
     pub fn set_core_timeout(&self, enabled: bool) {
-        self.engine.set_core_timeout(enabled);
+        sizing::set_core_timeout(&self.intake.engine, enabled);
     }
 
     /// The pool's counts, all from one moment.
     #[must_use]
     pub fn stats(&self) -> PoolStats {
-        self.engine.stats()
+        self.intake.engine.stats()
     }
 
     /// What the pool is doing now, if it [tracks tasks](crate::PoolBuilder::track_tasks).
     #[must_use]
     pub fn running_tasks(&self) -> RunningTasks {
-        self.engine.observers.running_tasks()
+        self.intake.engine.observers.running_tasks()
     }
 }
 
@@ -202,17 +207,17 @@ impl PoolHandle {
     ///
     /// It returns false, at once, only on one of the pool's own threads.
     pub fn wait_idle(&self) -> bool {
-        self.engine.wait_idle(Deadline::NEVER)
+        lifecycle::wait_idle(&self.intake.engine, Deadline::NEVER)
     }
 
     /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`.
     pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
-        self.engine.wait_idle(Deadline::after(timeout))
+        lifecycle::wait_idle(&self.intake.engine, Deadline::after(timeout))
     }
 
     /// Refuses new tasks from now on, and lets the accepted ones run. It does not wait.
     pub fn shutdown(&self) {
-        self.engine.shutdown();
+        lifecycle::shutdown(&self.intake.engine);
     }
 
     /// Refuses new tasks, sets the [`CancelToken`](crate::CancelToken) of the
@@ -222,7 +227,7 @@ impl PoolHandle {
     /// tasks of a [`Scope`](crate::Scope) are dropped, not returned. A task that
     /// a worker is already being woken for counts as running.
     pub fn shutdown_now(&self) -> Vec<Job> {
-        self.engine.shutdown_now()
+        lifecycle::shutdown_now(&self.intake.engine)
     }
 
     /// Waits until the pool has been shut down and its threads have exited, and
@@ -232,30 +237,31 @@ impl PoolHandle {
     /// and thread-local destructors, even past the time-out. On one of the
     /// pool's own threads it returns false at once.
     pub fn await_termination(&self, timeout: Duration) -> bool {
-        self.engine.await_termination(Deadline::after(timeout))
+        lifecycle::await_termination(&self.intake.engine, Deadline::after(timeout))
     }
 
     /// Whether new tasks are refused for good.
     #[must_use]
     pub fn is_shutdown(&self) -> bool {
-        self.engine.is_shutdown()
+        lifecycle::is_shutdown(&self.intake.engine)
     }
 
     /// Whether the pool is shut down and its last worker has left its loop.
     #[must_use]
     pub fn is_terminated(&self) -> bool {
-        self.engine.is_terminated()
+        lifecycle::is_terminated(&self.intake.engine)
     }
 }
 
 impl Executor for PoolHandle {
     #[track_caller]
-    fn offer(&self, mut job: Job) -> Result<(), Rejected> {
-        if self.engine.config.labels_tasks {
-            let own = job.task().map_or_else(Label::default, |task| task.label().clone());
-            job = job.relabel(self.engine.stamp(own, None));
-        }
-        self.engine.submit(job, Some(&Abort))
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        self.intake.offer(job)
+    }
+
+    #[track_caller]
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        self.intake.offer_in_turn(job, left_line)
     }
 }
 

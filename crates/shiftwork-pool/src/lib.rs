@@ -1,12 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+mod answer;
 mod backlog;
 mod builder;
 #[cfg(doctest)]
 mod compile_fail;
 mod engine;
+mod entry;
 mod handle;
+mod lane;
+mod lanes;
 mod map;
+mod now;
 mod observe;
 mod pool;
 pub mod rejection;
@@ -19,6 +24,7 @@ mod task_builder;
 
 pub use builder::PoolBuilder;
 pub use handle::PoolHandle;
+pub use lanes::{Lanes, LanesBuilder};
 pub use map::Map;
 pub use observe::{RunningTask, RunningTasks};
 pub use pool::{ShutdownReport, ThreadPool};
@@ -30,8 +36,8 @@ pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
     CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable, NewThread, Outcome,
-    Panic, Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory,
-    join_all, wait_any,
+    Panic, Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, TaskSet,
+    ThreadFactory, join_all, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;

@@ -5,38 +5,108 @@ use std::fmt;
 use std::iter::{Fuse, FusedIterator};
 use std::panic::Location;
 use std::sync::Arc;
+use std::task::Waker;
+use std::time::Duration;
 
-use shiftwork_task::internal::{Call, Draft, Label};
-use shiftwork_task::{TaskError, TaskHandle, wait_any};
+use shiftwork_sync::Clock;
+use shiftwork_task::internal::{
+    Call, Describe, Draft, EndWatch, HasTaskHandle, Help, JoinInSteps, Need, block_until,
+    expire_overdue, help,
+};
+use shiftwork_task::{Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
-use crate::engine::Engine;
-use crate::rejection::Block;
-use crate::{PoolHandle, Scope};
+use crate::answer::Answer;
+use crate::entry::Stamp;
+use crate::handle::PoolHandle;
+use crate::scope::Scope;
+use crate::submit::Intake;
 
 /// A pool with no real limit on threads must not make the map take endless input.
 const LARGEST_DEFAULT_WINDOW: usize = 1024;
 
-type Submit<'a, A, T> =
-    Box<dyn Fn(A, Label) -> Result<TaskHandle<T>, TaskError> + Send + Sync + 'a>;
+/// How long the input may keep a result that is ready from being yielded.
+const SLOW_INPUT: Duration = Duration::from_millis(1);
+
+type MakeTask<'a, A, T> = Box<dyn Fn(A, TaskInfo) -> (Job, TaskHandle<T>) + Send + Sync + 'a>;
 
 /// The results of a function applied to each item of an iterator, on a pool.
 /// [`PoolHandle::map`] and [`Scope::map`] make it.
 ///
 /// It takes items only as results are asked for, so the input may be endless.
 /// Each item gives one result, and an error does not end the iteration. In a full
-/// pool it waits for room, whatever the rejection policy. Dropping it cancels the
-/// tasks under way, without waiting for them.
+/// pool it waits for room, whatever the rejection policy, and its items are never
+/// shed. Dropping it cancels the tasks under way, without waiting for them.
+///
+/// The input is read on the thread that asks for a result, so a result may wait
+/// for one slow item.
 #[must_use = "a map does nothing until it is iterated"]
 pub struct Map<'a, I: Iterator, T> {
-    engine: &'a Engine,
-    submit: Submit<'a, I::Item, T>,
-    label: Label,
+    intake: &'a Intake,
+    make_task: MakeTask<'a, I::Item, T>,
+    location: &'static Location<'static>,
     items: Fuse<I>,
-    under_way: VecDeque<TaskHandle<T>>,
+    under_way: UnderWay<T>,
+    /// The map's one place in the line for room, which its newest task holds.
+    in_line: Option<Arc<Answer>>,
     /// The refusal of the item after those under way.
     refusal: Option<TaskError>,
+    /// How long the input took over its last item.
+    last_pull: Duration,
     window: usize,
-    is_ordered: bool,
+}
+
+/// The tasks whose results have not been yielded.
+enum UnderWay<T> {
+    Ordered(VecDeque<TaskHandle<T>>),
+    Unordered(TaskSet<T>),
+}
+
+impl<T> UnderWay<T> {
+    fn len(&self) -> usize {
+        match self {
+            Self::Ordered(handles) => handles.len(),
+            Self::Unordered(set) => set.len(),
+        }
+    }
+
+    fn push(&mut self, handle: TaskHandle<T>) {
+        match self {
+            Self::Ordered(handles) => handles.push_back(handle),
+            Self::Unordered(set) => set.insert(handle),
+        }
+    }
+
+    fn has_result(&self) -> bool {
+        match self {
+            Self::Ordered(handles) => handles.front().is_some_and(TaskHandle::is_finished),
+            Self::Unordered(set) => set.has_ended_task(),
+        }
+    }
+
+    fn take_result(&mut self) -> Option<Result<T, TaskError>> {
+        match self {
+            Self::Ordered(handles) => handles.pop_front().map(TaskHandle::join),
+            Self::Unordered(set) => set.join_next(),
+        }
+    }
+
+    /// Helps or waits until there is a result, or the line has an `answer`.
+    fn await_result_or(&mut self, answer: &Answer) {
+        let watch = |waker: &Waker| _ = answer.watch(waker);
+        let first = match self {
+            Self::Unordered(set) => return set.wait(|| answer.is_given(), watch),
+            Self::Ordered(handles) => handles.front().map(HasTaskHandle::task),
+        };
+        if let Some(task) = first.filter(|task| help(task, Need::ThisTask, None) != Help::Given) {
+            let mut end = None;
+            let prepare = |waker: &Waker| {
+                end.get_or_insert_with(|| EndWatch::new(task, waker));
+                watch(waker);
+                expire_overdue(task)
+            };
+            block_until(None, || task.has_ended() || answer.is_given(), prepare);
+        }
+    }
 }
 
 impl PoolHandle {
@@ -59,15 +129,12 @@ impl PoolHandle {
         I: IntoIterator<Item: Send + 'static>,
         T: Send + 'static,
     {
-        let (engine, function) = (&self.engine, Arc::new(function));
-        let submit = move |item, label| {
+        let function = Arc::new(function);
+        let make_task = move |item, info| {
             let function = Arc::clone(&function);
-            let (job, handle) =
-                Draft::with_handle(Call(move || function(item)), label, engine.home());
-            engine.submit(job, Some(&Block::forever()))?;
-            Ok(handle)
+            Draft::with_result(Call(move || function(item)), info, self.intake.owner()).into_parts()
         };
-        Map::new(engine, items.into_iter(), Box::new(submit))
+        Map::new(&self.intake, items.into_iter(), Box::new(make_task))
     }
 }
 
@@ -84,28 +151,27 @@ impl<'scope> Scope<'scope, '_> {
         T: Send + 'scope,
     {
         let function = Arc::new(function);
-        let submit = move |item, label| {
+        let make_task = move |item, info| {
             let function = Arc::clone(&function);
-            Ok(self.submit_labelled(move || function(item), label, Some(&Block::forever()))?)
+            self.enlist(&self.draft(Call(move || function(item)), info))
         };
-        Map::new(self.engine(), items.into_iter(), Box::new(submit))
+        Map::new(self.intake(), items.into_iter(), Box::new(make_task))
     }
 }
 
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     #[track_caller]
-    fn new(engine: &'a Engine, items: I, submit: Submit<'a, I::Item, T>) -> Self {
-        let mut label = Label::default();
-        label.set_location(Location::caller());
+    fn new(intake: &'a Intake, items: I, make_task: MakeTask<'a, I::Item, T>) -> Self {
         Self {
-            engine,
-            submit,
-            label,
+            intake,
+            make_task,
+            location: Location::caller(),
             items: items.fuse(),
-            under_way: VecDeque::new(),
+            under_way: UnderWay::Ordered(VecDeque::new()),
+            in_line: None,
             refusal: None,
-            window: engine.max_threads().saturating_mul(2).min(LARGEST_DEFAULT_WINDOW),
-            is_ordered: true,
+            last_pull: Duration::ZERO,
+            window: intake.engine.max_threads().saturating_mul(2).min(LARGEST_DEFAULT_WINDOW),
         }
     }
 
@@ -121,20 +187,45 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     /// Yields each result as soon as it is there, so that a slow item does not
     /// hold up the others.
     pub fn unordered(mut self) -> Self {
-        self.is_ordered = false;
+        if let UnderWay::Ordered(handles) = &mut self.under_way {
+            let mut set = TaskSet::new();
+            handles.drain(..).for_each(|handle| set.insert(handle));
+            self.under_way = UnderWay::Unordered(set);
+        }
         self
     }
 
-    /// It waits for room only if it has no result to wait for instead.
+    /// Submits items until the window is full, one stands in the line, or a result
+    /// has waited long enough for the input.
     fn fill_window(&mut self) {
-        while self.refusal.is_none()
-            && (self.under_way.is_empty()
-                || self.under_way.len() < self.window && self.engine.seems_to_have_room())
-            && let Some(item) = self.items.next()
+        let clock = Clock::default();
+        let mut delay = if self.last_pull > SLOW_INPUT { self.last_pull } else { Duration::ZERO };
+        self.in_line.take_if(|answer| answer.is_given());
+        while self.in_line.is_none()
+            && self.refusal.is_none()
+            && self.under_way.len() < self.window.max(1)
+            && !(delay > SLOW_INPUT && self.under_way.has_result())
         {
-            match (self.submit)(item, self.engine.stamp(self.label.clone(), None)) {
-                Ok(handle) => self.under_way.push_back(handle),
-                Err(refusal) => self.refusal = Some(refusal),
+            let asked_at = clock.now();
+            let Some(item) = self.items.next() else { return };
+            self.last_pull = clock.now().since(asked_at);
+            delay += self.last_pull;
+            self.submit(item);
+        }
+    }
+
+    fn submit(&mut self, item: I::Item) {
+        let (job, handle) = (self.make_task)(item, TaskInfo::at(self.location));
+        let stamp = Stamp { is_paced: true, ..self.intake.stamp(None) };
+        match self.intake.submit_in_turn(job, stamp) {
+            Ok(place) => {
+                self.in_line = place.map(|place| place.answer);
+                self.under_way.push(handle);
+            }
+            Err(rejected) => {
+                // The result that it would have had is this refusal, which a scope must not see too.
+                self.refusal = Some(rejected.into());
+                drop(handle.try_join());
             }
         }
     }
@@ -145,11 +236,11 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.fill_window();
-        let index = if self.is_ordered { None } else { wait_any(&self.under_way) };
-        match self.under_way.remove(index.unwrap_or(0)) {
-            Some(handle) => Some(handle.join()),
-            None => self.refusal.take().map(Err),
+        while let Some(answer) = self.in_line.as_ref().filter(|_| !self.under_way.has_result()) {
+            self.under_way.await_result_or(answer);
+            self.fill_window();
         }
+        self.under_way.take_result().or_else(|| self.refusal.take().map(Err))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -163,8 +254,11 @@ impl<I: Iterator, T> FusedIterator for Map<'_, I, T> {}
 
 impl<I: Iterator, T> Drop for Map<'_, I, T> {
     fn drop(&mut self) {
-        // Newest first, or a worker freed by one cancel would start the next task.
-        self.under_way.iter().rev().for_each(|handle| _ = handle.cancel());
+        match &self.under_way {
+            // Newest first, or a worker freed by one cancel would start the next task.
+            UnderWay::Ordered(handles) => handles.iter().rev().for_each(|it| _ = it.cancel()),
+            UnderWay::Unordered(set) => set.cancel_all(),
+        }
     }
 }
 
@@ -173,7 +267,7 @@ impl<I: Iterator, T> fmt::Debug for Map<'_, I, T> {
         f.debug_struct("Map")
             .field("under_way", &self.under_way.len())
             .field("window", &self.window)
-            .field("is_ordered", &self.is_ordered)
+            .field("is_ordered", &matches!(self.under_way, UnderWay::Ordered(_)))
             .finish_non_exhaustive()
     }
 }

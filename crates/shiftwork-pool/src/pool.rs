@@ -2,11 +2,15 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
-use shiftwork_task::{ConfigError, Executor, Job, Rejected};
+use shiftwork_sync::Deadline;
+use shiftwork_task::{Executor, Job, Rejected};
 
-use crate::{PoolBuilder, PoolHandle, RunningTasks};
+use crate::engine::lifecycle;
+use crate::handle::PoolHandle;
+use crate::observe::RunningTasks;
 
 /// An elastic pool of threads for blocking work.
 ///
@@ -23,34 +27,6 @@ pub struct ThreadPool {
 }
 
 impl ThreadPool {
-    /// A pool of up to `threads` threads that never retire, with an unbounded queue.
-    ///
-    /// # Panics
-    ///
-    /// If `threads` is zero.
-    #[must_use]
-    #[track_caller]
-    pub fn new(threads: usize) -> Self {
-        match Self::try_new(threads) {
-            Ok(pool) => pool,
-            Err(error) => panic!("cannot build a thread pool: {error}"),
-        }
-    }
-
-    /// Like [`new`](Self::new), without the panic.
-    ///
-    /// # Errors
-    ///
-    /// If `threads` is zero.
-    pub fn try_new(threads: usize) -> Result<Self, ConfigError> {
-        Self::builder().core_threads(threads).max_threads(threads).build()
-    }
-
-    /// Starts on a pool with other settings.
-    pub fn builder() -> PoolBuilder {
-        PoolBuilder::default()
-    }
-
     pub(crate) fn owning(handle: PoolHandle) -> Self {
         Self { handle, waits_on_drop: true }
     }
@@ -65,18 +41,23 @@ impl ThreadPool {
     /// does what [`shutdown_now`](PoolHandle::shutdown_now) does, and leaves
     /// without waiting any longer.
     ///
-    /// If all tasks end in time, it also waits for stop hooks and thread-local
-    /// destructors. On one of the pool's own threads it does not wait at all.
+    /// Within that time it also waits for stop hooks and thread-local destructors.
+    /// On one of the pool's own threads it does not wait at all.
     ///
     /// To give the cancelled tasks time to react, keep a [`handle`](Self::handle)
     /// and call [`await_termination`](PoolHandle::await_termination) on it.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> ShutdownReport {
         self.waits_on_drop = false;
         self.shutdown();
-        self.await_termination(timeout);
+        let threads_alive = lifecycle::await_exits(&self.intake.engine, Deadline::after(timeout));
         // First the snapshot: cancelled tasks may end at any moment.
         let (still_running, running_tasks) = (self.stats().active, self.running_tasks());
-        ShutdownReport { never_ran: self.shutdown_now(), still_running, running_tasks }
+        ShutdownReport {
+            never_ran: self.shutdown_now(),
+            still_running,
+            running_tasks,
+            threads_alive,
+        }
     }
 
     /// Shuts down without waiting. The accepted tasks go on in the background
@@ -99,6 +80,11 @@ impl Executor for ThreadPool {
     #[track_caller]
     fn offer(&self, job: Job) -> Result<(), Rejected> {
         self.handle.offer(job)
+    }
+
+    #[track_caller]
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        self.handle.offer_in_turn(job, left_line)
     }
 }
 
@@ -125,8 +111,11 @@ pub struct ShutdownReport {
     pub never_ran: Vec<Job>,
     /// How many workers were still busy.
     pub still_running: usize,
-    /// What they were busy with, if the pool [tracks tasks](PoolBuilder::track_tasks).
+    /// What they were busy with, if the pool [tracks tasks](crate::PoolBuilder::track_tasks).
     pub running_tasks: RunningTasks,
+    /// How many of the pool's threads had not exited: those still busy, and those
+    /// in a stop hook or a thread-local's destructor.
+    pub threads_alive: usize,
 }
 
 impl ShutdownReport {
@@ -140,7 +129,11 @@ impl ShutdownReport {
 impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_complete() {
-            return f.write_str("all tasks ended in time");
+            f.write_str("all tasks ended in time")?;
+            return match self.threads_alive {
+                0 => Ok(()),
+                alive => write!(f, ", but {alive} of the threads had not exited"),
+            };
         }
         write!(f, "{} never ran, {} still running", self.never_ran.len(), self.still_running)?;
         if self.running_tasks.is_empty() { Ok(()) } else { write!(f, "\n{}", self.running_tasks) }

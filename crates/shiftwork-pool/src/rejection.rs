@@ -7,14 +7,18 @@
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use shiftwork_sync::{Deadline, spin};
-use shiftwork_task::internal::Home;
+use shiftwork_task::internal::{Owner, block_until};
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
-use crate::PoolStats;
-use crate::engine::{Engine, Refusal, WhenFull};
+use crate::engine::Engine;
+use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
+use crate::entry::{Entry, Stamp};
+use crate::lane::LaneRef;
+use crate::stats::PoolStats;
 
 /// Decides the fate of a task for which a pool has no room.
 ///
@@ -65,6 +69,9 @@ pub enum Verdict {
     /// The policy has queued the job through [`FullPool`], or sent it elsewhere.
     Placed,
     /// The submitter runs it now.
+    ///
+    /// Such runs nest at most 16 deep, and never on the pool's watch. Past that, the
+    /// task is queued above capacity. If its lane does not let it start, it is refused.
     RunOnCaller(Job),
     /// It is dropped, and the submit still succeeds.
     Discard(Job),
@@ -80,21 +87,24 @@ impl From<Result<(), Rejected>> for Verdict {
 
 /// A pool that had no room for a task, as a [`RejectionPolicy`] sees it.
 pub struct FullPool<'a> {
-    engine: &'a Arc<Engine>,
+    engine: &'a Engine,
+    lane: Option<&'a LaneRef>,
     /// Whether the task is in the pool's books, or is about to be put there.
     is_counted: Cell<bool>,
+    /// Whether the task must be accepted if it cannot be run in place.
+    must_accept: Cell<bool>,
 }
 
 impl<'a> FullPool<'a> {
-    pub(crate) fn consult(
-        engine: &'a Arc<Engine>,
-        policy: &dyn RejectionPolicy,
-        job: Job,
-    ) -> Verdict {
-        let pool = Self { engine, is_counted: Cell::new(false) };
-        let verdict = policy.reject(job, &pool);
-        pool.is_counted.set(pool.is_counted.get() || !matches!(verdict, Verdict::Placed));
-        verdict
+    pub(crate) fn new(engine: &'a Engine, lane: Option<&'a LaneRef>) -> Self {
+        Self { engine, lane, is_counted: Cell::new(false), must_accept: Cell::new(false) }
+    }
+
+    /// Also says whether a task that cannot be run in place must be accepted.
+    pub(crate) fn consult(self, policy: &dyn RejectionPolicy, job: Job) -> (Verdict, bool) {
+        let verdict = policy.reject(job, &self);
+        self.is_counted.set(self.is_counted.get() || !matches!(verdict, Verdict::Placed));
+        (verdict, self.must_accept.get())
     }
 
     /// The pool's counts.
@@ -110,7 +120,8 @@ impl<'a> FullPool<'a> {
     }
 
     /// Queues `job` and, in the same step, evicts what must make room: the
-    /// oldest task or, with priorities, the least urgent, which may be `job`.
+    /// oldest task or, with priorities, the least urgent, which may be `job`. With
+    /// lanes, it comes from the task's own lane if that is full, and else from the longest.
     ///
     /// # Errors
     ///
@@ -119,7 +130,10 @@ impl<'a> FullPool<'a> {
         self.admit(job, WhenFull::Evict)
     }
 
-    /// Submits `job` as soon as there is room. [`Duration::MAX`] means no limit.
+    /// Submits `job` when its turn for room comes. [`Duration::MAX`] means no limit.
+    ///
+    /// Waiters are served in arrival order, the more urgent first. If the task's
+    /// start deadline passes meanwhile, this succeeds and the task has expired.
     ///
     /// # Errors
     ///
@@ -130,18 +144,48 @@ impl<'a> FullPool<'a> {
             return self.admit(job, WhenFull::Refuse);
         }
         let deadline = Deadline::after(timeout);
-        // A sleeper is woken for each single place. If workers are waiting for this
+        // A waiter is woken for each single place. If workers are waiting for this
         // CPU, lending it to them frees many places, and wakes nobody.
-        if !deadline.has_passed() {
-            spin::yield_to_peers(|_| self.engine.seems_to_have_room());
+        if !deadline.has_passed() && !admission::has_line(self.engine) {
+            spin::yield_to_peers(|_| admission::seems_to_have_room(self.engine));
         }
-        self.admit(job, WhenFull::Wait(deadline))
+        self.admit(job, WhenFull::Block(deadline))
     }
 
     fn admit(&self, job: Job, when_full: WhenFull) -> Result<(), Rejected> {
-        self.engine.admit(job, when_full).map_err(Refusal::into_rejected)?;
-        self.is_counted.set(true);
-        Ok(())
+        let stamp = Stamp {
+            lane: self.lane.cloned(),
+            ..Stamp::of(&job, self.engine.config.has_priorities)
+        };
+        // If a custom queue panics, the engine counts the task.
+        let was_counted = self.is_counted.replace(true);
+        let result =
+            match (admission::admit(self.engine, Entry::new(job, stamp), when_full), when_full) {
+                (Ok(Some(place)), WhenFull::Block(deadline)) => self.wait_in_line(&place, deadline),
+                (admitted, _) => admitted.map(drop).map_err(Refusal::into_rejected),
+            };
+        self.is_counted.set(was_counted || result.is_ok());
+        result
+    }
+
+    fn wait_in_line(&self, place: &PlaceInLine, deadline: Deadline) -> Result<(), Rejected> {
+        let answer = &place.answer;
+        let wait_until = |deadline: Deadline| {
+            let prepare = |waker: &_| {
+                answer.watch(waker);
+                deadline.min(self.engine.expire_overdue())
+            };
+            block_until(None, || answer.is_given() || deadline.has_passed(), prepare);
+        };
+        wait_until(deadline);
+        if !answer.is_given() {
+            if let Some(entry) = admission::leave_line(self.engine, place) {
+                return Err(Rejected::new(entry.into_job(), RejectReason::TimedOut));
+            }
+            wait_until(Deadline::NEVER);
+        }
+        let Poll::Ready(result) = answer.take() else { unreachable!("it has been given") };
+        result.map_err(|rejected| rejected.map(|job| job.expect("this waiter takes its job back")))
     }
 }
 
@@ -149,7 +193,7 @@ impl<'a> FullPool<'a> {
 impl Drop for FullPool<'_> {
     fn drop(&mut self) {
         if !self.is_counted.get() {
-            self.engine.count_unadmitted(DropReason::Discarded);
+            admission::count_unaccepted(self.engine, DropReason::Discarded);
         }
     }
 }
@@ -204,8 +248,8 @@ impl RejectionPolicy for DiscardOldest {
 
 /// Makes the submitter wait for room: back-pressure.
 ///
-/// A worker never waits for its own pool. It runs the task itself instead, so a
-/// task that keeps resubmitting itself to a full pool recurses.
+/// Submitters get room in turn. A worker never waits for its own pool: it runs the
+/// task itself instead or, where it may not, queues it above capacity.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Block {
@@ -227,6 +271,7 @@ impl Block {
 impl RejectionPolicy for Block {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
         if pool.is_own_thread() {
+            pool.must_accept.set(true);
             return Verdict::RunOnCaller(job);
         }
         pool.wait_for_room(job, self.timeout).into()

@@ -36,9 +36,11 @@ pub(crate) struct Load {
     pub(crate) threads: usize,
     /// Workers without a job.
     pub(crate) free: usize,
-    /// Jobs without a worker. The first `free` of them are promised to the free
+    /// Jobs without a worker that could start. The first `free` of them are promised to the free
     /// workers, and count as running. Only the rest count as queued.
     pub(crate) pending: usize,
+    /// Jobs that their lanes keep from starting. They count as queued.
+    pub(crate) held: usize,
 }
 
 impl Load {
@@ -46,8 +48,13 @@ impl Load {
         self.free.saturating_sub(self.pending)
     }
 
-    pub(crate) fn queued(self) -> usize {
+    /// The queued jobs that lack nothing but a worker.
+    pub(crate) fn unserved(self) -> usize {
         self.pending.saturating_sub(self.free)
+    }
+
+    pub(crate) fn queued(self) -> usize {
+        self.unserved() + self.held
     }
 
     pub(crate) fn active(self) -> usize {
@@ -55,7 +62,7 @@ impl Load {
     }
 
     pub(crate) fn is_at_rest(self) -> bool {
-        self.pending == 0 && self.free == self.threads
+        self.pending + self.held == 0 && self.free == self.threads
     }
 }
 
@@ -119,11 +126,26 @@ impl Limits {
         }
     }
 
+    /// Like [`Self::admit`], for a job that its lane keeps from starting.
+    pub(crate) fn admit_held(queue_is_full: bool) -> Admission {
+        if queue_is_full { Admission::Nowhere } else { Admission::Queue }
+    }
+
+    /// How many more jobs surely find a place without a new thread, whether or not
+    /// their lanes let them start.
+    pub(crate) fn sure_room_in_lanes(self, load: Load, capacity: usize) -> usize {
+        if load.threads >= self.eager_threads() {
+            capacity.saturating_sub(load.queued())
+        } else {
+            0
+        }
+    }
+
     /// With fewer pending jobs than this, [`Self::admit`] gives the next one to
     /// an idle worker or to a queue of `capacity`.
     pub(crate) fn sure_room(self, load: Load, capacity: usize) -> usize {
         if load.threads >= self.eager_threads() {
-            load.free.saturating_add(capacity)
+            load.free.saturating_add(capacity.saturating_sub(load.held))
         } else if self.ignores_idle_workers(load) {
             0
         } else {
@@ -131,9 +153,10 @@ impl Limits {
         }
     }
 
-    /// How many threads to start for the queue after these limits were raised.
+    /// How many threads to start for the queue, which only has any to start after a change:
+    /// the limits were raised, or a lane let a job go.
     pub(crate) fn threads_for_backlog(self, load: Load) -> usize {
-        self.eager_threads().saturating_sub(load.threads).min(load.queued())
+        self.eager_threads().saturating_sub(load.threads).min(load.unserved())
     }
 
     /// How many idle workers must leave at once, since max was lowered.

@@ -8,19 +8,20 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_sync::{Clock, Mutex};
+use shiftwork_sync::{Deadline, Mutex};
 use shiftwork_task::internal::{
-    Call, Dispatch, Draft, HasTaskHandle, Home, Label, Task, contain, wait_for,
+    Call, Describe, Draft, HasTaskHandle, Help, Lease, Need, Owner, Task, Work, contain, help,
+    wait_for,
 };
-use shiftwork_task::{DropReason, Joinable, Rejected, TaskError, TaskHandle};
+use shiftwork_task::{DropReason, Job, Joinable, Rejected, TaskError, TaskHandle, TaskInfo};
 
-use crate::engine::Engine;
-use crate::submit::take_back;
-use crate::{PoolHandle, RejectionPolicy};
+use crate::handle::PoolHandle;
+use crate::submit::{Intake, take_back};
 
 /// Submits tasks that may borrow anything that outlives the call to
 /// [`PoolHandle::scope`].
@@ -28,15 +29,15 @@ use crate::{PoolHandle, RejectionPolicy};
 /// The lifetimes are those of [`std::thread::Scope`]: `'scope` is the scope
 /// itself, and `'env` is what its tasks borrow.
 pub struct Scope<'scope, 'env: 'scope> {
-    home: Arc<ScopeHome>,
-    tasks: Mutex<Vec<Arc<Task>>>,
+    owner: Arc<ScopeOwner>,
+    tasks: Mutex<Vec<Lease>>,
     /// Invariant, or a task could borrow from inside the scope's closure.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
 
 /// The pool, but keeping the first failure that nobody saw.
-struct ScopeHome {
-    engine: Arc<Engine>,
+struct ScopeOwner {
+    intake: Arc<Intake>,
     failure: Mutex<Option<TaskError>>,
 }
 
@@ -77,18 +78,19 @@ impl PoolHandle {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> Result<R, TaskError> {
-        let home = ScopeHome { engine: Arc::clone(&self.engine), failure: Mutex::new(None) };
-        let scope = Scope { home: Arc::new(home), tasks: Mutex::default(), lifetimes: PhantomData };
+        let owner = ScopeOwner { intake: Arc::clone(&self.intake), failure: Mutex::new(None) };
+        let scope =
+            Scope { owner: Arc::new(owner), tasks: Mutex::default(), lifetimes: PhantomData };
         let result = contain(|| body(&scope));
         if contain(|| scope.finish()).is_err() {
             // It contains all user code, so this is our bug. Unwinding would free what tasks borrow.
             std::process::abort();
         }
-        let failure = scope.home.failure.lock().take();
+        let failure = scope.owner.failure.lock().take();
         match result {
             Ok(value) => failure.map_or(Ok(value), Err),
             Err(panic) => {
-                failure.into_iter().for_each(|failure| self.engine.unobserved(failure));
+                failure.into_iter().for_each(|failure| self.intake.engine.unobserved(failure));
                 panic.resume()
             }
         }
@@ -120,73 +122,75 @@ impl<'scope> Scope<'scope, '_> {
         F: FnOnce() -> T + Send + 'scope,
         T: Send + 'scope,
     {
-        let handle = self.submit_labelled(task, self.engine().label(), None)?;
+        let (intake, draft) =
+            (self.intake(), self.draft(Call(task), TaskInfo::at(Location::caller())));
+        let (job, handle) = self.enlist(&draft);
+        take_back(intake.submit_job(job, intake.stamp(None), None), &draft, |Call(task)| task)?;
         Ok(ScopedHandle { handle, scope: PhantomData })
     }
 
-    /// The caller must keep the handle from outliving `'scope`, other than by a leak.
-    pub(crate) fn submit_labelled<F, T>(
+    pub(crate) fn intake(&self) -> &Intake {
+        &self.owner.intake
+    }
+
+    #[inline]
+    pub(crate) fn draft<W: Work>(&self, work: W, info: TaskInfo) -> Draft<W> {
+        Draft::scoped(work, info, Arc::<ScopeOwner>::clone(&self.owner))
+    }
+
+    /// Makes `draft` a task of this scope. The caller must keep the handle from
+    /// outliving `'scope`, other than by a leak.
+    #[inline]
+    pub(crate) fn enlist<W: Work + 'scope>(
         &'scope self,
-        task: F,
-        label: Label,
-        policy: Option<&dyn RejectionPolicy>,
-    ) -> Result<TaskHandle<T>, Rejected<F>>
-    where
-        F: FnOnce() -> T + Send + 'scope,
-        T: Send + 'scope,
-    {
-        let home = Arc::<ScopeHome>::clone(&self.home);
-        let draft = Draft::awaited(Call(task), Label { is_scoped: true, ..label }, Some(home));
+        draft: &Draft<W>,
+    ) -> (Job, TaskHandle<W::Output>) {
         // SAFETY: the task is listed before the job leaves this function, and
         // `finish`, which ends within `'scope` even after a panic, sees every listed
         // task spent. The handle is tied to `'scope`, so only the scope's body and
         // its tasks can use it, and `finish` outlasts them all.
         #[allow(unsafe_code)]
-        let (job, handle) = unsafe { draft.borrowing_parts() };
-        self.list(job.task().into_iter().cloned());
-        take_back(self.engine().submit(job, policy), &draft, |Call(task)| task)?;
-        Ok(handle)
+        let (job, handle, lease) = unsafe { draft.borrowing_parts() };
+        self.list(lease);
+        (job, handle)
     }
 
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.home.engine
-    }
-
-    fn list(&self, task: impl Iterator<Item = Arc<Task>>) {
+    fn list(&self, lease: Lease) {
         let mut tasks = self.tasks.lock();
         // Pruning before each growth keeps a long scope small, in constant time per task.
         if tasks.len() == tasks.capacity() {
-            tasks.retain(|task| !task.is_spent());
+            tasks.retain(|lease| !lease.is_spent());
             let unspent = tasks.len();
             tasks.reserve(unspent);
         }
-        tasks.extend(task);
+        tasks.push(lease);
     }
 
     /// Waits for every task, and then drops the results of leaked handles. Both
     /// tasks and destructors may submit more.
     fn finish(&self) {
-        let mut ended: Vec<Arc<Task>> = Vec::new();
+        let mut ended: Vec<Lease> = Vec::new();
         loop {
             let unfinished = mem::take(&mut *self.tasks.lock());
             if unfinished.is_empty() {
-                let Some(task) = ended.pop() else { return };
-                task.abandon_result();
+                let Some(lease) = ended.pop() else { return };
+                lease.abandon_result();
             }
-            if self.home.is_own_thread() {
+            let tasks = unfinished.iter().map(Lease::task);
+            if self.intake().engine.is_own_thread() {
                 // Before any wait: a running task may depend on a queued one.
-                unfinished.iter().for_each(|task| _ = self.home.run_if_queued(Arc::clone(task)));
+                tasks.clone().for_each(|task| _ = help(task, Need::ThisTask, None));
             }
             // The newest is likely to end last, so one sleep covers them all.
-            unfinished.iter().rev().for_each(wait_for);
-            ended.extend(unfinished.into_iter().filter(|task| !task.is_spent()));
+            tasks.rev().for_each(wait_for);
+            ended.extend(unfinished.into_iter().filter(|lease| !lease.is_spent()));
         }
     }
 }
 
-impl Home for ScopeHome {
-    fn withdraw(&self, task: Arc<Task>, reason: DropReason) -> bool {
-        self.engine.withdraw(task, reason)
+impl Owner for ScopeOwner {
+    fn withdraw(&self, task: &Arc<Task>) -> bool {
+        self.intake.engine.withdraw(task)
     }
 
     fn unobserved(&self, error: TaskError) {
@@ -198,24 +202,16 @@ impl Home for ScopeHome {
             *failure = Some(error);
         } else {
             drop(failure);
-            self.engine.unobserved(error);
+            self.intake.engine.unobserved(error);
         }
     }
 
-    fn clock(&self) -> &Clock {
-        self.engine.clock()
+    fn help(&self, task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
+        self.intake.engine.help(task, need, ask_again)
     }
 
-    fn is_own_thread(&self) -> bool {
-        self.engine.is_own_thread()
-    }
-
-    fn is_backlogged(&self) -> bool {
-        self.engine.is_backlogged()
-    }
-
-    fn run_if_queued(&self, task: Arc<Task>) -> bool {
-        self.engine.run_if_queued(task)
+    fn expire_overdue(&self) -> Deadline {
+        self.intake.engine.expire_overdue()
     }
 }
 
@@ -276,8 +272,8 @@ impl<T> ScopedHandle<'_, T> {
 }
 
 impl<T> HasTaskHandle<T> for ScopedHandle<'_, T> {
-    fn task_handle(&self) -> &TaskHandle<T> {
-        &self.handle
+    fn task(&self) -> &Arc<Task> {
+        self.handle.task()
     }
 }
 

@@ -1,97 +1,209 @@
-//! From a closure to an accepted job, or back to the caller.
+//! From a closure to an accepted entry, or back to the caller.
 
 use std::panic::Location;
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Call, Context, Dispatch, Draft, Home, Label, Work};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
+use shiftwork_task::internal::{self, Call, Context, Describe, Dispatch, Draft, Owner};
+use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 
-use crate::RejectionPolicy;
-use crate::engine::{Engine, Refusal, WhenFull};
-use crate::rejection::{FullPool, Verdict};
+use crate::engine::Engine;
+use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
+use crate::engine::in_place::{self, Hindrance};
+use crate::entry::{Entry, Stamp, Work};
+use crate::rejection::{Abort, FullPool, RejectionPolicy, Verdict};
 
-impl Engine {
-    /// A bare closure if nothing needs to ride along, which saves an allocation.
+/// A pool as its submitters see it: the engine, and the policy that they apply when that is full.
+pub(crate) struct Intake {
+    pub(crate) engine: Arc<Engine>,
+    pub(crate) policy: Box<dyn RejectionPolicy>,
+}
+
+impl Intake {
     #[inline]
-    #[track_caller]
-    pub(crate) fn plain_job(&self, task: impl FnOnce() + Send + 'static) -> Job {
-        if !self.config.labels_tasks && Context::current().is_empty() {
-            return Job::new(task);
-        }
-        Draft::detached(Call(task), self.label()).into_job()
+    pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
+        Some(Arc::<Engine>::clone(&self.engine))
     }
 
-    /// The label of a task that is submitted now with no options.
+    /// The stamp of a task that is submitted now.
     #[inline]
     #[track_caller]
-    pub(crate) fn label(&self) -> Label {
-        self.stamp(Label::default(), None)
-    }
-
-    /// Adds to `label` where and when its task is submitted.
-    #[inline]
-    #[track_caller]
-    pub(crate) fn stamp(&self, mut label: Label, start_within: Option<Duration>) -> Label {
-        if label.info.location().is_none() {
-            label.set_location(Location::caller());
+    pub(crate) fn stamp(&self, start_within: Option<Duration>) -> Stamp {
+        let (config, mut stamp) = (&self.engine.config, Stamp::BLANK);
+        if config.stamps_tasks || start_within.is_some() {
+            stamp.location = Some(Location::caller());
         }
-        if self.config.stamps_tasks || start_within.is_some() {
-            let now = self.config.clock.now();
-            let limit = start_within.or(self.config.start_within);
-            label.submitted_at = Some(now);
-            let expiry =
+        if config.times_tasks || start_within.is_some() {
+            let now = config.clock.now();
+            let limit = start_within.or(config.start_within);
+            stamp.submitted_at = now;
+            stamp.expires_at =
                 limit.map_or(Tick::NEVER, |it| now.after(it).after(Duration::from_nanos(1)));
-            // A job from elsewhere may bring a deadline of its own.
-            label.expires_at = label.expires_at.min(expiry);
         }
-        label
+        stamp
     }
 
-    pub(crate) fn home(self: &Arc<Self>) -> Option<Arc<dyn Home>> {
-        Some(Arc::<Self>::clone(self))
-    }
-
-    /// Submits `job` under `policy`, or under the pool's own.
+    /// Submits a closure that has no options.
     #[inline]
-    pub(crate) fn submit(
-        self: &Arc<Self>,
-        job: Job,
+    #[track_caller]
+    pub(crate) fn execute(
+        &self,
+        task: impl FnOnce() + Send + 'static,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        self.observers.submitted();
-        self.admit(job, WhenFull::Refuse).or_else(|refusal| self.appeal(refusal, policy))
+        if !Context::current().is_empty() {
+            let job =
+                Draft::detached(Call(task), TaskInfo::at(Location::caller()), None).into_job();
+            self.submit_job(job, self.stamp(None), policy)
+        } else if self.engine.config.stamps_tasks {
+            self.submit(Work::new(task), self.stamp(None), policy)
+        } else {
+            self.submit(Work::new(task), Stamp::BLANK, policy)
+        }
     }
 
-    #[cold]
-    fn appeal(
-        self: &Arc<Self>,
-        refusal: Refusal,
+    pub(crate) fn submit_job(
+        &self,
+        job: Job,
+        stamp: Stamp,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        if refusal.reason != RejectReason::Full {
-            return Err(self.reject(refusal.into_rejected()));
-        }
-        let Refusal { job, reason, start_error } = refusal;
-        match FullPool::consult(self, policy.unwrap_or(&*self.config.policy), job) {
-            Verdict::Placed => {}
-            Verdict::RunOnCaller(job) => self.run_on_caller(job),
-            Verdict::Discard(job) => self.discard_unadmitted(job),
-            // The policy's "full" would hide that the pool could not grow.
-            Verdict::Reject(rejected) if rejected.reason() == reason => {
-                let job = rejected.into_inner();
-                return Err(self.reject(Refusal { job, reason, start_error }.into_rejected()));
+        self.submit(Work::Job(job), stamp, policy)
+    }
+
+    /// Submits `work` under `policy`, or under the pool's own.
+    #[inline(always)]
+    pub(crate) fn submit(
+        &self,
+        work: Work,
+        stamp: Stamp,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<(), Rejected> {
+        self.engine.observers.submitted();
+        match admission::sure_room(&self.engine, &stamp) {
+            Some(room) => {
+                room.push(work, stamp);
+                Ok(())
             }
-            Verdict::Reject(rejected) => return Err(self.reject(rejected)),
+            None => self.submit_by_the_rules(Entry { work, stamp }, policy),
         }
-        Ok(())
+    }
+
+    #[inline(never)]
+    fn submit_by_the_rules(
+        &self,
+        entry: Entry,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<(), Rejected> {
+        let engine = &*self.engine;
+        let lane = entry.stamp.lane.clone();
+        let Err(refusal) = admission::admit(engine, entry, WhenFull::Refuse) else { return Ok(()) };
+        let Refusal { entry, reason: RejectReason::Full, start_error } = refusal else {
+            return Err(self.reject(refusal.into_rejected()));
+        };
+        let pool = FullPool::new(engine, lane.as_ref());
+        let (verdict, must_accept) =
+            pool.consult(policy.unwrap_or(&*self.policy), entry.into_job());
+        let rejected = match verdict {
+            Verdict::Placed => return Ok(()),
+            Verdict::Discard(job) => {
+                admission::discard(engine, Entry::new(job, Stamp::BLANK));
+                return Ok(());
+            }
+            Verdict::RunOnCaller(job) => {
+                match in_place::run_on_submitter(engine, job, lane.as_ref()) {
+                    Ok(()) => return Ok(()),
+                    Err((job, Hindrance::Lane)) if !must_accept => {
+                        Rejected::new(job, RejectReason::Full)
+                    }
+                    Err((job, _)) => {
+                        let stamp = Stamp { lane, ..Stamp::of(&job, engine.config.has_priorities) };
+                        match admission::admit(engine, Entry::new(job, stamp), WhenFull::Exceed) {
+                            Ok(_) => return Ok(()),
+                            Err(refusal) => refusal.into_rejected(),
+                        }
+                    }
+                }
+            }
+            Verdict::Reject(rejected) => match start_error {
+                // The policy's "full" would hide that the pool could not grow.
+                Some(error) if rejected.reason() == RejectReason::Full => {
+                    Rejected::no_thread(rejected.into_inner(), error)
+                }
+                _ => rejected,
+            },
+        };
+        Err(self.reject(rejected))
+    }
+
+    /// Submits `job` with no policy. If the pool is full, it stands in the line and this returns.
+    pub(crate) fn submit_in_turn(
+        &self,
+        job: Job,
+        stamp: Stamp,
+    ) -> Result<Option<PlaceInLine>, Rejected> {
+        self.engine.observers.submitted();
+        if let Some(room) = admission::sure_room(&self.engine, &stamp) {
+            room.push(Work::Job(job), stamp);
+            return Ok(None);
+        }
+        let admitted = admission::admit(&self.engine, Entry::new(job, stamp), WhenFull::Line);
+        admitted.map_err(|refusal| self.reject(refusal.into_rejected()))
+    }
+
+    /// See [`Executor::offer`](shiftwork_task::Executor::offer).
+    #[track_caller]
+    pub(crate) fn offer(&self, job: Job) -> Result<(), Rejected> {
+        let stamp = self.stamp_offered(&job);
+        self.submit_job(job, stamp, Some(&Abort))
+    }
+
+    /// See [`Executor::offer_in_turn`](shiftwork_task::Executor::offer_in_turn).
+    #[track_caller]
+    pub(crate) fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        let stamp = self.stamp_offered(&job);
+        match self.submit_in_turn(job, stamp) {
+            Ok(Some(place)) => {
+                if !place.answer.watch(left_line) {
+                    left_line.wake_by_ref();
+                }
+                Poll::Pending
+            }
+            admitted => Poll::Ready(admitted.map(drop)),
+        }
+    }
+
+    /// A job from elsewhere may bring a deadline of its own. A timer's run gets none.
+    #[inline]
+    #[track_caller]
+    fn stamp_offered(&self, job: &Job) -> Stamp {
+        let (brought, fresh) =
+            (Stamp::of(job, self.engine.config.has_priorities), self.stamp(None));
+        let own_expiry =
+            if brought.expiry_is_from_offer { Tick::NEVER } else { brought.expires_at };
+        let mut expires_at = own_expiry.min(fresh.expires_at);
+        if let Some((task, owner)) =
+            job.task().filter(|_| brought.is_paced).and_then(|it| Some((it, self.owner()?)))
+        {
+            task.adopt(owner);
+            expires_at = Tick::NEVER;
+        }
+        let (submitted_at, location) = (fresh.submitted_at, fresh.location);
+        Stamp {
+            submitted_at,
+            location,
+            expires_at,
+            expiry_is_from_offer: expires_at < own_expiry,
+            ..brought
+        }
     }
 
     /// Counts a refusal on its way to the caller.
     pub(crate) fn reject(&self, rejected: Rejected) -> Rejected {
         let reason = DropReason::Rejected(rejected.reason());
-        self.count_unadmitted(reason);
+        admission::count_unaccepted(&self.engine, reason);
         rejected.map(|mut job| {
             job.set_drop_reason(reason);
             job
@@ -99,22 +211,11 @@ impl Engine {
     }
 }
 
-impl Refusal {
-    pub(crate) fn into_rejected(self) -> Rejected {
-        match (self.reason, self.start_error) {
-            (RejectReason::Full | RejectReason::NoThread, Some(error)) => {
-                Rejected::no_thread(self.job, error)
-            }
-            _ => Rejected::new(self.job, self.reason),
-        }
-    }
-}
-
 /// Turns the refusal of a draft's job into one of what `pick` takes from its work.
 ///
 /// A policy may have refused some other job in its place. Then the draft's task
 /// has gone on without us, and the submit counts as a success.
-pub(crate) fn take_back<W: Work, V>(
+pub(crate) fn take_back<W: internal::Work, V>(
     submitted: Result<(), Rejected>,
     draft: &Draft<W>,
     pick: impl FnOnce(W) -> V,

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::sync::Arc;
+use std::panic::Location;
 use std::time::Duration;
 
-use shiftwork_task::internal::{Call, Draft, Label, WithValue};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskHandle};
+use shiftwork_task::internal::{Call, Context, Describe, Dispatch, Draft, Label, WithValue};
+use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskHandle, TaskInfo};
 
-use crate::RejectionPolicy;
-use crate::engine::Engine;
-use crate::submit::take_back;
+use crate::entry::{Entry, Stamp, Work};
+use crate::lane::LaneRef;
+use crate::rejection::RejectionPolicy;
+use crate::submit::{Intake, take_back};
 
 /// Options for one task. [`PoolHandle::task`](crate::PoolHandle::task) makes it.
 ///
@@ -31,21 +32,21 @@ use crate::submit::take_back;
 /// ```
 #[must_use = "nothing is submitted until `execute` or `submit` is called"]
 pub struct TaskBuilder<'a> {
-    engine: &'a Arc<Engine>,
-    label: Label,
-    is_described: bool,
+    intake: &'a Intake,
+    lane: Option<LaneRef>,
+    info: TaskInfo,
     has_priority: bool,
     start_within: Option<Duration>,
     policy: Option<Box<dyn RejectionPolicy>>,
 }
 
 impl<'a> TaskBuilder<'a> {
-    pub(crate) fn new(engine: &'a Arc<Engine>) -> Self {
-        let label = Label::default();
+    #[inline]
+    pub(crate) fn new(intake: &'a Intake, lane: Option<LaneRef>) -> Self {
         Self {
-            engine,
-            label,
-            is_described: false,
+            intake,
+            lane,
+            info: TaskInfo::NONE,
             has_priority: false,
             start_within: None,
             policy: None,
@@ -54,8 +55,8 @@ impl<'a> TaskBuilder<'a> {
 
     /// Names the task, for hooks, panics and [`running_tasks`](crate::PoolHandle::running_tasks).
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.label.set_name(name.into());
-        Self { is_described: true, ..self }
+        self.info.set_name(name.into());
+        self
     }
 
     /// Sets how urgent the task is. Higher runs first, equals run in arrival
@@ -63,21 +64,22 @@ impl<'a> TaskBuilder<'a> {
     ///
     /// A pool built without [`priorities`](crate::PoolBuilder::priorities)
     /// refuses the task.
+    #[inline]
     pub fn priority(mut self, priority: i32) -> Self {
-        self.label.set_priority(priority);
-        Self { is_described: true, has_priority: true, ..self }
+        self.info.set_priority(priority);
+        Self { has_priority: true, ..self }
     }
 
     /// Sets the task's size, for a [custom queue](crate::PoolBuilder::queue)
     /// that is bounded by bytes, say. The pool itself ignores it.
     pub fn weight(mut self, weight: usize) -> Self {
-        self.label.set_weight(weight);
-        Self { is_described: true, ..self }
+        self.info.set_weight(weight);
+        self
     }
 
     /// Replaces the pool's [start deadline](crate::PoolBuilder::start_within).
     pub fn start_within(self, limit: Duration) -> Self {
-        Self { is_described: true, start_within: Some(limit), ..self }
+        Self { start_within: Some(limit), ..self }
     }
 
     /// Replaces the pool's rejection policy. [`Block`](crate::rejection::Block)
@@ -94,12 +96,14 @@ impl<'a> TaskBuilder<'a> {
     /// Gives the task back if it is refused.
     #[track_caller]
     pub fn execute(mut self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        let job = if self.is_described {
-            Draft::detached(Call(task), self.take_label()).into_job()
+        let work = if !Context::current().is_empty() {
+            Work::Job(Draft::detached(Call(task), self.take_info(), None).into_job())
+        } else if self.info.name().is_some() || self.info.weight() != 0 {
+            Work::Job(Job::new(task).labelled(Label::from(self.take_info())))
         } else {
-            self.engine.plain_job(task)
+            Work::new(task)
         };
-        self.send(job)
+        self.send(work)
     }
 
     /// Like [`PoolHandle::submit`](crate::PoolHandle::submit).
@@ -112,8 +116,9 @@ impl<'a> TaskBuilder<'a> {
         mut self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let (job, handle) = Draft::with_handle(Call(task), self.take_label(), self.engine.home());
-        self.send(job).map(|()| handle)
+        let (job, handle) =
+            Draft::with_result(Call(task), self.take_info(), self.intake.owner()).into_parts();
+        self.send(Work::Job(job)).map(|()| handle)
     }
 
     /// Like [`PoolHandle::execute_with`](crate::PoolHandle::execute_with).
@@ -128,8 +133,8 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce(V) + Send + 'static,
     ) -> Result<(), Rejected<V>> {
         let work = WithValue { value, task, fallback: |_, _| {} };
-        let draft = Draft::detached(work, self.take_label());
-        take_back(self.send(draft.job()), &draft, |work| work.value)
+        let draft = Draft::detached(work, self.take_info(), None);
+        take_back(self.send(Work::Job(draft.job())), &draft, |work| work.value)
     }
 
     /// Like [`PoolHandle::submit_with`](crate::PoolHandle::submit_with).
@@ -144,8 +149,8 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce(V) -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected<V>> {
         let work = WithValue { value, task, fallback: |_, _| {} };
-        let draft = Draft::awaited(work, self.take_label(), self.engine.home());
-        take_back(self.send(draft.job()), &draft, |work| work.value)?;
+        let draft = Draft::with_result(work, self.take_info(), self.intake.owner());
+        take_back(self.send(Work::Job(draft.job())), &draft, |work| work.value)?;
         Ok(draft.into_handle())
     }
 
@@ -157,32 +162,47 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce(V) + Send + 'static,
         fallback: impl FnOnce(V, DropReason) + Send + 'static,
     ) {
-        let job =
-            Draft::detached(WithValue { value, task, fallback }, self.take_label()).into_job();
-        if let Err(rejected) = self.send(job) {
+        let draft = Draft::detached(WithValue { value, task, fallback }, self.take_info(), None);
+        let observers = &self.intake.engine.observers;
+        if let Err(rejected) = self.send(Work::Job(draft.into_job())) {
+            // It has been counted already.
             let reason = DropReason::Rejected(rejected.reason());
-            self.engine.drop_refused(rejected.into_inner(), reason);
+            let report = |panic| observers.panics.report(panic);
+            observers.announce(rejected.into_inner().discard(reason, &report));
         }
     }
 
+    /// The info for a task or a label. The priority stays, for the stamp.
+    #[inline]
     #[track_caller]
-    fn take_label(&mut self) -> Label {
-        self.engine.stamp(std::mem::take(&mut self.label), self.start_within)
+    fn take_info(&mut self) -> TaskInfo {
+        let mut info = std::mem::replace(&mut self.info, TaskInfo::NONE);
+        self.info.set_priority(info.priority());
+        info.set_location(Location::caller());
+        info
     }
 
-    fn send(&self, job: Job) -> Result<(), Rejected> {
-        if self.has_priority && !self.engine.config.has_priorities {
-            self.engine.observers.submitted();
-            return Err(self.engine.reject(Rejected::new(job, RejectReason::NoPriorities)));
+    #[inline]
+    #[track_caller]
+    fn send(self, work: Work) -> Result<(), Rejected> {
+        let (intake, priority) = (self.intake, self.info.priority());
+        let mut stamp = Stamp { lane: self.lane, priority, ..intake.stamp(self.start_within) };
+        if self.has_priority || stamp.lane.is_some() {
+            stamp.location = Some(Location::caller());
         }
-        self.engine.submit(job, self.policy.as_deref())
+        if self.has_priority && !intake.engine.config.has_priorities {
+            intake.engine.observers.submitted();
+            let job = Entry { work, stamp }.into_job();
+            return Err(intake.reject(Rejected::new(job, RejectReason::NoPriorities)));
+        }
+        intake.submit(work, stamp, self.policy.as_deref())
     }
 }
 
 impl fmt::Debug for TaskBuilder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskBuilder")
-            .field("info", &self.label.info)
+            .field("info", &self.info)
             .field("start_within", &self.start_within)
             .finish_non_exhaustive()
     }

@@ -1,65 +1,48 @@
 //! A flag that is set once, and the wakers that wait for it.
 //!
-//! Waiter: under the lock, raise `WATCHED`; unless `SET` was up, store a waker.
-//! Setter: raise `SET`; if `WATCHED` was up, take the wakers under the lock.
-//! Both raise their bit in one word, so one of them sees the other.
-//! Checked by `join_is_woken_by_the_result` in shiftwork-task.
+//! Waiter: under the lock, store a waker unless the flag is up.
+//! Setter: raise the flag, then take the wakers under the lock.
+//! Checked by `shutdown_now_wakes_a_task_that_sleeps_on_its_token` in shiftwork-pool.
 
 use std::task::Waker;
 
-use crate::Mutex;
-use crate::atomic::{AtomicU8, Ordering};
-
-const SET: u8 = 1;
-const WATCHED: u8 = 2;
+use crate::atomic::{AtomicBool, Ordering};
+use crate::{Mutex, WakerKey, Wakers};
 
 /// A one-way flag that threads and futures can wait for.
-///
-/// It never calls or drops a waker, which is user code: it hands them back.
 #[derive(Debug, Default)]
 pub struct Latch {
-    bits: AtomicU8,
-    wakers: Mutex<Vec<Waker>>,
+    is_set: AtomicBool,
+    wakers: Mutex<Wakers>,
 }
 
 impl Latch {
     /// Whether the latch is set. If so, all that preceded `set` is visible.
     #[inline]
     pub fn is_set(&self) -> bool {
-        self.bits.load(Ordering::Acquire) & SET != 0
+        self.is_set.load(Ordering::Acquire)
     }
 
-    /// Sets the latch without locking, and says whether [`Self::take_wakers`]
-    /// may have any.
+    /// Sets the latch, without locking. [`Self::take_wakers`] must follow.
     #[inline]
-    pub fn set(&self) -> bool {
-        self.bits.fetch_or(SET, Ordering::Release) & WATCHED != 0
+    pub fn set(&self) {
+        self.is_set.store(true, Ordering::Release);
     }
 
     /// After [`Self::set`] on this thread: the wakers that the caller must wake.
-    #[inline]
-    #[must_use]
-    pub fn take_wakers(&self) -> Vec<Waker> {
-        if self.bits.load(Ordering::Relaxed) & WATCHED == 0 {
-            return Vec::new();
-        }
-        std::mem::take(&mut *self.wakers.lock())
+    pub fn take_wakers(&self) -> impl Iterator<Item = Waker> + use<> {
+        self.wakers.lock().take_all()
     }
 
-    /// Registers `waker`. The caller must check [`Self::is_set`] afterwards.
-    pub fn watch(&self, waker: &Waker) {
+    /// Registers `waker`, unless the latch is set.
+    pub fn watch(&self, waker: &Waker) -> Option<WakerKey> {
         let waker = waker.clone();
         let mut wakers = self.wakers.lock();
-        if self.bits.fetch_or(WATCHED, Ordering::Relaxed) & SET == 0 {
-            wakers.push(waker);
-        }
+        if self.is_set() { None } else { Some(wakers.insert(waker)) }
     }
 
-    /// Takes back a waker that [`Self::watch`] registered.
-    pub fn unwatch(&self, waker: &Waker) -> Option<Waker> {
-        let mut wakers = self.wakers.lock();
-        // `will_wake` may deny that a waker equals its own clone.
-        let index = wakers.iter().position(|other| other.data() == waker.data())?;
-        Some(wakers.swap_remove(index))
+    /// Takes back a waker that [`Self::watch`] registered, unless it is being woken.
+    pub fn unwatch(&self, key: WakerKey) -> Option<Waker> {
+        self.wakers.lock().remove(key)
     }
 }

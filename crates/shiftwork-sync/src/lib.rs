@@ -19,21 +19,25 @@ mod primitives;
 mod latch;
 mod parker;
 mod removal;
+mod slab;
 mod sleepers;
 mod time;
+mod wakers;
 
 pub use crossbeam_utils::CachePadded;
 pub use latch::Latch;
 pub use parker::Parker;
 pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
-pub use removal::drop_each;
+pub use removal::{drop_each, drop_payload};
+pub use slab::Slab;
 pub use sleepers::Sleepers;
 pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
+pub use wakers::{WakerKey, Wakers};
 
 /// Atomics that order nothing, such as statistics and unique numbers.
 ///
 /// They stay std's under loom, so they add no interleavings to a model and can
 /// be `static`.
 pub mod tally {
-    pub use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+    pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
 }

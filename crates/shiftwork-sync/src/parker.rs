@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::task::Wake;
 
-use crate::{Condvar, Deadline, Follower, Mutex, Standing, Tick};
+use crate::{Condvar, Deadline, Mutex};
 
 /// Lets one thread sleep until any of several events wakes it as a `Waker`.
 ///
@@ -15,13 +15,13 @@ pub struct Parker {
 }
 
 impl Parker {
-    /// Sleeps until woken or until `deadline`. An earlier wake-up counts.
-    pub fn park_until(&self, deadline: Deadline) {
+    /// Sleeps until woken or until `deadline`. An earlier wake-up counts. Says whether it was woken.
+    pub fn park_until(&self, deadline: Deadline) -> bool {
         let mut woken = self.woken.lock();
         while !*woken && !deadline.has_passed() {
             self.wake.wait_until(&mut woken, deadline);
         }
-        *woken = false;
+        std::mem::take(&mut *woken)
     }
 
     fn unpark(&self) {
@@ -33,13 +33,5 @@ impl Parker {
 impl Wake for Parker {
     fn wake(self: Arc<Self>) {
         self.unpark();
-    }
-}
-
-/// A parker that follows a manual clock wakes whenever that clock moves.
-impl Follower for Parker {
-    fn catch_up(&self) -> Standing {
-        self.unpark();
-        Standing::AsleepUntil(Tick::NEVER)
     }
 }

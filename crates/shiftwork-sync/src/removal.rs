@@ -20,8 +20,8 @@ pub fn drop_each<T>(items: impl IntoIterator<Item = T>) {
     }
 }
 
-/// A payload's own destructor may panic with another such payload, without end.
-fn drop_payload(payload: Payload) {
+/// Drops a panic's payload, whose destructor may panic with another such payload, without end.
+pub fn drop_payload(payload: Payload) {
     mem::forget((0..LONGEST_CHAIN).try_fold(payload, |payload, _| try_drop(payload).err()));
 }
 

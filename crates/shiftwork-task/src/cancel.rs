@@ -1,27 +1,16 @@
 //! How a running task learns that it should stop.
 
-use std::cell::Cell;
 use std::error::Error;
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_sync::{Deadline, Latch};
+use shiftwork_sync::{Deadline, Latch, Parker, WakerKey};
 
-use crate::task::Task;
-use crate::wait::{Sleeper, set_and_wake};
-
-/// It has no destructor, so it outlives the thread's other thread-locals.
-type Slot<T> = Cell<Option<ManuallyDrop<Arc<T>>>>;
-
-shiftwork_sync::thread_local! {
-    static TASK: Slot<Task> = Cell::new(None);
-}
-shiftwork_sync::thread_local! {
-    static STOP: Slot<Latch> = Cell::new(None);
-}
+use crate::panic::{Report, contain_and_report};
+use crate::task::{Event, Task, current};
 
 /// Tells a running task that it has been asked to stop, like Java's interrupt.
 ///
@@ -52,13 +41,14 @@ impl CancelToken {
     /// token that is never set.
     #[must_use]
     pub fn current() -> Self {
-        Self { task: TASK.with(peek), stop: STOP.with(peek) }
+        Self { task: current::task(), stop: current::stop_latch() }
     }
 
     /// Whether the task has been asked to stop.
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
-        self.latches().any(Latch::is_set)
+        self.task.as_deref().is_some_and(Task::is_cancelled)
+            || self.stop.as_deref().is_some_and(Latch::is_set)
     }
 
     /// [`is_cancelled`](Self::is_cancelled), for use with `?`.
@@ -77,15 +67,39 @@ impl CancelToken {
     /// As soon as the task is asked to stop.
     pub fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
         let deadline = Deadline::after(duration);
-        let sleeper = Sleeper::watching(self.latches());
+        let parker = Arc::<Parker>::default();
+        let _watch = TokenWatch::new(self.clone(), &Waker::from(Arc::clone(&parker)));
         while !self.is_cancelled() && !deadline.has_passed() {
-            sleeper.sleep_until(deadline);
+            parker.park_until(deadline);
         }
         self.check()
     }
+}
 
-    fn latches(&self) -> impl Iterator<Item = &Latch> + Clone {
-        self.task.iter().map(|task| &task.cancelled).chain(self.stop.as_deref())
+/// A waker's registration with a token. Dropping it takes the waker back.
+struct TokenWatch {
+    token: CancelToken,
+    on_task: Option<WakerKey>,
+    on_stop: Option<WakerKey>,
+}
+
+impl TokenWatch {
+    /// The caller must look at the token after this.
+    fn new(token: CancelToken, waker: &Waker) -> Self {
+        let on_task = token.task.as_ref().and_then(|task| task.watch(Event::Cancel, waker));
+        let on_stop = token.stop.as_ref().and_then(|stop| stop.watch(waker));
+        Self { token, on_task, on_stop }
+    }
+}
+
+impl Drop for TokenWatch {
+    fn drop(&mut self) {
+        if let Some((task, key)) = self.token.task.as_ref().zip(self.on_task) {
+            task.unwatch(Event::Cancel, key);
+        }
+        if let Some((stop, key)) = self.token.stop.as_ref().zip(self.on_stop) {
+            stop.unwatch(key);
+        }
     }
 }
 
@@ -111,39 +125,8 @@ impl fmt::Display for Cancelled {
 
 impl Error for Cancelled {}
 
-/// Calls `run_tasks`, in which every token follows `stop` and none belongs to a
-/// task further up the stack. `run_tasks` must not unwind.
-pub fn with_stop_signal<R>(stop: &Arc<Latch>, run_tasks: impl FnOnce() -> R) -> R {
-    STOP.with(|slot| {
-        holding(slot, Some(Arc::clone(stop)), || TASK.with(|slot| holding(slot, None, run_tasks)))
-    })
-}
-
-/// Sets `stop`, and wakes the tasks that sleep on it.
-pub fn stop_tasks(stop: &Latch) {
-    set_and_wake(stop);
-}
-
-/// Calls `run` with `task` as the current one. `run` must not unwind.
-pub(crate) fn as_task<R>(task: &Arc<Task>, run: impl FnOnce() -> R) -> R {
-    TASK.with(|slot| holding(slot, Some(Arc::clone(task)), run))
-}
-
-/// Whether `task` is the one that is running on this thread.
-pub(crate) fn is_current<B: ?Sized>(task: &Arc<Task<B>>) -> bool {
-    TASK.with(peek).is_some_and(|current| std::ptr::addr_eq(&*current, &**task))
-}
-
-fn holding<T: ?Sized, R>(slot: &Slot<T>, value: Option<Arc<T>>, call: impl FnOnce() -> R) -> R {
-    let outer = slot.replace(value.map(ManuallyDrop::new));
-    let result = call();
-    drop(slot.replace(outer).map(ManuallyDrop::into_inner));
-    result
-}
-
-fn peek<T: ?Sized>(slot: &Slot<T>) -> Option<Arc<T>> {
-    let held = slot.take();
-    let copy = held.as_deref().cloned();
-    slot.set(held);
-    copy
+/// Sets `latch`, and wakes whoever waits for it. No lock may be held.
+pub fn set_and_wake(latch: &Latch, report: Report<'_>) {
+    latch.set();
+    latch.take_wakers().for_each(|waker| contain_and_report(report, || waker.wake()));
 }

@@ -1,8 +1,10 @@
 //! What a timer needs from a pool.
 
 use std::sync::Arc;
+use std::task::{Poll, Waker};
 
-use crate::{Job, Rejected};
+use crate::job::Job;
+use crate::rejected::Rejected;
 
 /// Something that runs jobs, such as a thread pool.
 pub trait Executor: Send + Sync {
@@ -18,11 +20,30 @@ pub trait Executor: Send + Sync {
     /// no job will ever be accepted again, or with
     /// [`Full`](crate::RejectReason::Full) if a later one might be.
     fn offer(&self, job: Job) -> Result<(), Rejected>;
+
+    /// Like [`offer`](Self::offer), but an executor that is full may keep `job`
+    /// in its line for room, and return `Pending`. It never blocks.
+    ///
+    /// It then wakes `left_line` once, when it has accepted or dropped the job.
+    /// The default has no line. An executor that wraps a pool should pass this
+    /// call on, or a timer has to poll it while it is full.
+    ///
+    /// # Errors
+    ///
+    /// As for [`offer`](Self::offer).
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        _ = left_line;
+        Poll::Ready(self.offer(job))
+    }
 }
 
 impl<E: Executor + ?Sized> Executor for &E {
     fn offer(&self, job: Job) -> Result<(), Rejected> {
         (**self).offer(job)
+    }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        (**self).offer_in_turn(job, left_line)
     }
 }
 
@@ -30,10 +51,18 @@ impl<E: Executor + ?Sized> Executor for Box<E> {
     fn offer(&self, job: Job) -> Result<(), Rejected> {
         (**self).offer(job)
     }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        (**self).offer_in_turn(job, left_line)
+    }
 }
 
 impl<E: Executor + ?Sized> Executor for Arc<E> {
     fn offer(&self, job: Job) -> Result<(), Rejected> {
         (**self).offer(job)
+    }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        (**self).offer_in_turn(job, left_line)
     }
 }

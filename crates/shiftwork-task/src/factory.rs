@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use shiftwork_sync::thread::{Builder, JoinHandle};
 
-use crate::ConfigError;
+use crate::error::ConfigError;
 use crate::panic::contain;
 
 /// Starts the threads of a pool or timer.

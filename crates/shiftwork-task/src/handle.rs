@@ -4,13 +4,14 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::TaskError;
-use crate::cancel::is_current;
-use crate::task::{Output, Task};
-use crate::wait::first_finished;
+use shiftwork_sync::WakerKey;
+
+use crate::error::TaskError;
+use crate::task::{Event, Receiver, Task, current};
+use crate::wait::{sleep_for_any, wait_for, wait_for_any};
 
 /// Waits for a task's result, or cancels the task.
 ///
@@ -20,15 +21,15 @@ use crate::wait::first_finished;
 /// Dropping it does not cancel the task. A panic that nobody takes from the
 /// handle goes to the panic handler.
 pub struct TaskHandle<T> {
-    task: Arc<Task<dyn Output<T>>>,
-    /// What the last `poll` registered.
-    waker: Option<Waker>,
-    result_taken: bool,
+    receiver: Receiver<T>,
+    /// The waker of the last `poll`.
+    waker: Option<WakerKey>,
 }
 
 impl<T> TaskHandle<T> {
-    pub(crate) fn new(task: Arc<Task<dyn Output<T>>>) -> Self {
-        Self { task, waker: None, result_taken: false }
+    #[inline]
+    pub(crate) fn new(receiver: Receiver<T>) -> Self {
+        Self { receiver, waker: None }
     }
 
     /// Waits for the task to end.
@@ -44,8 +45,8 @@ impl<T> TaskHandle<T> {
     ///
     /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(mut self) -> Result<T, TaskError> {
-        assert!(!is_current(&self.task), "a task cannot join itself");
-        self.wait(None);
+        assert!(!current::is(self.task()), "a task cannot join itself");
+        wait_for(self.task());
         self.take_result()
     }
 
@@ -59,8 +60,11 @@ impl<T> TaskHandle<T> {
     /// # Panics
     ///
     /// If the handle has already given its result as a future.
-    pub fn join_timeout(mut self, timeout: Duration) -> Result<Result<T, TaskError>, Self> {
-        if self.wait(Some(timeout)) { Ok(self.take_result()) } else { Err(self) }
+    pub fn join_timeout(self, timeout: Duration) -> Result<Result<T, TaskError>, Self> {
+        if !self.is_finished() {
+            sleep_for_any(std::iter::once(self.task()), Some(timeout));
+        }
+        self.try_join()
     }
 
     /// Like [`join`](Self::join), but does not wait.
@@ -79,10 +83,7 @@ impl<T> TaskHandle<T> {
     /// Whether the task has ended, so that `join` would not wait.
     #[must_use]
     pub fn is_finished(&self) -> bool {
-        if self.task.can_expire() && !self.task.done.is_set() {
-            erase(&self.task).expire_if_due();
-        }
-        self.task.done.is_set()
+        self.task().has_ended()
     }
 
     /// Cancels the task, and says whether this call kept it from running.
@@ -93,42 +94,31 @@ impl<T> TaskHandle<T> {
     /// [`Job::with_handle`](crate::Job::with_handle) belongs to no pool, so its
     /// slot is freed only when a worker reaches it.
     pub fn cancel(&self) -> bool {
-        erase(&self.task).cancel()
+        self.task().cancel()
     }
 
-    fn wait(&self, timeout: Option<Duration>) -> bool {
-        first_finished(std::iter::once(&self.task), erase, timeout).is_some()
-    }
-
+    #[inline]
     fn take_result(&mut self) -> Result<T, TaskError> {
-        self.result_taken = true;
-        self.task.body.take_result().expect("the task's result was already taken")
+        // The task's end has taken the waker.
+        self.waker = None;
+        self.receiver.take().expect("the task's result was already taken")
     }
 
+    #[inline]
     fn forget_waker(&mut self) {
-        if let Some(waker) = self.waker.take() {
-            self.task.done.unwatch(&waker);
-        }
+        drop(self.waker.take().and_then(|key| self.task().unwatch(Event::End, key)));
     }
 }
 
-fn erase<T>(task: &Arc<Task<dyn Output<T>>>) -> Arc<Task> {
-    Arc::<Task<dyn Output<T>>>::clone(task)
-}
-
-/// Awaiting never runs the task, and notices a passed start deadline only when
-/// it is polled or the pool next looks at the task.
+/// Awaiting never runs the task.
 impl<T> Future for TaskHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         if !self.is_finished() {
-            if !self.waker.as_ref().is_some_and(|known| known.will_wake(context.waker())) {
-                self.forget_waker();
-                self.waker = Some(context.waker().clone());
-                self.task.done.watch(context.waker());
-            }
-            if !self.task.done.is_set() {
+            self.forget_waker();
+            self.waker = self.task().watch(Event::End, context.waker());
+            if self.waker.is_some() {
                 return Poll::Pending;
             }
         }
@@ -137,19 +127,17 @@ impl<T> Future for TaskHandle<T> {
 }
 
 impl<T> Drop for TaskHandle<T> {
+    #[inline]
     fn drop(&mut self) {
-        if !self.result_taken {
-            self.task.abandon_result();
-            self.forget_waker();
-        }
+        self.forget_waker();
     }
 }
 
 impl<T> fmt::Debug for TaskHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskHandle")
-            .field("name", &self.task.info().name())
-            .field("is_finished", &self.task.done.is_set())
+            .field("name", &self.task().info().name())
+            .field("is_finished", &self.is_finished())
             .finish()
     }
 }
@@ -161,9 +149,9 @@ impl<T> RefUnwindSafe for TaskHandle<T> {}
 
 /// Seals [`Joinable`].
 pub trait HasTaskHandle<T> {
-    /// The [`TaskHandle`] beneath this one.
+    /// The state that the handle shares with its job.
     #[doc(hidden)]
-    fn task_handle(&self) -> &TaskHandle<T>;
+    fn task(&self) -> &Arc<Task>;
 }
 
 /// Any handle to a task's result, for [`join_all`] and [`wait_any`].
@@ -182,8 +170,9 @@ pub trait Joinable: HasTaskHandle<<Self as Joinable>::Output> {
 }
 
 impl<T> HasTaskHandle<T> for TaskHandle<T> {
-    fn task_handle(&self) -> &Self {
-        self
+    #[inline]
+    fn task(&self) -> &Arc<Task> {
+        self.receiver.task()
     }
 }
 
@@ -212,7 +201,7 @@ pub fn join_all<H: Joinable>(
 pub fn wait_any<'a, H: Joinable + 'a>(
     handles: impl IntoIterator<Item = &'a H, IntoIter: Clone>,
 ) -> Option<usize> {
-    let tasks = handles.into_iter().map(|handle| &handle.task_handle().task);
+    let tasks = handles.into_iter().map(H::task);
     tasks.clone().next()?;
-    first_finished(tasks, erase, None)
+    wait_for_any(tasks)
 }

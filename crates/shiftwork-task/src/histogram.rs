@@ -43,12 +43,23 @@ impl Default for Histogram {
 
 impl Histogram {
     /// Counts one duration.
+    #[inline]
     pub fn record(&self, duration: Duration) {
         let nanos = Tick::ZERO.after(duration).0;
         if nanos > self.max.load(Relaxed) {
             self.max.fetch_max(nanos, Relaxed);
         }
         self.buckets[bucket_of(nanos)].fetch_add(1, Relaxed);
+    }
+
+    /// Counts all that `other` has counted.
+    pub fn add(&self, other: &Self) {
+        self.max.fetch_max(other.max.load(Relaxed), Relaxed);
+        for (bucket, more) in self.buckets.iter().zip(&other.buckets) {
+            if let count @ 1.. = more.load(Relaxed) {
+                bucket.fetch_add(count, Relaxed);
+            }
+        }
     }
 
     /// Sums up all that was recorded.

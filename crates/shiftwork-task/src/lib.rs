@@ -1,37 +1,49 @@
 #![doc = include_str!("../README.md")]
 
 mod cancel;
+mod context;
+mod draft;
 mod error;
 mod executor;
 mod factory;
 mod handle;
 mod histogram;
+mod info;
 mod job;
 mod panic;
+mod rejected;
+mod set;
 mod task;
 mod wait;
+mod work;
 
 pub use cancel::{CancelToken, Cancelled};
-pub use error::{ConfigError, DropReason, RejectReason, Rejected, TaskError};
+pub use error::{ConfigError, DropReason, RejectReason, TaskError};
 pub use executor::Executor;
 pub use factory::{NewThread, ThreadFactory};
 pub use handle::{Joinable, TaskHandle, join_all, wait_any};
 pub use histogram::Percentiles;
+pub use info::{Outcome, TaskInfo};
 pub use job::Job;
 pub use panic::Panic;
-pub use task::{Outcome, TaskInfo};
+pub use rejected::Rejected;
+pub use set::TaskSet;
 
 /// For shiftwork's pool and timer only. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::cancel::{stop_tasks, with_stop_signal};
+    pub use crate::cancel::set_and_wake;
+    pub use crate::context::Context;
+    pub use crate::draft::{Draft, promise};
     pub use crate::factory::{ThreadSettings, spawn_thread};
     pub use crate::handle::HasTaskHandle;
     pub use crate::histogram::Histogram;
-    pub use crate::job::{Dispatch, Finished};
-    pub use crate::panic::{Report, contain, contain_and_report};
-    pub use crate::task::{
-        Call, Context, Draft, Ending, Home, Label, QueueId, Task, WithValue, Work,
-    };
-    pub use crate::wait::{Patience, wait_for, wake_when_announced};
+    pub use crate::info::{Describe, Ending, Label};
+    pub use crate::job::{Closure, Dispatch};
+    pub use crate::panic::{PanicHandler, Report, contain, contain_and_report};
+    pub use crate::set::JoinInSteps;
+    pub use crate::task::current::with_stop_latch;
+    pub use crate::task::{Finished, Help, Lease, Need, Owner, Promise, Task};
+    pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};
+    pub use crate::work::{Call, WithValue, Work};
 }

@@ -5,7 +5,7 @@ use std::error::Error;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe, RefUnwindSafe, UnwindSafe};
 
-use shiftwork_sync::Mutex;
+use shiftwork_sync::{Mutex, drop_payload};
 
 type Payload = Box<dyn Any + Send>;
 
@@ -35,7 +35,7 @@ impl Panic {
     }
 
     pub(crate) fn in_task(mut self, name: Option<&str>) -> Self {
-        self.0.task_name = name.map(str::to_owned);
+        self.0.task_name = self.0.task_name.take().or_else(|| name.map(str::to_owned));
         self
     }
 
@@ -71,13 +71,7 @@ impl Caught {
 
 impl Drop for Caught {
     fn drop(&mut self) {
-        let payload = self.take_payload();
-        if let Err(second) = panic::catch_unwind(AssertUnwindSafe(|| drop(payload)))
-            && !(second.is::<&str>() || second.is::<String>())
-        {
-            // Its destructor could panic in turn, without end.
-            std::mem::forget(second);
-        }
+        drop_payload(self.take_payload());
     }
 }
 
@@ -121,5 +115,37 @@ pub fn contain<R>(user_code: impl FnOnce() -> R) -> Result<R, Panic> {
 pub fn contain_and_report(report: Report<'_>, user_code: impl FnOnce()) {
     if let Err(panic) = contain(user_code) {
         report(panic);
+    }
+}
+
+/// Where a pool or a timer sends every panic that no handle takes.
+#[derive(Default)]
+pub struct PanicHandler(Option<Box<dyn Fn(Panic) + Send + Sync>>);
+
+impl PanicHandler {
+    /// One that calls `handler`. The default does nothing, since the process's
+    /// panic hook has already shown the panic.
+    pub fn new(handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
+        Self(Some(Box::new(handler)))
+    }
+
+    /// Passes `panic` on. It never unwinds, and no lock may be held.
+    #[cold]
+    pub fn report(&self, panic: Panic) {
+        if let Some(handler) = &self.0 {
+            _ = contain(|| handler(panic));
+        }
+    }
+
+    /// Calls user code, and reports it if it panics.
+    #[inline]
+    pub fn guard(&self, user_code: impl FnOnce()) {
+        contain_and_report(&|panic| self.report(panic), user_code);
+    }
+}
+
+impl fmt::Debug for PanicHandler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PanicHandler").finish_non_exhaustive()
     }
 }

@@ -1,14 +1,13 @@
-//! Waiting for tasks to finish: help, spin, then sleep on their latches.
+//! How a thread waits: it helps if it may, spins if that has paid, and then sleeps.
 
 use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use shiftwork_sync::{Deadline, Latch, Parker, spin};
+use shiftwork_sync::{Deadline, Parker, WakerKey, spin};
 
-use crate::panic::{Report, contain_and_report};
-use crate::task::{Body, Home, Task};
+use crate::task::{Event, Help, Need, Task};
 
 /// About what it costs to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(50);
@@ -16,20 +15,23 @@ const SPIN: Duration = Duration::from_micros(50);
 /// A wait this short may have been spent on wake-ups alone: one for each side.
 const SHORT_WAIT: Duration = Duration::from_micros(200);
 
+pub(crate) const ENDLESS_WAIT: &str =
+    "a task cannot wait for a later task of its own serial lane, which starts only after it";
+
 shiftwork_sync::thread_local! {
-    static JOIN_PATIENCE: Cell<Patience> = Cell::new(Patience::NONE);
+    static HABIT: Cell<SpinHabit> = Cell::new(SpinHabit::NEW);
 }
 
 /// Whether a thread should spin before it sleeps: only while its waits are
 /// short, so that a trickle of work burns no CPU.
 #[derive(Clone, Copy, Debug)]
-pub struct Patience {
+pub struct SpinHabit {
     last_wait_was_short: bool,
 }
 
-impl Patience {
+impl SpinHabit {
     /// For a thread that has not waited yet.
-    pub const NONE: Self = Self { last_wait_was_short: false };
+    pub const NEW: Self = Self { last_wait_was_short: false };
 
     /// Whether [`Self::spin`] would poll at all.
     pub fn would_spin(self) -> bool {
@@ -52,106 +54,124 @@ impl Patience {
     }
 }
 
-/// A thread that any of some latches can wake.
-pub(crate) struct Sleeper<'a, L: Iterator<Item = &'a Latch>> {
-    parker: Arc<Parker>,
-    waker: Waker,
-    latches: L,
-}
-
-impl<'a, L: Iterator<Item = &'a Latch> + Clone> Sleeper<'a, L> {
-    /// The caller must look at the latches after this, and before it sleeps.
-    pub(crate) fn watching(latches: L) -> Self {
+/// Blocks until `is_ready`, for at most `timeout`, and says whether it came true.
+///
+/// Before each sleep it calls `prepare`, which has the waker woken when `is_ready`
+/// may have changed, and returns when to be called again in any case.
+pub fn block_until(
+    timeout: Option<Duration>,
+    mut is_ready: impl FnMut() -> bool,
+    mut prepare: impl FnMut(&Waker) -> Deadline,
+) -> bool {
+    let deadline = timeout.map_or(Deadline::NEVER, Deadline::after);
+    let mut habit = HABIT.with(Cell::get);
+    if timeout.is_none_or(|timeout| timeout > SPIN) && habit.spin(&mut is_ready) {
+        return true;
+    }
+    let came_true = habit.sleep(|| {
         let parker = Arc::<Parker>::default();
         let waker = Waker::from(Arc::clone(&parker));
-        latches.clone().for_each(|latch| latch.watch(&waker));
-        Self { parker, waker, latches }
-    }
-
-    pub(crate) fn sleep_until(&self, deadline: Deadline) {
-        self.parker.park_until(deadline);
-    }
-}
-
-impl<'a, L: Iterator<Item = &'a Latch>> Drop for Sleeper<'a, L> {
-    fn drop(&mut self) {
-        for latch in &mut self.latches {
-            latch.unwatch(&self.waker);
+        loop {
+            let look_again = prepare(&waker);
+            if is_ready() {
+                return true;
+            }
+            if deadline.has_passed() {
+                return false;
+            }
+            parker.park_until(deadline.min(look_again));
         }
+    });
+    HABIT.with(|cell| cell.set(habit));
+    came_true
+}
+
+/// A waker's registration for a task's end. Dropping it takes the waker back.
+#[derive(Debug)]
+pub struct EndWatch<'a>(&'a Task, Option<WakerKey>);
+
+impl<'a> EndWatch<'a> {
+    /// The caller must look at the task after this, and before it sleeps.
+    pub fn new(task: &'a Task, waker: &Waker) -> Self {
+        Self(task, task.watch(Event::End, waker))
     }
 }
 
-/// Wakes whoever watches `latch`, which this thread has set.
+impl Drop for EndWatch<'_> {
+    fn drop(&mut self) {
+        drop(self.1.and_then(|key| self.0.unwatch(Event::End, key)));
+    }
+}
+
+/// Offers to run `task` on this thread. See [`Owner::help`](crate::task::Owner::help).
 #[inline]
-pub(crate) fn wake_watchers(latch: &Latch, report: Report<'_>) {
-    for waker in latch.take_wakers() {
-        contain_and_report(report, || waker.wake());
-    }
+pub fn help(task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
+    task.owner().map_or(Help::NotNeeded, |owner| owner.help(task, need, ask_again))
 }
 
-/// Has the announcement of `job`'s end wake `waker`. A plain closure has none.
-pub fn wake_when_announced(job: &crate::Job, waker: &Waker) {
-    if let Some(task) = crate::job::Dispatch::task(job) {
-        task.done.watch(waker);
-    }
+/// When a thread that waits for `task` should see to its start deadline again.
+pub fn expire_overdue(task: &Task) -> Deadline {
+    task.owner().map_or(Deadline::NEVER, |owner| owner.expire_overdue())
 }
 
-/// Sets `latch`. A waker's panic has nobody to go to but the panic hook.
-pub(crate) fn set_and_wake(latch: &Latch) {
-    latch.set();
-    wake_watchers(latch, &drop);
-}
-
-/// Waits until `task` has finished.
+/// Waits until `task` has ended, and runs it if it may.
+#[inline]
 pub fn wait_for(task: &Arc<Task>) {
-    first_finished(std::iter::once(task), Arc::clone, None);
+    // Joins can nest deeply, so the way to running a task in place has few frames.
+    if !task.has_ended() && help(task, Need::ThisTask, None) != Help::Given {
+        sleep_for_any(std::iter::once(task), None);
+    }
+}
+
+/// Waits for any of `tasks`, and returns its position.
+pub(crate) fn wait_for_any<'a>(
+    tasks: impl Iterator<Item = &'a Arc<Task>> + Clone,
+) -> Option<usize> {
+    let need = need_of(&tasks);
+    first_ended(&tasks)
+        .or_else(|| tasks.clone().position(|task| help(task, need, None) == Help::Given))
+        .or_else(|| sleep_for_any(tasks, None))
 }
 
 /// Waits for any of `tasks`, and returns its position, or `None` on time-out.
-pub(crate) fn first_finished<'a, B: Body + ?Sized + 'a>(
-    tasks: impl Iterator<Item = &'a Arc<Task<B>>> + Clone,
-    erase: fn(&Arc<Task<B>>) -> Arc<Task>,
+///
+/// A task may run for any length of time, so a timed wait never helps.
+#[inline(never)]
+pub(crate) fn sleep_for_any<'a>(
+    tasks: impl Iterator<Item = &'a Arc<Task>> + Clone,
     timeout: Option<Duration>,
 ) -> Option<usize> {
-    let finished = || tasks.clone().position(|task| task.done.is_set());
-    if let Some(position) = finished() {
-        return Some(position);
-    }
-    // A task may run for any length of time. So a timed wait never helps, and a
-    // wait for the first of several helps only if it must.
-    let is_single = tasks.clone().nth(1).is_none();
-    let may_help = |home: &&dyn Home| home.is_own_thread() && (is_single || home.is_backlogged());
-    if timeout.is_none()
-        && let Some(position) = tasks.clone().position(|task| {
-            task.home().filter(may_help).is_some_and(|home| home.run_if_queued(erase(task)))
-        })
-    {
-        return Some(position);
-    }
-
-    let deadline = timeout.map_or(Deadline::NEVER, Deadline::after);
-    let mut patience = JOIN_PATIENCE.with(Cell::get);
-    if timeout.is_none_or(|timeout| timeout > SPIN) && patience.spin(|| finished().is_some()) {
-        return finished();
-    }
-    let position = patience.sleep(|| {
-        let sleeper = Sleeper::watching(tasks.clone().map(|task| &task.done));
-        let mut expiring: Vec<_> = tasks.clone().filter(|task| task.can_expire()).collect();
-        for home in expiring.iter().filter_map(|task| task.home()) {
-            home.clock().add_follower(Arc::<Parker>::downgrade(&sleeper.parker));
-        }
-        loop {
-            let mut wake_at = deadline;
-            expiring.retain(|task| {
-                erase(task).expire_if_due().inspect(|&due| wake_at = wake_at.min(due)).is_some()
+    let (need, mut watches) = (need_of(&tasks), None);
+    let prepare = |waker: &Waker| {
+        watches.get_or_insert_with(|| {
+            let mut watches = tasks.clone().map(|task| EndWatch::new(task, waker));
+            // One task needs no allocation.
+            (watches.next(), Vec::from_iter(watches))
+        });
+        if timeout.is_none() && (need == Need::ThisTask || first_ended(&tasks).is_none()) {
+            let mut answers = tasks.clone().map(|task| help(task, need, Some(waker)));
+            let mut can_end = false;
+            answers.any(|answer| {
+                can_end |= answer != Help::Never;
+                answer == Help::Given
             });
-            let position = finished();
-            if position.is_some() || deadline.has_passed() {
-                return position;
-            }
-            sleeper.sleep_until(wake_at);
+            assert!(can_end, "{ENDLESS_WAIT}");
         }
-    });
-    JOIN_PATIENCE.with(|cell| cell.set(patience));
+        tasks.clone().map(|task| expire_overdue(task)).min().unwrap_or(Deadline::NEVER)
+    };
+    let mut position = None;
+    let is_ready = || {
+        position = first_ended(&tasks);
+        position.is_some()
+    };
+    block_until(timeout, is_ready, prepare);
     position
+}
+
+fn first_ended<'a>(tasks: &(impl Iterator<Item = &'a Arc<Task>> + Clone)) -> Option<usize> {
+    tasks.clone().position(|task| task.has_ended())
+}
+
+fn need_of(tasks: &(impl Iterator + Clone)) -> Need {
+    if tasks.clone().nth(1).is_none() { Need::ThisTask } else { Need::AnyTask }
 }

@@ -8,9 +8,9 @@ use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use shiftwork_sync::model::{check, pass_time};
+use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::{Deadline, Parker, thread};
-use shiftwork_task::{CancelToken, Cancelled, DropReason, Job, wait_any};
+use shiftwork_task::{CancelToken, Cancelled, DropReason, Job, TaskSet, wait_any};
 
 #[test]
 fn join_is_woken_by_the_result() {
@@ -52,7 +52,7 @@ fn future_is_woken_through_its_latest_waker() {
             polls += 1;
             match handle.as_mut().poll(&mut Context::from_waker(waker)) {
                 Poll::Ready(result) => break result,
-                Poll::Pending if polls > 1 => parker.park_until(Deadline::NEVER),
+                Poll::Pending if polls > 1 => _ = parker.park_until(Deadline::NEVER),
                 Poll::Pending => {}
             }
         };
@@ -129,5 +129,20 @@ fn result_is_dropped_once_when_the_handle_goes() {
         runner.join().unwrap();
         assert_eq!(Arc::strong_count(&result), 1);
         was_finished
+    });
+}
+
+#[test]
+fn set_is_woken_by_either_task() {
+    check_with_preemptions(1, [[0, 1], [1, 0]], || {
+        let mut set = TaskSet::new();
+        let runners = [0, 1].map(|n| {
+            let (job, handle) = Job::with_handle(move || n);
+            set.insert(handle);
+            thread::spawn(|| job.run())
+        });
+        let order = [(); 2].map(|()| set.join_next().unwrap().unwrap());
+        runners.into_iter().for_each(|runner| runner.join().unwrap());
+        order
     });
 }

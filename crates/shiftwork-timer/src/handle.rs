@@ -10,7 +10,7 @@ use std::time::Duration;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_task::internal::HasTaskHandle;
+use shiftwork_task::internal::{HasTaskHandle, Task};
 use shiftwork_task::{DropReason, Joinable, TaskError, TaskHandle};
 
 use crate::home::TaskHome;
@@ -50,7 +50,7 @@ impl TimerHandle {
     /// as that run ends. Each run of a repeating task has a token of its own.
     #[inline]
     pub fn cancel(&self) -> bool {
-        self.timer.cancel(self.key, None)
+        self.timer.cancel(self.key)
     }
 
     /// Like [`cancel`](Self::cancel), but also waits until a run in progress has
@@ -239,8 +239,8 @@ impl<T> Deref for ScheduledTask<T> {
 }
 
 impl<T> HasTaskHandle<T> for ScheduledTask<T> {
-    fn task_handle(&self) -> &TaskHandle<T> {
-        &self.result
+    fn task(&self) -> &Arc<Task> {
+        self.result.task()
     }
 }
 

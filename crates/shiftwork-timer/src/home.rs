@@ -4,10 +4,10 @@ use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
+use shiftwork_sync::Mutex;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
-use shiftwork_sync::{Clock, Mutex};
-use shiftwork_task::internal::{Call, Draft, Home, Label, Task};
-use shiftwork_task::{DropReason, Job, TaskError, TaskHandle};
+use shiftwork_task::internal::{Call, Describe, Draft, Owner, Task};
+use shiftwork_task::{Job, TaskError, TaskHandle, TaskInfo};
 
 use crate::shared::Shared;
 use crate::thread::ThreadId;
@@ -46,27 +46,22 @@ impl TaskHome {
         self: &Arc<Self>,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> (Job, TaskHandle<T>) {
-        Draft::with_handle(Call(task), Label::default(), Some(Arc::<Self>::clone(self)))
+        Draft::with_result(Call(task), TaskInfo::NONE, Some(Arc::<Self>::clone(self))).into_parts()
     }
 }
 
 // The key is written once, and no user code runs under its lock.
 impl RefUnwindSafe for TaskHome {}
 
-impl Home for TaskHome {
-    /// Timer tasks have no start deadline, so the reason is always a cancel.
-    fn withdraw(&self, task: Arc<Task>, _reason: DropReason) -> bool {
+impl Owner for TaskHome {
+    fn withdraw(&self, _task: &Arc<Task>) -> bool {
         let key = *self.key.lock();
-        key.is_some_and(|key| self.timer.cancel(key, Some(&task)))
+        key.is_some_and(|key| self.timer.cancel(key))
     }
 
     fn unobserved(&self, error: TaskError) {
         if let TaskError::Panicked(panic) = error {
             self.timer.monitor.report(panic);
         }
-    }
-
-    fn clock(&self) -> &Clock {
-        &self.timer.clock
     }
 }

@@ -11,11 +11,10 @@
 //! Checked by `runs_that_crowd_each_other_out_keep_their_time`.
 
 use std::sync::Arc;
-use std::task::{Wake, Waker};
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::MutexGuard;
-use shiftwork_task::internal::{Dispatch, contain_and_report, wake_when_announced};
+use shiftwork_task::internal::{Dispatch, contain_and_report};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason};
 
 use crate::agenda::Ticket;
@@ -46,8 +45,9 @@ impl Shared {
             move |timer, reason| timer.with_ticket(|| timer.take_back(ticket, reason)),
         );
         self.state.lock().agenda.set_carrier(ticket.key, job.task());
-        if self.clock.is_manual() {
-            wake_when_announced(&job, &Waker::from(Arc::new(Release(Arc::clone(self)))));
+        if let Some(carrier) = job.task().filter(|_| self.clock.is_manual()) {
+            let timer = Arc::clone(self);
+            carrier.after_end(move || timer.change(State::release_ticket));
         }
         job
     }
@@ -95,16 +95,8 @@ impl Shared {
     }
 }
 
-/// Ends the hold of [`Shared::with_ticket`].
-struct Release(Arc<Shared>);
-
-impl Wake for Release {
-    fn wake(self: Arc<Self>) {
-        self.0.change(State::release_ticket);
-    }
-}
-
 impl State {
+    /// Ends the hold of [`Shared::with_ticket`].
     fn release_ticket(&mut self) {
         self.tickets_in_hand -= 1;
         let fired = self.agenda.totals.fired;

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Latch;
-use shiftwork_task::internal::{Task, stop_tasks};
+use shiftwork_task::internal::{Report, Task, set_and_wake};
 
 use crate::thread::ThreadId;
 
@@ -48,16 +48,11 @@ impl Interrupt {
         })
     }
 
-    pub(crate) fn is_for(&self, task: &Arc<Task>) -> bool {
-        matches!(self, Self::Task(own) if Arc::ptr_eq(own, task))
-    }
-
     /// No lock may be held.
-    pub(crate) fn deliver(self) {
+    pub(crate) fn deliver(self, report: Report<'_>) {
         match self {
-            Self::Latch(latch) => stop_tasks(&latch),
-            // The run has the task's claim, so this only sets the token.
-            Self::Task(task) => _ = task.cancel(),
+            Self::Latch(latch) => set_and_wake(&latch, report),
+            Self::Task(task) => task.set_token(),
         }
     }
 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use shiftwork_sync::{Deadline, MutexGuard, Tick};
-use shiftwork_task::internal::{Call, Context, Draft, Label};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
+use shiftwork_task::internal::{Call, Context, Describe, Draft};
+use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 
 use crate::agenda::Agenda;
 use crate::home::TaskHome;
 use crate::repeating::Repeater;
-use crate::runs::Interrupt;
 use crate::shared::{Shared, State};
 use crate::work::Work;
 use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
@@ -262,7 +261,7 @@ impl Scheduler {
     pub fn shutdown_now(&self) -> Vec<Job> {
         let (pending, runs) =
             self.close(|agenda| (agenda.abandon_all(), agenda.runs.interrupt_all()));
-        runs.into_iter().for_each(Interrupt::deliver);
+        runs.into_iter().for_each(|run| run.deliver(&self.0.reporter()));
         pending.into_work().map(|work| work.into_job(DropReason::ShutDown, &self.0)).collect()
     }
 
@@ -314,7 +313,7 @@ fn once(task: impl FnOnce() + Send + 'static) -> Work {
     Work::Once(if Context::current().is_empty() {
         Job::new(task)
     } else {
-        Draft::detached(Call(task), Label::default()).into_job()
+        Draft::detached(Call(task), TaskInfo::NONE, None).into_job()
     })
 }
 

@@ -14,7 +14,7 @@ use std::time::Duration;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_sync::{Deadline, Latch, MutexGuard, Tick, spin};
-use shiftwork_task::internal::{contain, spawn_thread, with_stop_signal};
+use shiftwork_task::internal::{contain, spawn_thread, with_stop_latch};
 use shiftwork_task::{DropReason, RejectReason};
 
 use crate::shared::{Shared, State};
@@ -133,7 +133,7 @@ impl Shared {
         let slack = Slack::of_this_thread();
         loop {
             let latch = self.state.lock().agenda.runs.renew_latch();
-            if with_stop_signal(&latch, || self.serve_with(&latch, me, &slack)).is_break() {
+            if with_stop_latch(&latch, || self.serve_with(&latch, me, &slack)).is_break() {
                 return;
             }
         }

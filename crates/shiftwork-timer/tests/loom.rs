@@ -282,7 +282,7 @@ fn a_cancel_prevents_the_run_or_wakes_it_from_its_sleep() {
             let timer = builder.build().unwrap();
             let task = timer.submit_after(NOW, || CancelToken::current().sleep(Duration::MAX));
             let task = task.unwrap();
-            let prevented = if from_beneath { task.task_handle().cancel() } else { task.cancel() };
+            let prevented = if from_beneath { task.task().cancel() } else { task.cancel() };
             assert_eq!(task.join().is_err(), prevented);
             let fired = timer.stats().fired;
             drop(timer);

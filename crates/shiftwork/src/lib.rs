@@ -9,11 +9,11 @@ pub use shiftwork_calendar as calendar;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable, ManualClock,
-    Map, NewThread, Outcome, Panic, Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason,
-    Rejected, RejectionPolicy, RunningTask, RunningTasks, Scope, ScopedHandle, Shedding,
-    ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo, ThreadFactory, ThreadPool,
-    join_all, rejection, wait_any,
+    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable, Lanes,
+    LanesBuilder, ManualClock, Map, NewThread, Outcome, Panic, Percentiles, PoolBuilder,
+    PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask, RunningTasks,
+    Scope, ScopedHandle, Shedding, ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo,
+    TaskSet, ThreadFactory, ThreadPool, join_all, rejection, wait_any,
 };
 pub use shiftwork_timer::{
     AfterPanic, MissedTicks, Next, Periodic, ScheduledTask, Scheduler, Timer, TimerBuilder,

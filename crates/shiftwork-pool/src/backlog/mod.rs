@@ -1,275 +1,306 @@
-//! The jobs that have been accepted and have no worker yet.
+//! The entries that have been submitted and have no worker yet.
 //!
-//! They wait in a line: first the workers' chunk in [`Front`], then the chunks
-//! in [`Back`]. With a custom queue, the line holds only the jobs promised to
-//! free workers, and the custom queue comes after it.
+//! An entry arrives in the [`Inbox`], and on a plain pool it goes from there to a
+//! worker. Whatever needs more than arrival order first moves entries on into
+//! [`Sorted`]: a priority, a lane, a cancel, an eviction or a deadline that passes. No
+//! entry is moved twice, so each of those takes logarithmic time on average. Queued
+//! entries that are sorted are older than all that are not.
 //!
-//! A job that is cancelled, or taken back by its joiner, stops counting at once,
-//! but leaves a husk. Husks are swept out when they outnumber the jobs, so a
-//! cancel takes constant time on average. Dropping a husk runs no user code; any
-//! other job that leaves is returned, to be dropped outside the locks.
+//! Nothing here runs or drops user code, but for a custom queue's own. An entry that
+//! leaves is returned, to be seen to outside the locks.
 
-mod by_priority;
-mod chunks;
 mod custom;
-mod sides;
-mod staleness;
+mod fairness;
+mod inbox;
+mod lanes;
+mod nodes;
+mod queues;
+mod sorted;
 
-use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
 
-use shiftwork_blocking_queue::PushError;
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, QueueId, Task};
-use shiftwork_task::{DropReason, Job};
+use shiftwork_task::RejectReason;
+use shiftwork_task::internal::Task;
 
-pub(crate) use self::by_priority::ByPriority;
-use self::custom::CustomQueue;
-pub(crate) use self::sides::{Back, Front, Turn};
-pub(crate) use self::staleness::Staleness;
-use self::staleness::{Stragglers, expiry};
+pub(crate) use self::custom::{CustomQueue, NotQueued};
+use self::inbox::Batch;
+pub(crate) use self::inbox::Inbox;
+pub(crate) use self::nodes::{LaneId, NodeId, Place};
+pub(crate) use self::sorted::{Claimed, Removed, Sorted};
+use crate::entry::{Entry, Runnable};
+use crate::now::Now;
 
-/// Sweeping fewer husks than this is not worth a pass.
-const HARMLESS_HUSKS: usize = 32;
+/// How long workers may go on with the lanes that they know, before they look for new ones.
+const SORTING_INTERVAL: Duration = Duration::from_micros(20);
+
+/// The workers' side of the backlog, and what can be done under its lock alone.
+#[repr(C)]
+pub(crate) struct Outbox {
+    /// The oldest of the entries that are not sorted.
+    pub(crate) batch: Batch,
+    /// With lanes: until when the inbox can wait.
+    sorted_until: Tick,
+    pub(crate) sorted: Sorted,
+}
+
+impl Outbox {
+    pub(crate) fn new(sorted: Sorted) -> Self {
+        Self { batch: Batch::default(), sorted_until: Tick::ZERO, sorted }
+    }
+
+    /// Whether the batch comes next, unless something more urgent is in the inbox.
+    #[inline]
+    pub(crate) fn is_batch_next(&self) -> bool {
+        self.sorted.promised + self.sorted.queued == 0
+    }
+
+    /// The next entry, if it is sure to come before all in the inbox, whose highest
+    /// priority is `urgency`.
+    #[inline]
+    pub(crate) fn pop(&mut self, urgency: i32, now: &Now<'_>) -> Option<Claimed> {
+        if self.is_batch_next() {
+            return if urgency > 0 { None } else { self.pop_batch(now) };
+        }
+        let is_current = !self.sorted.lanes.is_in_use || now.get() < self.sorted_until;
+        if is_current && self.sorted.urgency()? >= urgency { self.sorted.pop(now) } else { None }
+    }
+
+    #[inline]
+    fn pop_batch(&mut self, now: &Now<'_>) -> Option<Claimed> {
+        let entry = self.batch.pop()?;
+        let is_shed = self.sorted.queues.sheds()
+            && entry.stamp.is_sheddable()
+            && self.sorted.queues.judge_unsorted(entry.stamp.submitted_at, now.get());
+        Some(Claimed::new(entry, None, is_shed, now))
+    }
+
+    /// Frees the place in its lane of a task that has ended.
+    #[inline]
+    pub(crate) fn finish(&mut self, lane: LaneId, now: &Now<'_>) {
+        self.sorted.lanes.advance(now.get());
+        self.sorted.finish(lane);
+    }
+}
 
 /// Both sides.
 pub(crate) struct Backlog<'a> {
-    pub(crate) back: &'a mut Back,
-    pub(crate) front: &'a mut Front,
-    pub(crate) id: QueueId,
+    pub(crate) inbox: &'a mut Inbox,
+    pub(crate) outbox: &'a mut Outbox,
+    /// The workers that have no entry. The first so many entries are theirs.
+    pub(crate) free: usize,
+    pub(crate) now: &'a Now<'a>,
 }
 
-pub(crate) fn pending(back: &Back, front: &Front) -> usize {
-    (back.arrived - front.departed) as usize
+/// The accepted entries that could start, and those that their lanes hold back.
+pub(crate) fn count(inbox: &Inbox, outbox: &Outbox) -> (usize, usize) {
+    let sorted = &outbox.sorted;
+    let accepted = inbox.len() + outbox.batch.len() + sorted.promised + sorted.queued;
+    (accepted - sorted.lanes.held, sorted.lanes.held)
 }
 
 impl Backlog<'_> {
-    fn pending(&self) -> usize {
-        pending(self.back, self.front)
-    }
-
-    fn line_len(&self) -> usize {
-        self.front.jobs.len() + self.back.chunks.len()
-    }
-
-    fn husks(&self) -> usize {
-        let custom = self.back.custom.as_ref().map_or(0, CustomQueue::len);
-        (self.line_len() + custom).saturating_sub(self.pending())
-    }
-
-    pub(crate) fn pop(&mut self) -> Option<Turn> {
-        let job = self.pop_line().or_else(|| self.pop_custom())?;
-        self.count_departure();
-        Some(self.front.start(job))
-    }
-
-    /// The first job of the line, which still counts as pending.
-    fn pop_line(&mut self) -> Option<Job> {
-        loop {
-            if self.front.jobs.is_empty() {
-                self.back.chunks.trade(&mut self.front.jobs);
-            }
-            let job = self.front.jobs.pop_front()?;
-            if !job.is_withdrawn_from(self.id) {
-                return Some(job);
-            }
+    /// Sorts the inbox if its arrival order will not do. All that follows relies on that.
+    #[inline]
+    pub(crate) fn keep_order(&mut self, clock_is_manual: bool) {
+        if self.outbox.sorted.lanes.is_in_use {
+            let now = self.now.get();
+            self.outbox.sorted.lanes.advance(now);
+            self.outbox.sorted_until =
+                if clock_is_manual { now } else { now.after(SORTING_INTERVAL) };
+            self.sort_all();
+        } else if self.inbox.needs_sorting || self.outbox.sorted.has_negative_priority() {
+            self.sort_all();
         }
     }
 
-    /// The first job of the custom queue, which still counts as pending.
-    fn pop_custom(&mut self) -> Option<Job> {
-        let queue = self.back.custom.as_mut()?;
-        std::iter::from_fn(|| queue.pop()).find(|job| !job.is_withdrawn_from(self.id))
+    pub(crate) fn put_lanes_in_use(&mut self) {
+        self.sort_all();
+        self.outbox.sorted.lanes.advance(self.now.get());
+        self.outbox.sorted.lanes.put_in_use();
     }
 
-    /// After a pop that found nothing: forgets the jobs that a faulty custom
-    /// queue has lost or withholds, so that no worker waits for them.
-    pub(crate) fn write_off(&mut self) -> Vec<Job> {
-        if self.pending() == 0 {
-            return Vec::new();
+    fn sort_all(&mut self) {
+        self.sort_until(|_| false);
+    }
+
+    fn sort_until(&mut self, is_enough: impl Fn(&Sorted) -> bool) {
+        let Outbox { batch, sorted, .. } = &mut *self.outbox;
+        sorted.promise_to(self.free);
+        while !is_enough(sorted) {
+            if batch.len() == 0 {
+                self.inbox.trade(batch);
+            }
+            let Some(entry) = batch.pop() else { return self.inbox.forget_stamps() };
+            sorted.enqueue(entry);
+            sorted.promise_to(self.free);
         }
-        let withheld = self.drain_after(0);
-        self.front.departed = self.back.arrived;
-        withheld
     }
 
-    /// Moves jobs from the custom queue to the line, until each of the `free`
-    /// workers has been promised one.
-    pub(crate) fn promise(&mut self, free: usize) {
-        while self.back.is_custom()
-            && self.line_len() < free.min(self.pending())
-            && let Some(job) = self.pop_custom()
+    /// Queues `entry` in the pool's own order, whatever the capacity.
+    pub(crate) fn push(&mut self, entry: Entry) {
+        let sorted = &mut self.outbox.sorted;
+        if let (Some(custom), Some(job)) = (&mut sorted.custom, entry.work.job()) {
+            custom.push_surplus(job);
+        } else if !(sorted.lanes.is_in_use
+            || sorted.has_negative_priority()
+            || entry.stamp.is_surplus
+            || entry.stamp.priority != 0)
         {
-            self.back.chunks.push(job);
+            return self.inbox.push(entry.work, entry.stamp);
         }
+        self.sort_all();
+        self.outbox.sorted.enqueue(entry);
+        self.outbox.sorted.promise_to(self.free);
     }
 
-    /// Queues `job` behind the `free` promised ones, if there is room.
-    pub(crate) fn try_push(&mut self, job: Job, free: usize) -> Result<(), PushError<Job>> {
-        if !self.back.is_custom() {
-            if self.pending() >= free.saturating_add(self.back.capacity) {
-                return Err(PushError::Full(job));
-            }
-            self.back.push(job, self.id);
-            return Ok(());
-        }
-        match self.push_custom(job, CustomQueue::try_push) {
-            Err(PushError::Full(job)) if self.husks() > 0 => {
-                self.remove_if(|_| false);
-                self.push_custom(job, CustomQueue::try_push)
-            }
-            result => result,
-        }
+    /// Puts `entry` ahead of all that are queued, for an idle worker or for the
+    /// new one numbered `thread`.
+    pub(crate) fn push_promised(&mut self, entry: Entry, thread: u64) -> NodeId {
+        let node = self.outbox.sorted.enqueue(entry);
+        self.outbox.sorted.promise(node, thread);
+        node
     }
 
-    /// Queues `job`, and returns what had to leave for it. Promised jobs stay.
+    /// Queues `entry` in the custom queue, if that has room.
+    #[allow(clippy::result_large_err)]
+    pub(crate) fn push_custom(&mut self, entry: Entry) -> Result<(), (Entry, NotQueued)> {
+        let sorted = &mut self.outbox.sorted;
+        if let (Some(custom), Some(job)) = (&mut sorted.custom, entry.work.job())
+            && let Err(why) = custom.push(&sorted.nodes, job)
+        {
+            return Err((entry, why));
+        }
+        sorted.enqueue(entry);
+        Ok(())
+    }
+
+    /// Queues `entry`, and returns what had to leave for it, which may be `entry`.
+    ///
+    /// That comes from its own lane if that is full, and else from the longest: the
+    /// oldest entry or, `by_priority`, the last in order.
+    #[allow(clippy::result_large_err)]
     pub(crate) fn push_evicting(
         &mut self,
-        job: Job,
-        free: usize,
-    ) -> Result<Vec<Job>, PushError<Job>> {
-        let mut evicted = if self.back.is_custom() {
-            self.push_custom(job, CustomQueue::push_evicting)?
-        } else if self.pending() > free {
-            let promised = self.set_aside(free);
-            let oldest = self.pop_line();
-            self.put_back(promised);
-            self.back.push(job, self.id);
-            Vec::from_iter(oldest)
-        } else {
-            return Err(PushError::Full(job));
+        entry: Entry,
+        by_priority: bool,
+    ) -> Result<Vec<Entry>, (Entry, NotQueued)> {
+        if self.outbox.sorted.custom.is_some() {
+            return self.push_evicting_custom(entry);
+        }
+        self.sort_all();
+        let sorted = &mut self.outbox.sorted;
+        let own = match &entry.stamp.lane {
+            Some(lane) => sorted.lanes.find(lane),
+            None => Some(lanes::NO_LANE),
         };
-        evicted.retain(|job| !job.is_withdrawn_from(self.id));
-        self.release(&evicted);
-        Ok(evicted)
-    }
-
-    fn push_custom<R>(
-        &mut self,
-        job: Job,
-        push: impl FnOnce(&CustomQueue, Job) -> Result<R, PushError<Job>>,
-    ) -> Result<R, PushError<Job>> {
-        let Some(queue) = &self.back.custom else { return Err(PushError::Full(job)) };
-        let (task, expires_at) = (job.task().cloned(), expiry(&job));
-        let pushed = push(queue, job)?;
-        task.inspect(|task| task.enter(self.id));
-        self.back.stragglers.note(expires_at);
-        self.back.arrived += 1;
-        Ok(pushed)
-    }
-
-    /// Wins the claim of `task` and frees its slot, if it is here.
-    pub(crate) fn withdraw(&mut self, task: &Task) -> bool {
-        if !task.withdraw_from(self.id) {
-            return false;
-        }
-        self.count_departure();
-        if let Some(queue) = &mut self.back.custom {
-            queue.has_shrunk = true;
-            // `promise` goes by the line's length, which is at most one per worker.
-            self.filter_line(&mut |_| false);
-        }
-        if self.husks() > self.pending().max(HARMLESS_HUSKS) {
-            self.remove_if(|_| false);
-        }
-        true
-    }
-
-    /// Takes out the jobs that have waited too long.
-    pub(crate) fn take_stale(&mut self) -> Vec<(Job, DropReason)> {
-        let mut stale = Vec::new();
-        while let Some(job) = self.pop_line() {
-            let Some(reason) = self.front.staleness.in_queue(&job) else {
-                self.front.jobs.push_front(job);
-                break;
-            };
-            self.release([&job]);
-            stale.push((job, reason));
-        }
-        let first_expiry = self.back.stragglers.first_expiry;
-        if stale.is_empty() && first_expiry != Tick::NEVER {
-            let now = self.front.staleness.now();
-            if now >= first_expiry {
-                stale.extend(
-                    self.take_expired(now).into_iter().map(|job| (job, DropReason::Expired)),
-                );
-            }
-        }
-        stale
-    }
-
-    fn take_expired(&mut self, now: Tick) -> Vec<Job> {
-        let mut stragglers = if self.back.is_custom() { Stragglers::ALL } else { Stragglers::NONE };
-        let expired = self.remove_if(|job| {
-            let expires_at = expiry(job);
-            if expires_at > now {
-                stragglers.note(expires_at);
-            }
-            expires_at <= now
+        let is_own_full = entry.stamp.lane.as_ref().is_some_and(|lane| {
+            own.map_or(0, |id| sorted.lanes[id].queued) >= lane.limits.max_queued
         });
-        self.back.stragglers = stragglers.resuming_at(self.back.arrived);
-        expired
-    }
-
-    /// Takes out all jobs but the first `promised`, in queue order.
-    pub(crate) fn drain_after(&mut self, promised: usize) -> Vec<Job> {
-        self.promise(promised);
-        let promised = self.set_aside(promised);
-        let rest = self.remove_if(|_| true);
-        self.put_back(promised);
-        rest
-    }
-
-    /// Puts a job that was accepted earlier at the head of the line.
-    pub(crate) fn push_first(&mut self, job: Job) {
-        job.task().inspect(|task| task.enter(self.id));
-        self.front.jobs.push_front(job);
-        self.back.arrived += 1;
-    }
-
-    /// Whether a job that the custom queue refused might fit now.
-    pub(crate) fn take_custom_shrank(&mut self) -> bool {
-        self.back.custom.as_mut().is_some_and(|queue| mem::take(&mut queue.has_shrunk))
-    }
-
-    /// Takes out the jobs that `picks`, in queue order, and drops all husks.
-    fn remove_if(&mut self, mut picks: impl FnMut(&Job) -> bool) -> Vec<Job> {
-        let mut removed = self.filter_line(&mut picks);
-        if let Some(queue) = &mut self.back.custom {
-            let is_husk = |job: &Job| job.is_withdrawn_from(self.id);
-            let taken = queue.remove_if(|job| is_husk(job) || picks(job));
-            removed.extend(taken.into_iter().filter(|job| !is_husk(job)));
+        let lane = if is_own_full { own } else { Some(sorted.lanes.longest()) };
+        let queue = lane.and_then(|id| sorted.lanes[id].levels.least_urgent());
+        let list = queue.map(|id| sorted.queues[id].list);
+        let Some(victim) = list.and_then(|it| if by_priority { it.last() } else { it.first() })
+        else {
+            return Err((entry, NotQueued::Refused(RejectReason::Full)));
+        };
+        if lane == own && entry.stamp.priority < sorted.nodes[victim].stamp.priority {
+            return Ok(vec![entry]);
         }
-        self.release(&removed);
-        removed
+        sorted.enqueue(entry);
+        Ok(vec![sorted.remove(victim).entry])
     }
 
-    fn filter_line(&mut self, picks: &mut impl FnMut(&Job) -> bool) -> Vec<Job> {
-        let line = mem::take(&mut self.front.jobs).into_iter().chain(self.back.chunks.take_all());
-        let mut removed = Vec::new();
-        for job in line.filter(|job| !job.is_withdrawn_from(self.id)) {
-            if picks(&job) { removed.push(job) } else { self.back.chunks.push(job) }
+    #[allow(clippy::result_large_err)]
+    fn push_evicting_custom(&mut self, entry: Entry) -> Result<Vec<Entry>, (Entry, NotQueued)> {
+        let sorted = &mut self.outbox.sorted;
+        let pushed =
+            sorted.custom.as_mut().zip(entry.work.job()).map(|(it, job)| it.push_evicting(job));
+        let spares = match pushed.transpose() {
+            Ok(spares) => spares.unwrap_or_default(),
+            Err(why) => return Err((entry, why)),
+        };
+        sorted.enqueue(entry);
+        let evict = |spare| {
+            let node = sorted.custom.as_mut()?.take(&sorted.nodes, spare)?;
+            Some(sorted.remove_without_spare(node).entry)
+        };
+        Ok(spares.into_iter().filter_map(evict).collect())
+    }
+
+    /// What a worker should see to next.
+    pub(crate) fn pop(&mut self) -> Option<Claimed> {
+        if !self.outbox.is_batch_next() {
+            return self.outbox.sorted.pop(self.now);
         }
-        removed
-    }
-
-    fn set_aside(&mut self, count: usize) -> Vec<Job> {
-        std::iter::from_fn(|| self.pop_line()).take(count).collect()
-    }
-
-    fn put_back(&mut self, first_jobs: Vec<Job>) {
-        first_jobs.into_iter().rev().for_each(|job| self.front.jobs.push_front(job));
-    }
-
-    /// Counts `jobs` out, without claiming them.
-    fn release<'j>(&mut self, jobs: impl IntoIterator<Item = &'j Job>) {
-        for job in jobs {
-            job.task().inspect(|task| task.leave(self.id));
-            self.count_departure();
+        if self.outbox.batch.len() == 0 {
+            self.inbox.trade(&mut self.outbox.batch);
         }
+        self.outbox.pop_batch(self.now)
     }
 
-    /// A job that was written off may still turn up.
-    fn count_departure(&mut self) {
-        self.front.departed = self.back.arrived.min(self.front.departed + 1);
+    /// The node of `task`, if it is here.
+    pub(crate) fn find(&mut self, task: &Arc<Task>) -> Option<NodeId> {
+        if !task.is_claimed() {
+            self.sort_until(|sorted| sorted.nodes.find(task).is_some());
+        }
+        self.outbox.sorted.nodes.find(task)
+    }
+
+    /// When the first entry expires, or earlier.
+    #[inline]
+    pub(crate) fn next_expiry(&mut self) -> Tick {
+        if self.inbox.first_expiry != Tick::NEVER && self.inbox.len() + self.outbox.batch.len() == 0
+        {
+            self.inbox.forget_stamps();
+        }
+        self.inbox.first_expiry.min(self.outbox.sorted.nodes.next_expiry())
+    }
+
+    /// Takes out an entry whose start deadline has passed, be it accepted or waiting.
+    pub(crate) fn take_expired(&mut self) -> Option<Removed> {
+        if !self.now.has_reached(self.next_expiry()) {
+            return None;
+        }
+        if self.now.has_reached(self.inbox.first_expiry) {
+            self.sort_all();
+        }
+        let node = self.outbox.sorted.nodes.first_expired(self.now.get())?;
+        Some(self.outbox.sorted.remove(node))
+    }
+
+    /// Takes out an entry that should be shed.
+    pub(crate) fn take_shed(&mut self) -> Option<Removed> {
+        if !self.outbox.sorted.queues.sheds() {
+            return None;
+        }
+        self.sort_all();
+        let node = self.outbox.sorted.next_to_shed(self.now.get())?;
+        Some(self.outbox.sorted.remove(node))
+    }
+
+    /// Takes out the entries that are not promised, in queue order. A faulty custom
+    /// queue may keep some back.
+    pub(crate) fn take_queued(&mut self) -> Vec<Entry> {
+        self.sort_all();
+        let sorted = &mut self.outbox.sorted;
+        // Those are left by threads that failed to start.
+        let mut entries = sorted.take_promised_beyond(self.free);
+        match sorted.custom.as_mut().map(|custom| custom.drain(&sorted.nodes)) {
+            Some(nodes) => {
+                entries.extend(nodes.into_iter().map(|it| sorted.remove_without_spare(it).entry))
+            }
+            None => entries.extend(sorted.take_queued()),
+        }
+        entries
+    }
+
+    /// Takes out every accepted entry, whatever a custom queue says.
+    pub(crate) fn take_all(&mut self) -> Vec<Entry> {
+        self.free = 0;
+        let mut entries = self.take_queued();
+        entries.extend(self.outbox.sorted.take_queued());
+        entries
     }
 }

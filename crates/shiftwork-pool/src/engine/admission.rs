@@ -1,219 +1,350 @@
-//! A job's way in: to an idle worker, a new thread or the queue, or back out.
+//! An entry's way in: to an idle worker, a new thread, the queue or the line, or back out.
 
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_blocking_queue::PushError;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, MutexGuard};
-use shiftwork_task::internal::Home;
-use shiftwork_task::{DropReason, Job, RejectReason};
+use shiftwork_task::internal::Ending;
+use shiftwork_task::{DropReason, RejectReason, Rejected};
 
-use super::staffing::Hire;
-use super::{Alert, Engine, Locked, State};
-use crate::rules::Admission;
+use super::crew::Alert;
+use super::starts::{self, Reservation};
+use super::{Engine, Locked, State};
+use crate::answer::Answer;
+use crate::backlog::{NodeId, NotQueued};
+use crate::entry::{Entry, Stamp, Work};
+use crate::rules::{Admission, Limits, Load};
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
 /// It is limited since a factory might be waiting for that very submitter.
-const FIRST_THREAD_PATIENCE: Duration = Duration::from_millis(100);
+const FIRST_THREAD_WAIT: Duration = Duration::from_millis(100);
 
-/// What to do if there is no place for a job.
-#[derive(Clone, Copy)]
+/// What to do if there is no place for an entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WhenFull {
     Refuse,
     Evict,
-    Wait(Deadline),
+    /// Queue it above capacity.
+    Exceed,
+    /// Stand in the line, while the submitter blocks until this deadline.
+    Block(Deadline),
+    /// Stand in the line, while the submitter goes on.
+    Line,
+}
+
+/// An entry's place in the line for room.
+pub(crate) struct PlaceInLine {
+    pub(crate) answer: Arc<Answer>,
+    pub(super) node: NodeId,
 }
 
 pub(crate) struct Refusal {
-    pub(crate) job: Job,
+    pub(crate) entry: Entry,
     pub(crate) reason: RejectReason,
-    /// Why the thread that would have taken the job did not start.
+    /// Why the thread that would have taken the entry did not start.
     pub(crate) start_error: Option<io::Error>,
 }
 
-/// The terms of one attempt to place a job.
+impl Refusal {
+    pub(crate) fn into_rejected(self) -> Rejected {
+        let job = self.entry.into_job();
+        match (self.reason, self.start_error) {
+            (RejectReason::Full | RejectReason::NoThread, Some(error)) => {
+                Rejected::no_thread(job, error)
+            }
+            _ => Rejected::new(job, self.reason),
+        }
+    }
+}
+
+/// The terms of one attempt to place an entry.
+#[derive(Clone, Copy)]
 struct Attempt {
     when_full: WhenFull,
-    /// False once a thread has failed to start for this job.
+    /// False once a thread has failed to start for this entry.
     may_grow: bool,
     /// Whether to wait rather than rely on threads that may yet fail to start.
     is_wary: bool,
 }
 
-/// What remains to be done, outside `front`, after an attempt to place a job.
-enum Next {
-    Nothing,
-    Start(Hire),
-    AwaitFirstThread(Job),
-    DropEvicted(Vec<Job>),
-    DropStaleAndRetry(Job, Vec<(Job, DropReason)>),
-    WaitForRoom(Job, Deadline),
-    Refuse(Job, RejectReason),
+/// How an attempt ended.
+enum Placed {
+    Accepted,
+    InLine(PlaceInLine),
+    WithNewThread(Reservation),
+    AwaitFirstThread(Entry),
+    Not(Entry, NotQueued),
 }
 
-impl Engine {
-    /// Accepts `job` or gives it back. It knows nothing of rejection policies.
-    #[inline]
-    pub(crate) fn admit(self: &Arc<Self>, job: Job, when_full: WhenFull) -> Result<(), Refusal> {
-        let mut state = self.state.lock();
-        if state.back.arrived >= state.open_until {
-            return self.admit_by_the_rules(state, job, when_full);
+/// The submitters' lock, with room for one entry.
+pub(crate) struct SureRoom<'a> {
+    engine: &'a Engine,
+    state: MutexGuard<'a, State>,
+}
+
+/// Finds room for an entry with `stamp` if that takes no decision.
+#[inline(always)]
+pub(crate) fn sure_room<'a>(engine: &'a Engine, stamp: &Stamp) -> Option<SureRoom<'a>> {
+    let state = engine.state.lock();
+    let has_room = match &stamp.lane {
+        None => state.sure_room > 0,
+        Some(lane) => {
+            lane.limits.max_queued == usize::MAX && state.sure_room > state.room_kept_from_lanes
         }
-        state.back.push(job, self.queue_id());
+    };
+    (has_room && state.watch.covers(stamp.expires_at)).then_some(SureRoom { engine, state })
+}
+
+impl SureRoom<'_> {
+    #[inline(always)]
+    pub(crate) fn push(self, work: Work, stamp: Stamp) {
+        let Self { engine, mut state } = self;
+        if stamp.priority > 0 && stamp.priority > state.inbox.urgency {
+            engine.urgency.store(stamp.priority.into(), Relaxed);
+        }
+        state.inbox.push(work, stamp);
+        state.sure_room -= 1;
+        state.submitted += 1;
         if state.to_alert != Alert::Nobody {
-            self.alert(state);
-        }
-        Ok(())
-    }
-
-    /// Whether a job would probably be accepted now.
-    pub(crate) fn seems_to_have_room(&self) -> bool {
-        self.locked(|locked| {
-            let (load, state) = (locked.load(), &locked.state);
-            let is_full = load.queued() >= state.back.most_jobs();
-            state.limits.admit(load, is_full) != Admission::Nowhere
-        })
-    }
-
-    fn alert(&self, mut state: MutexGuard<'_, State>) {
-        if std::mem::replace(&mut state.to_alert, Alert::Nobody) == Alert::Sleeper {
-            state.crew.ensure_searcher();
-        } else {
-            // The spinner's first act is to take the lock.
-            drop(state);
-            self.bell.store(1, Relaxed);
+            alert(engine, state);
         }
     }
+}
 
-    #[inline(never)]
-    fn admit_by_the_rules(
-        self: &Arc<Self>,
-        mut state: MutexGuard<'_, State>,
-        mut job: Job,
-        when_full: WhenFull,
-    ) -> Result<(), Refusal> {
-        let mut start_error = None;
-        let mut is_wary = true;
-        loop {
-            let attempt = Attempt { when_full, may_grow: start_error.is_none(), is_wary };
-            let next = Locked::new(self, &mut state).place(job, attempt);
-            job = match next {
-                Next::Nothing => return Ok(()),
-                Next::Refuse(job, reason) => return Err(Refusal { job, reason, start_error }),
-                Next::DropEvicted(evicted) => {
-                    drop(state);
-                    evicted.into_iter().for_each(|job| self.drop_job(job, DropReason::Evicted));
-                    return Ok(());
-                }
-                Next::DropStaleAndRetry(job, stale) => {
-                    MutexGuard::unlocked(&mut state, || {
-                        stale.into_iter().for_each(|(job, reason)| self.drop_job(job, reason));
-                    });
-                    job
-                }
-                Next::Start(hire) => {
-                    let started = MutexGuard::unlocked(&mut state, || self.start_thread(hire));
-                    let Err((error, Some(job))) = started else { return Ok(()) };
-                    start_error = Some(error);
-                    job
-                }
-                Next::AwaitFirstThread(job) => {
-                    is_wary = self.await_first_thread(&mut state, when_full);
-                    job
-                }
-                Next::WaitForRoom(job, deadline) => {
-                    self.room.wait_until(&mut state, deadline);
-                    state.blocked.leave();
-                    start_error = None;
-                    job
-                }
-            };
-        }
+fn alert(engine: &Engine, mut state: MutexGuard<'_, State>) {
+    if std::mem::replace(&mut state.to_alert, Alert::Nobody) == Alert::Sleeper {
+        state.crew.ensure_searcher();
+    } else {
+        // The searcher's first act is to take the lock.
+        drop(state);
+        engine.work_hint.store(1, Relaxed);
     }
+}
 
-    /// A job queued behind a thread that then fails to start would be stranded.
-    /// Says whether the wait ended in time.
-    /// Checked by `job_is_not_queued_behind_a_failing_start`.
-    fn await_first_thread(&self, state: &mut MutexGuard<'_, State>, when_full: WhenFull) -> bool {
-        let mut deadline = Deadline::after(FIRST_THREAD_PATIENCE);
-        if let WhenFull::Wait(callers) = when_full {
-            deadline = deadline.min(callers);
-        }
-        while state.has_only_recruits() && !state.is_shut_down {
-            if deadline.has_passed() || self.is_own_thread() {
-                return false;
+/// Accepts `entry`, gives it a place in the line, or gives it back. It knows
+/// nothing of rejection policies.
+///
+/// # Panics
+///
+/// If a custom queue does. The entry is discarded.
+#[allow(clippy::result_large_err)]
+pub(crate) fn admit(
+    engine: &Engine,
+    mut entry: Entry,
+    when_full: WhenFull,
+) -> Result<Option<PlaceInLine>, Refusal> {
+    if engine.config.has_custom_queue {
+        entry = entry.with_task();
+    }
+    let mut start_error = None;
+    // A submitter that goes on beside its waiter never blocks at all.
+    let mut is_wary = when_full != WhenFull::Line;
+    loop {
+        let attempt = Attempt { when_full, may_grow: start_error.is_none(), is_wary };
+        entry = match engine.change(|locked| locked.place(entry, attempt)) {
+            Placed::Accepted => return Ok(None),
+            Placed::InLine(place) => return Ok(Some(place)),
+            Placed::Not(entry, NotQueued::Refused(reason)) => {
+                return Err(Refusal { entry, reason, start_error });
             }
-            self.milestone.wait_until(state, deadline);
-        }
-        true
+            Placed::Not(entry, NotQueued::Panicked(panic)) => {
+                discard(engine, entry);
+                panic.resume()
+            }
+            Placed::AwaitFirstThread(entry) => {
+                is_wary = await_first_thread(engine, when_full);
+                entry
+            }
+            Placed::WithNewThread(reservation) => {
+                let (started, errands) = starts::start(engine, reservation);
+                engine.run_errands(errands);
+                let Err((error, Some(entry))) = started else { return Ok(None) };
+                start_error = Some(error);
+                entry
+            }
+        };
     }
+}
+
+/// Takes a waiter out of the line, unless it has been answered.
+pub(crate) fn leave_line(engine: &Engine, place: &PlaceInLine) -> Option<Entry> {
+    engine.change(|locked| {
+        let sorted = locked.sorted();
+        sorted.is_waiting(place.node, &place.answer).then(|| sorted.remove(place.node).entry)
+    })
+}
+
+/// Whether someone stands in the line.
+pub(crate) fn has_line(engine: &Engine) -> bool {
+    engine.front.lock().outbox.sorted.waiting > 0
+}
+
+/// Whether an entry would probably be accepted now.
+pub(crate) fn seems_to_have_room(engine: &Engine) -> bool {
+    engine
+        .change(|locked| locked.admission(&Stamp::BLANK, locked.load(), true) != Admission::Nowhere)
+}
+
+/// Drops an entry that was never accepted.
+pub(crate) fn discard(engine: &Engine, entry: Entry) {
+    engine.change(|locked| {
+        locked.state.submitted += 1;
+        locked.drop_later(entry, DropReason::Discarded);
+    });
+}
+
+/// Counts a task that was never accepted, and is out of the pool's hands.
+pub(crate) fn count_unaccepted(engine: &Engine, reason: DropReason) {
+    engine.change(|locked| {
+        locked.state.submitted += 1;
+        locked.front.endings.count(Ending::Dropped(reason));
+    });
+    engine.observers.left_unrun(reason);
+}
+
+/// An entry queued behind a thread that then fails to start would be stranded.
+/// Says whether the wait ended in time.
+/// Checked by `job_is_not_queued_behind_a_failing_start`.
+fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
+    let mut state = engine.state.lock();
+    let mut deadline = Deadline::after(FIRST_THREAD_WAIT);
+    if let WhenFull::Block(callers) = when_full {
+        deadline = deadline.min(callers);
+    }
+    while state.has_only_unproven_threads() && !state.is_shut_down {
+        if deadline.has_passed() || engine.is_own_thread() {
+            return false;
+        }
+        engine.state_changed.wait_until(&mut state, deadline);
+    }
+    true
 }
 
 impl Locked<'_> {
-    fn place(&mut self, mut job: Job, attempt: Attempt) -> Next {
-        let Attempt { when_full, may_grow, is_wary } = attempt;
-        if self.state.is_shut_down {
-            return Next::Refuse(job, RejectReason::ShutDown);
-        }
-        let load = self.load();
-        let limits =
-            if may_grow { self.state.limits } else { self.state.limits.without_growth(load) };
-        if limits.max == 0 {
-            return Next::Refuse(job, RejectReason::NoThread);
-        }
-        self.backlog().promise(load.free);
-
-        let mut admission = limits.admit(load, false);
-        if is_wary && admission != Admission::NewThread && self.state.has_only_recruits() {
-            return Next::AwaitFirstThread(job);
-        }
-        if admission == Admission::Queue {
-            job = match self.backlog().try_push(job, load.free) {
-                Ok(()) => return Next::Nothing,
-                Err(PushError::Full(job)) => job,
-                Err(PushError::TooLarge(job))
-                    if limits.admit(load, true) == Admission::NewThread =>
-                {
-                    job
-                }
-                Err(error) => return refusal(error),
-            };
-            let stale = self.backlog().take_stale();
-            if !stale.is_empty() {
-                return Next::DropStaleAndRetry(job, stale);
-            }
-            admission = limits.admit(load, true);
-        }
-        match (admission, when_full) {
-            (Admission::IdleWorker, _) => {
-                self.state.back.push(job, self.engine.queue_id());
-                Next::Nothing
-            }
-            (Admission::NewThread, _) => Next::Start(self.hire(Some(job))),
-            (_, WhenFull::Refuse) => Next::Refuse(job, RejectReason::Full),
-            (_, WhenFull::Evict) => {
-                self.backlog().push_evicting(job, load.free).map_or_else(refusal, Next::DropEvicted)
-            }
-            (_, WhenFull::Wait(deadline)) if deadline.has_passed() => {
-                Next::Refuse(job, RejectReason::TimedOut)
-            }
-            (_, WhenFull::Wait(deadline)) => {
-                // Room made so far is for the others: this submitter has seen it.
-                self.settle();
-                self.state.blocked.enter();
-                Next::WaitForRoom(job, deadline)
-            }
+    /// Where the rules send an entry with `stamp`. A custom queue counts as full.
+    pub(super) fn admission(&self, stamp: &Stamp, load: Load, may_grow: bool) -> Admission {
+        let (limits, lanes) = (self.state.limits, &self.front.outbox.sorted.lanes);
+        let (may_start, is_lane_full) = match &stamp.lane {
+            None => (true, false),
+            Some(lane) => match lanes.find(lane) {
+                Some(id) => (lanes[id].may_start(), lanes[id].is_full()),
+                None => (true, lane.limits.max_queued == 0),
+            },
+        };
+        let is_full = is_lane_full || load.queued() >= self.state.capacity;
+        match (may_start, may_grow) {
+            (false, _) => Limits::admit_held(is_full),
+            (true, true) => limits.admit(load, is_full),
+            (true, false) => limits.without_growth(load).admit(load, is_full),
         }
     }
-}
 
-fn refusal(error: PushError<Job>) -> Next {
-    let reason = match error {
-        PushError::TooLarge(_) => RejectReason::TooLarge,
-        PushError::Closed(_) => RejectReason::ShutDown,
-        _ => RejectReason::Full,
-    };
-    Next::Refuse(error.into_inner(), reason)
+    /// Puts `entry` where the rules have found a place for it.
+    pub(super) fn accept(&mut self, entry: Entry, admission: Admission) -> Option<Reservation> {
+        self.state.submitted += 1;
+        match admission {
+            Admission::NewThread => return Some(self.reserve_thread(Some(entry))),
+            Admission::IdleWorker if self.engine.config.has_custom_queue => {
+                self.backlog().push_promised(entry, 0);
+            }
+            _ => self.backlog().push(entry),
+        }
+        None
+    }
+
+    /// Whatever room a change makes goes to the line before the locks are released. So
+    /// the room that a newcomer finds is of no use to any waiter, and it passes nobody.
+    fn place(&mut self, mut entry: Entry, attempt: Attempt) -> Placed {
+        let refuse = |entry, reason| Placed::Not(entry, NotQueued::Refused(reason));
+        if self.state.is_shut_down {
+            return refuse(entry, RejectReason::ShutDown);
+        }
+        if !attempt.may_grow && self.state.crew.threads == 0 {
+            return refuse(entry, RejectReason::NoThread);
+        }
+        loop {
+            entry = match self.try_place(entry, attempt) {
+                Placed::Not(entry, NotQueued::Refused(RejectReason::Full)) => entry,
+                placed => return placed,
+            };
+            if !self.drop_stale() {
+                break;
+            }
+            self.hand_out();
+        }
+        let takes_job_back = match attempt.when_full {
+            WhenFull::Refuse => return refuse(entry, RejectReason::Full),
+            WhenFull::Block(deadline) if deadline.has_passed() => {
+                return refuse(entry, RejectReason::TimedOut);
+            }
+            WhenFull::Evict => return self.evict_for(entry),
+            WhenFull::Exceed => {
+                entry.stamp.is_surplus = true;
+                self.accept(entry, Admission::Queue);
+                return Placed::Accepted;
+            }
+            WhenFull::Block(_) => true,
+            WhenFull::Line => false,
+        };
+        let answer = Arc::new(Answer::new(takes_job_back));
+        let node = self.sorted().join_line(entry, Some(Arc::clone(&answer)));
+        Placed::InLine(PlaceInLine { answer, node })
+    }
+
+    fn try_place(&mut self, mut entry: Entry, attempt: Attempt) -> Placed {
+        let load = self.load();
+        let admission = self.admission(&entry.stamp, load, attempt.may_grow);
+        let limits = self.state.limits;
+        let limits = if attempt.may_grow { limits } else { limits.without_growth(load) };
+        let tries_custom =
+            self.engine.config.has_custom_queue && limits.admit(load, false) == Admission::Queue;
+        let relies_on_others = tries_custom || admission != Admission::NewThread;
+        if attempt.is_wary && relies_on_others && self.state.has_only_unproven_threads() {
+            return Placed::AwaitFirstThread(entry);
+        }
+        if tries_custom {
+            entry = match self.backlog().push_custom(entry) {
+                Ok(()) => {
+                    self.state.submitted += 1;
+                    return Placed::Accepted;
+                }
+                Err((entry, NotQueued::Refused(RejectReason::Full | RejectReason::TooLarge)))
+                    if admission == Admission::NewThread =>
+                {
+                    entry
+                }
+                Err((entry, why)) => return Placed::Not(entry, why),
+            };
+        }
+        if admission == Admission::Nowhere {
+            return Placed::Not(entry, NotQueued::Refused(RejectReason::Full));
+        }
+        self.accept(entry, admission).map_or(Placed::Accepted, Placed::WithNewThread)
+    }
+
+    /// Drops what has waited too long, and says whether there was any.
+    fn drop_stale(&mut self) -> bool {
+        if self.drop_expired() {
+            return true;
+        }
+        let shed = self.backlog().take_shed();
+        shed.map(|removed| self.drop_removed(removed, DropReason::Shed)).is_some()
+    }
+
+    /// The place that an eviction frees goes to the evictor, not to the line.
+    fn evict_for(&mut self, entry: Entry) -> Placed {
+        let by_priority = self.engine.config.has_priorities;
+        match self.backlog().push_evicting(entry, by_priority) {
+            Ok(evicted) => {
+                self.state.submitted += 1;
+                evicted
+                    .into_iter()
+                    .for_each(|entry| _ = self.drop_later(entry, DropReason::Evicted));
+                Placed::Accepted
+            }
+            Err((entry, why)) => Placed::Not(entry, why),
+        }
+    }
 }

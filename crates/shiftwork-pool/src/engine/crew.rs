@@ -1,10 +1,10 @@
-//! What each worker is doing, and who is woken for a job.
+//! What each worker is doing, and who is woken for an entry.
 //!
-//! Submitter: add the job; unless a worker is searching, call one that sleeps.
-//! Searcher:  stop searching, look for a job, and sleep, all in one step. If it
-//!            took one and more remain, call the next.
-//! So while a job is pending and a worker sleeps, another is on its way, and a
-//! stream of jobs costs few wake-ups. The newest sleeper is called first, which
+//! Submitter: add the entry; unless a worker is searching, wake one that sleeps.
+//! Searcher:  stop searching, look for an entry, and sleep, all in one step. If it
+//!            took one and more remain, wake the next.
+//! So while an entry is pending and a worker sleeps, another is on its way, and a
+//! stream of entries costs few wake-ups. The newest sleeper is woken first, which
 //! lets the others reach their keep-alive under a trickle.
 //! Checked by `one_idle_worker_serves_one_of_two_submitters` and
 //! `searcher_calls_the_next_worker`.
@@ -14,13 +14,11 @@ use std::sync::Arc;
 
 use shiftwork_sync::{Condvar, Tick};
 
-use super::Alert;
-
 #[derive(Default)]
 pub(super) struct Crew {
     /// It includes those being started, and not those dismissed.
     pub(super) threads: usize,
-    /// Threads without a job, whatever their stance.
+    /// Threads that are not `Busy`.
     pub(super) free: usize,
     /// Idle workers that no longer count, and have not noticed yet. The next
     /// free worker to look is one of them.
@@ -31,6 +29,7 @@ pub(super) struct Crew {
     next_rank: u64,
     /// Idle time before this does not count towards the keep-alive.
     pub(super) idle_floor: Tick,
+    pub(super) retired: u64,
 }
 
 struct Sleeper {
@@ -38,7 +37,7 @@ struct Sleeper {
     idle_since: Tick,
 }
 
-/// One stretch of a worker's idleness. Being called in vain does not end it.
+/// One stretch of a worker's idleness. Being woken in vain does not end it.
 #[derive(Clone, Copy)]
 pub(super) struct Idleness {
     rank: u64,
@@ -47,31 +46,40 @@ pub(super) struct Idleness {
 
 /// What a worker was doing when it last held the lock.
 #[derive(Clone, Copy)]
-pub(super) enum Stance {
+pub(super) enum WorkerState {
     Busy,
     /// Free, but in user code, such as a start hook or a waker. No submitter
-    /// relies on it to look for a job.
-    Distracted,
+    /// relies on it to look for an entry.
+    Away,
     Searching,
     Asleep(Idleness),
 }
 
+/// Whom a submitter must tell of its entry.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Alert {
+    Nobody,
+    Searcher,
+    Sleeper,
+}
+
 impl Crew {
-    /// Takes a free worker out of its stance, so that it can choose the next.
-    pub(super) fn leave(&mut self, stance: Stance) {
-        match stance {
-            Stance::Busy | Stance::Distracted => {}
-            Stance::Searching => self.searching -= 1,
-            // Whoever calls a sleeper turns it into a searcher.
-            Stance::Asleep(idle) => {
+    /// Takes a free worker out of its state, so that it can choose the next.
+    #[inline]
+    pub(super) fn leave(&mut self, state: WorkerState) {
+        match state {
+            WorkerState::Busy | WorkerState::Away => {}
+            WorkerState::Searching => self.searching -= 1,
+            // Whoever wakes a sleeper turns it into a searcher.
+            WorkerState::Asleep(idle) => {
                 self.searching -= usize::from(self.asleep.remove(&idle.rank).is_none());
             }
         }
     }
 
-    pub(super) fn search(&mut self) -> Stance {
+    pub(super) fn search(&mut self) -> WorkerState {
         self.searching += 1;
-        Stance::Searching
+        WorkerState::Searching
     }
 
     pub(super) fn fall_idle(&mut self, now: Tick) -> Idleness {
@@ -79,11 +87,12 @@ impl Crew {
         Idleness { rank: self.next_rank, since: now }
     }
 
-    pub(super) fn sleep(&mut self, idle: Idleness, wake: &Arc<Condvar>) -> Stance {
+    pub(super) fn sleep(&mut self, idle: Idleness, wake: &Arc<Condvar>) -> WorkerState {
         self.asleep.insert(idle.rank, Sleeper { wake: Arc::clone(wake), idle_since: idle.since });
-        Stance::Asleep(idle)
+        WorkerState::Asleep(idle)
     }
 
+    #[inline]
     pub(super) fn ensure_searcher(&mut self) {
         if self.searching == 0
             && let Some((_, newest)) = self.asleep.pop_last()
@@ -93,9 +102,10 @@ impl Crew {
         }
     }
 
+    #[inline]
     pub(super) fn whom_to_alert(&self) -> Alert {
         if self.searching > 0 {
-            Alert::Spinner
+            Alert::Searcher
         } else if self.asleep.is_empty() {
             Alert::Nobody
         } else {
@@ -103,14 +113,15 @@ impl Crew {
         }
     }
 
-    /// Has every sleeper think again about when to leave. Each looks for a job
+    /// Has every sleeper think again about when to leave. Each looks for an entry
     /// first, so it is a searcher, and a manual clock waits for it.
-    pub(super) fn rouse_all(&mut self) {
+    pub(super) fn wake_all(&mut self) {
         self.searching += self.asleep.len();
         std::mem::take(&mut self.asleep).values().for_each(|sleeper| sleeper.wake.notify_one());
     }
 
-    /// There is a surplus only after a resize, which has roused them all.
+    /// There is a surplus only after a resize, which has woken them all.
+    #[inline]
     pub(super) fn dismiss(&mut self, idle_workers: usize) {
         self.threads -= idle_workers;
         self.free -= idle_workers;

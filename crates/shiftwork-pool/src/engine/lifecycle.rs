@@ -1,102 +1,126 @@
 //! Shutting down, and waiting for the pool to fall idle or to end.
 //!
-//! Each thread that leaves joins those that left before it, so whoever joins
-//! the handles that remain has joined them all.
 //! Checked by `submit_against_shutdown` and `wait_idle_sees_the_idle_moment`.
 
-use std::mem;
+use std::sync::Arc;
 
 use shiftwork_sync::atomic::Ordering;
-use shiftwork_sync::{Deadline, MutexGuard};
-use shiftwork_task::internal::{Dispatch, Ending, Home, stop_tasks};
-use shiftwork_task::{DropReason, Job};
+use shiftwork_sync::{Deadline, Parker, thread};
+use shiftwork_task::internal::{Dispatch, Ending, set_and_wake};
+use shiftwork_task::{DropReason, Job, RejectReason};
 
-use super::staffing::join_all;
-use super::{Engine, Locked, State};
-
-impl State {
-    pub(super) fn is_terminated(&self) -> bool {
-        self.is_shut_down && self.crew.threads == 0 && self.crew.dismissed == 0
-    }
-}
+use super::{Engine, Locked};
+use crate::entry::{Entry, Runnable};
 
 impl Locked<'_> {
     fn shut_down(&mut self) {
         self.state.is_shut_down = true;
-        self.state.crew.rouse_all();
-        self.engine.milestone.notify_all();
-        self.engine.wake_all_blocked(self.state);
+        self.state.crew.wake_all();
+        self.engine.state_changed.notify_all();
+        self.refuse_waiters(RejectReason::ShutDown, None);
     }
 }
 
-impl Engine {
-    pub(crate) fn shutdown(&self) {
-        self.locked(|locked| locked.shut_down());
-    }
+pub(crate) fn shutdown(engine: &Engine) {
+    engine.change(|locked| locked.shut_down());
+}
 
-    pub(crate) fn shutdown_now(&self) -> Vec<Job> {
-        let queued = self.locked(|locked| {
-            locked.shut_down();
-            let promised = locked.state.crew.free;
-            locked.backlog().drain_after(promised)
-        });
-        stop_tasks(&self.stop);
-
-        let reason = DropReason::ShutDown;
-        let is_scoped = |job: &Job| job.task().is_some_and(|task| task.label().is_scoped);
-        let (scoped, mut returned): (Vec<_>, Vec<_>) = queued.into_iter().partition(is_scoped);
-        for job in &mut returned {
-            job.set_drop_reason(reason);
-            self.front.lock().endings.count(Ending::Dropped(reason));
-            self.observers.left_unrun(reason);
-        }
+pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
+    let reason = DropReason::ShutDown;
+    let (returned, errands) = engine.change_locked(&mut engine.state.lock(), |locked| {
+        locked.shut_down();
         // Handing these out would leave their scopes waiting.
-        scoped.into_iter().for_each(|job| self.drop_job(job, reason));
+        let borrows =
+            |it: &Entry| it.work.job().and_then(Job::task).is_some_and(|task| task.borrows());
+        let (scoped, returned): (Vec<_>, Vec<_>) =
+            locked.backlog().take_queued().into_iter().partition(borrows);
+        scoped.into_iter().for_each(|entry| _ = locked.drop_later(entry, reason));
+        returned.iter().for_each(|_| locked.front.endings.count(Ending::Dropped(reason)));
         returned
-    }
+    });
+    set_and_wake(&engine.stop, &|panic| engine.observers.panics.report(panic));
+    engine.run_errands(errands);
+    let hand_back = |mut entry: Entry| {
+        engine.observers.left_unrun(reason);
+        let lane = entry.stamp.lane.take();
+        engine.observers.panics.guard(|| drop(lane));
+        let mut job = entry.into_job();
+        job.set_drop_reason(reason);
+        job
+    };
+    returned.into_iter().map(hand_back).collect()
+}
 
-    pub(crate) fn is_shutdown(&self) -> bool {
-        self.state.lock().is_shut_down
-    }
+pub(crate) fn is_shutdown(engine: &Engine) -> bool {
+    engine.state.lock().is_shut_down
+}
 
-    pub(crate) fn is_terminated(&self) -> bool {
-        self.terminated.load(Ordering::Acquire)
-    }
+pub(crate) fn is_terminated(engine: &Engine) -> bool {
+    engine.terminated.load(Ordering::Acquire)
+}
 
-    pub(crate) fn wait_idle(&self, deadline: Deadline) -> bool {
-        if self.is_own_thread() {
+pub(crate) fn wait_idle(engine: &Engine, deadline: Deadline) -> bool {
+    if engine.is_own_thread() {
+        return false;
+    }
+    let seen = engine.change(|locked| {
+        locked.state.idle_is_awaited = true;
+        locked.state.idle_moments
+    });
+    let mut state = engine.state.lock();
+    while state.idle_moments == seen && !deadline.has_passed() {
+        engine.state_changed.wait_until(&mut state, deadline);
+    }
+    state.idle_moments != seen
+}
+
+/// Waits until the last worker has left its loop, and every thread's handle is known.
+fn await_last_worker(engine: &Engine, deadline: Deadline) -> bool {
+    if engine.is_own_thread() {
+        return false;
+    }
+    let mut state = engine.state.lock();
+    while !is_terminated(engine) || state.starts.under_way > 0 {
+        if deadline.has_passed() {
             return false;
         }
-        let mut state = self.state.lock();
-        let seen = state.idle_moments;
-        state.idle_is_awaited = true;
-        drop(Locked::new(self, &mut state));
-        while state.idle_moments == seen && !deadline.has_passed() {
-            self.milestone.wait_until(&mut state, deadline);
-        }
-        state.idle_moments != seen
+        engine.state_changed.wait_until(&mut state, deadline);
     }
+    true
+}
 
-    pub(crate) fn await_termination(&self, deadline: Deadline) -> bool {
-        if self.is_own_thread() {
-            return false;
-        }
-        let mut state = self.state.lock();
-        while !state.is_terminated() || state.roster.factory_calls > 0 {
-            if deadline.has_passed() {
-                return false;
-            }
-            self.milestone.wait_until(&mut state, deadline);
-        }
-        // Another caller may have taken the handles, and still be joining.
-        while state.is_being_joined {
-            self.milestone.wait(&mut state);
-        }
-        state.is_being_joined = true;
-        let threads = mem::take(&mut state.roster.unjoined);
-        MutexGuard::unlocked(&mut state, || join_all(threads.into_values()));
-        state.is_being_joined = false;
-        self.milestone.notify_all();
-        true
+pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {
+    let is_terminated = await_last_worker(engine, deadline);
+    if is_terminated {
+        engine.exits.join_all();
     }
+    is_terminated
+}
+
+/// Like [`await_termination`], but it keeps its deadline whatever the threads do on
+/// their way out. Returns how many have not exited.
+pub(crate) fn await_exits(engine: &Engine, deadline: Deadline) -> usize {
+    if !await_last_worker(engine, deadline) {
+        return engine.exits.count_alive_at(Deadline::after(std::time::Duration::ZERO));
+    }
+    match engine.exits.count_alive_at(deadline) {
+        // What a user's factory put on a thread goes after our witness, and only a join sees that.
+        0 if engine.config.has_own_factory => usize::from(!join_elsewhere(engine, deadline)),
+        0 => {
+            engine.exits.join_all();
+            0
+        }
+        alive => alive,
+    }
+}
+
+/// A join has no time-out, so another thread makes it. Says whether it ended in time.
+fn join_elsewhere(engine: &Engine, deadline: Deadline) -> bool {
+    let (exits, joined) = (Arc::clone(&engine.exits), Arc::<Parker>::default());
+    let tell = std::task::Waker::from(Arc::clone(&joined));
+    let joiner = thread::Builder::new().spawn(move || {
+        exits.join_all();
+        tell.wake();
+    });
+    joiner.is_ok_and(|joiner| joined.park_until(deadline) && joiner.join().is_ok())
 }

@@ -1,78 +1,85 @@
-//! The pool's shared state, and the one place that decides who must be woken.
+//! The pool's shared state, and the one way in which it changes.
 //!
 //! There are two locks. `state` guards the submitters' side of the backlog and
 //! everything about threads; `front` guards the workers' side, and is taken
-//! second. A submit that surely has room takes only `state`, and a worker with a
-//! job at hand only `front`. Everything else takes both, as a [`Locked`], and
-//! ends in [`Locked::settle`].
+//! second. A submit that surely has room takes only `state`, and a worker with an
+//! entry at hand only `front`. Everything else goes through [`Engine::change`]:
 //!
-//! Every sleeper checks its condition and sleeps under `state`, and every change
-//! to a condition is made under `state`, with one exception: a worker makes room
-//! under `front` alone. So a submitter that waits for room first raises `detour`,
-//! under both locks, which sends the next worker through `settle`.
-//! Checked by `blocked_submitter_is_woken_by_a_pop`.
+//! 1. Take both locks, as a [`Locked`], and make the change.
+//! 2. [Settle](Locked::settle): serve the line, and wake whoever can go on.
+//! 3. Unlock, and run the [errands](Errand), which are all the user code that came of it.
 
-mod admission;
+pub(crate) mod admission;
 mod crew;
-mod home;
-mod lifecycle;
-mod running;
-mod sizing;
-mod staffing;
+mod errand;
+mod exits;
+pub(crate) mod in_place;
+pub(crate) mod lifecycle;
+mod line;
+mod owner;
+mod role;
+mod settle;
+pub(crate) mod sizing;
+mod starts;
+mod watch;
 mod worker;
 
-use std::cell::Cell;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use shiftwork_sync::atomic::{AtomicBool, Ordering};
-use shiftwork_sync::tally::{AtomicU32, AtomicU64, Relaxed};
-use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard, Sleepers};
+use shiftwork_sync::atomic::AtomicBool;
+use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
+use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard};
 use shiftwork_task::ThreadFactory;
-use shiftwork_task::internal::QueueId;
 
-pub(crate) use self::admission::{Refusal, WhenFull};
-use self::crew::Crew;
-use self::staffing::Roster;
-use crate::backlog::{self, Back, Backlog, Staleness};
+use self::crew::{Alert, Crew};
+use self::errand::Errand;
+use self::exits::Exits;
+use self::starts::Starts;
+use self::watch::Watch;
+use crate::backlog::{self, Backlog, Inbox, Outbox, Sorted};
+use crate::now::Now;
 use crate::observe::Observers;
 use crate::rules::{Limits, Load};
-use crate::stats::Endings;
-use crate::{PoolStats, RejectionPolicy};
-
-shiftwork_sync::thread_local! {
-    /// The number of the pool that may be waiting for this thread.
-    static WORKS_FOR: Cell<u64> = Cell::new(0);
-}
+use crate::stats::{Endings, PoolStats};
 
 /// What never changes after the pool is built.
 pub(crate) struct Config {
     pub(crate) factory: Box<dyn ThreadFactory>,
-    pub(crate) policy: Box<dyn RejectionPolicy>,
+    /// Whether a user's code runs on each thread before ours.
+    pub(crate) has_own_factory: bool,
+    pub(crate) watch_name: String,
+    pub(crate) stack_size: Option<usize>,
     pub(crate) clock: Clock,
     pub(crate) start_within: Option<Duration>,
     pub(crate) has_priorities: bool,
+    pub(crate) has_custom_queue: bool,
     /// Whether every task must carry the time of its submission.
+    pub(crate) times_tasks: bool,
+    /// Whether every task must carry a stamp.
     pub(crate) stamps_tasks: bool,
-    /// Whether no task may travel as a bare closure.
-    pub(crate) labels_tasks: bool,
-    /// Whether submitters can run far enough ahead for workers to take batches.
-    pub(crate) has_long_queue: bool,
 }
 
 pub(crate) struct Engine {
     state: CachePadded<Mutex<State>>,
     front: CachePadded<Mutex<Front>>,
-    /// Not zero if a job may have come for the spinning workers. It is only a
+    /// Not zero if an entry may have come for the searching workers. It is only a
     /// hint: they look under the lock before they sleep.
-    bell: CachePadded<AtomicU32>,
-    /// Where submitters wait for room.
-    room: Condvar,
+    work_hint: CachePadded<AtomicU32>,
+    /// The inbox's urgency, for workers that hold only `front`.
+    urgency: CachePadded<AtomicI64>,
     /// Where callers wait for an idle moment, a thread start or termination.
-    milestone: Condvar,
+    state_changed: Condvar,
+    /// Where the watch sleeps.
+    watch_wake: Condvar,
+    /// Whether deadlines have no thread, because that could not be started.
+    lacks_watch: shiftwork_sync::tally::AtomicBool,
     terminated: AtomicBool,
     /// Set by `shutdown_now`, for the tokens of running tasks.
     stop: Arc<Latch>,
+    exits: Arc<Exits>,
+    /// For the threads that it starts.
+    this: Weak<Self>,
     number: u64,
     pub(crate) config: Config,
     pub(crate) observers: Observers,
@@ -80,73 +87,77 @@ pub(crate) struct Engine {
 
 #[repr(C)] // What a plain submit touches comes first, in the lock's cache line.
 struct State {
-    /// A job surely has room while `back.arrived` is below this.
-    open_until: u64,
+    /// How many more entries surely have room.
+    sure_room: u32,
     to_alert: Alert,
-    back: Back,
+    /// Counts a waiter only as it leaves the line.
+    submitted: u64,
+    inbox: Inbox,
+    /// An entry in a lane needs `sure_room` to be above this, since it may be held.
+    room_kept_from_lanes: u32,
+    /// The places in the pool's own queue. It is zero with a custom queue.
+    capacity: usize,
     limits: Limits,
     crew: Crew,
-    roster: Roster,
+    starts: Starts,
+    watch: Watch,
     is_shut_down: bool,
-    /// Tasks that were submitted and never entered the backlog.
-    bypassed: u64,
-    blocked: Sleepers,
     /// Counts the idle moments that someone was waiting for.
     idle_moments: u64,
     idle_is_awaited: bool,
-    is_being_joined: bool,
     clock_is_waiting: bool,
+    /// Answers on their way out of the line, for which a manual clock waits.
+    answers_under_way: usize,
 }
 
+#[repr(C)]
 struct Front {
-    jobs: backlog::Front,
-    /// Whether a worker must take both locks for its next job.
-    detour: bool,
+    /// Whether a worker must take both locks for its next entry.
+    must_settle: bool,
     endings: Endings,
-}
-
-/// Whom a submitter must tell of its job.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Alert {
-    Nobody,
-    Spinner,
-    Sleeper,
+    outbox: Outbox,
 }
 
 impl Engine {
     pub(crate) fn new(
         config: Config,
         limits: Limits,
-        back: Back,
-        staleness: Staleness,
+        capacity: usize,
+        sorted: Sorted,
         observers: Observers,
     ) -> Arc<Self> {
         static POOLS: AtomicU64 = AtomicU64::new(1);
         let state = State {
-            open_until: 0,
+            sure_room: 0,
             to_alert: Alert::Nobody,
-            back,
+            submitted: 0,
+            inbox: Inbox::default(),
+            room_kept_from_lanes: 0,
+            capacity,
             limits,
             crew: Crew::default(),
-            roster: Roster::default(),
+            starts: Starts::default(),
+            watch: Watch::default(),
             is_shut_down: false,
-            bypassed: 0,
-            blocked: Sleepers::default(),
             idle_moments: 0,
             idle_is_awaited: false,
-            is_being_joined: false,
             clock_is_waiting: false,
+            answers_under_way: 0,
         };
-        let jobs = backlog::Front::new(staleness);
-        let front = Front { jobs, detour: false, endings: Endings::default() };
-        let engine = Arc::new(Self {
+        let outbox = Outbox::new(sorted);
+        let front = Front { must_settle: true, endings: Endings::default(), outbox };
+        let engine = Arc::new_cyclic(|this| Self {
             state: CachePadded::new(Mutex::new(state)),
             front: CachePadded::new(Mutex::new(front)),
-            bell: CachePadded::default(),
-            room: Condvar::new(),
-            milestone: Condvar::new(),
+            work_hint: CachePadded::default(),
+            urgency: CachePadded::default(),
+            state_changed: Condvar::new(),
+            watch_wake: Condvar::new(),
+            lacks_watch: false.into(),
             terminated: AtomicBool::new(false),
             stop: Arc::default(),
+            exits: Arc::default(),
+            this: this.clone(),
             number: POOLS.fetch_add(1, Relaxed),
             config,
             observers,
@@ -155,21 +166,56 @@ impl Engine {
         engine
     }
 
+    /// Makes a change under both locks, and sees to all that follows from it.
+    fn change<R>(&self, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
+        let (result, errands) = self.change_locked(&mut self.state.lock(), change);
+        self.run_errands(errands);
+        result
+    }
+
+    /// The first two steps of [`Self::change`]. The caller unlocks, and runs the errands.
+    #[inline]
+    fn change_locked<R>(
+        &self,
+        state: &mut State,
+        change: impl FnOnce(&mut Locked<'_>) -> R,
+    ) -> (R, Vec<Errand>) {
+        let now = Now::new(&self.config.clock);
+        let mut locked =
+            Locked { engine: self, state, front: self.front.lock(), now, errands: Vec::new() };
+        locked.backlog().keep_order(self.config.clock.is_manual());
+        let result = change(&mut locked);
+        locked.settle();
+        (result, locked.errands)
+    }
+
+    #[inline]
+    fn run_errands(&self, errands: Vec<Errand>) {
+        if !errands.is_empty() {
+            errand::run_all(self, errands);
+        }
+    }
+
+    /// A share of the engine, for a thread. Whoever can call this holds another.
+    fn share(&self) -> Arc<Self> {
+        self.this.upgrade().expect("the engine is in use")
+    }
+
     pub(crate) fn stats(&self) -> PoolStats {
-        let mut stats = self.locked(|locked| {
+        let mut stats = self.change(|locked| {
             let (load, state) = (locked.load(), &locked.state);
             PoolStats {
                 threads: load.threads,
                 idle: load.idle(),
                 active: load.active(),
                 queued: load.queued(),
-                peak_threads: state.roster.peak,
+                peak_threads: state.starts.peak,
                 core_threads: state.limits.core,
                 max_threads: state.limits.max,
-                submitted: state.back.arrived + state.bypassed,
-                threads_started: state.roster.started,
-                threads_retired: state.roster.retired,
-                failed_starts: state.roster.failed,
+                submitted: state.submitted,
+                threads_started: state.starts.started,
+                threads_retired: state.crew.retired,
+                failed_starts: state.starts.failed,
                 ..locked.front.endings.into_stats()
             }
         });
@@ -181,94 +227,41 @@ impl Engine {
         self.state.lock().limits.max
     }
 
-    #[inline]
-    fn queue_id(&self) -> QueueId {
-        QueueId::of(self)
+    /// Whether the pool may be waiting for this thread.
+    pub(crate) fn is_own_thread(&self) -> bool {
+        role::of_this_thread(self.number).is_some()
     }
 
-    fn wake_all_blocked(&self, state: &mut State) {
-        if state.blocked.claim_all() {
-            self.room.notify_all();
-        }
-    }
-
-    fn locked<R>(&self, change: impl FnOnce(&mut Locked<'_>) -> R) -> R {
-        change(&mut Locked::new(self, &mut self.state.lock()))
+    /// Reads or changes the backlog, for what has no business with threads.
+    pub(crate) fn with_backlog<R>(&self, change: impl FnOnce(&mut Backlog<'_>) -> R) -> R {
+        self.change(|locked| change(&mut locked.backlog()))
     }
 }
 
-/// The pool with both locks held. Dropping it settles the pool, and releases `front`.
+/// The pool with both locks held.
 struct Locked<'a> {
     engine: &'a Engine,
     state: &'a mut State,
     front: MutexGuard<'a, Front>,
+    now: Now<'a>,
+    errands: Vec<Errand>,
 }
 
-impl<'a> Locked<'a> {
-    fn new(engine: &'a Engine, state: &'a mut State) -> Self {
-        Self { engine, state, front: engine.front.lock() }
-    }
-
+impl Locked<'_> {
+    #[inline]
     fn backlog(&mut self) -> Backlog<'_> {
-        let id = self.engine.queue_id();
-        Backlog { back: &mut self.state.back, front: &mut self.front.jobs, id }
+        let (inbox, outbox) = (&mut self.state.inbox, &mut self.front.outbox);
+        Backlog { inbox, outbox, free: self.state.crew.free, now: &self.now }
     }
 
+    #[inline]
+    fn sorted(&mut self) -> &mut Sorted {
+        &mut self.front.outbox.sorted
+    }
+
+    #[inline]
     fn load(&self) -> Load {
-        let pending = backlog::pending(&self.state.back, &self.front.jobs);
-        Load { threads: self.state.crew.threads, free: self.state.crew.free, pending }
-    }
-
-    /// Wakes whoever can go on now, and renews what the one-lock paths go by.
-    fn settle(&mut self) {
-        let surplus = self.state.limits.idle_surplus(self.load());
-        self.state.crew.dismiss(surplus);
-        let load = self.load();
-        let custom_shrank = self.backlog().take_custom_shrank();
-        let (engine, state) = (self.engine, &mut *self.state);
-
-        if load.pending > 0 {
-            state.crew.ensure_searcher();
-        }
-        state.to_alert = state.crew.whom_to_alert();
-        if load.pending > 0 && state.to_alert == Alert::Spinner {
-            state.to_alert = Alert::Nobody;
-            engine.bell.store(1, Relaxed);
-        }
-
-        // A custom queue may have room for one submitter's job and not another's.
-        if custom_shrank {
-            engine.wake_all_blocked(state);
-        }
-        let has_room = load.pending < load.free.saturating_add(state.back.capacity());
-        if has_room && state.blocked.claim_one() {
-            engine.room.notify_one();
-        }
-        self.front.detour = state.blocked.any() || load.threads > state.limits.max;
-
-        let is_open = !state.is_shut_down && !state.back.is_custom() && !state.has_only_recruits();
-        let room = if is_open { state.limits.sure_room(load, state.back.capacity()) } else { 0 };
-        state.open_until =
-            state.back.arrived.saturating_add(room.saturating_sub(load.pending) as u64);
-
-        if state.idle_is_awaited && load.is_at_rest() {
-            state.idle_is_awaited = false;
-            state.idle_moments += 1;
-            engine.milestone.notify_all();
-        }
-        if state.is_terminated() {
-            engine.terminated.store(true, Ordering::Release);
-            engine.milestone.notify_all();
-        }
-        if state.clock_is_waiting {
-            state.clock_is_waiting = false;
-            engine.config.clock.report_progress();
-        }
-    }
-}
-
-impl Drop for Locked<'_> {
-    fn drop(&mut self) {
-        self.settle();
+        let (pending, held) = backlog::count(&self.state.inbox, &self.front.outbox);
+        Load { threads: self.state.crew.threads, free: self.state.crew.free, pending, held }
     }
 }

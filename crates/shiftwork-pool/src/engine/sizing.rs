@@ -1,56 +1,49 @@
 //! Changing how many threads a running pool has.
 
-use std::sync::Arc;
 use std::{io, mem};
 
 use shiftwork_task::ConfigError;
 
-use super::{Engine, Locked};
+use super::{Engine, starts};
 use crate::rules;
 
-impl Engine {
-    /// Starts threads without a first job, one at a time, while `wanted` says so.
-    fn start_while(
-        self: &Arc<Self>,
-        mut wanted: impl FnMut(&Locked<'_>) -> bool,
-    ) -> io::Result<usize> {
-        let mut started = 0;
-        while let Some(hire) = self.locked(|locked| {
-            (!locked.state.is_shut_down && wanted(locked)).then(|| locked.hire(None))
-        }) {
-            self.start_thread(hire).map_err(|(error, _)| error)?;
-            started += 1;
-        }
-        Ok(started)
-    }
-
-    pub(crate) fn prestart(self: &Arc<Self>) -> io::Result<usize> {
-        // Workers with a short keep-alive may retire as fast as they are started.
-        let mut attempts = self.locked(|it| it.state.crew.threads..it.state.limits.core);
-        self.start_while(|locked| {
-            locked.state.crew.threads < locked.state.limits.core && attempts.next().is_some()
+pub(crate) fn prestart(engine: &Engine) -> io::Result<usize> {
+    // Workers with a short keep-alive may retire as fast as they are started.
+    let missing = engine.change(|locked| locked.state.crew.threads..locked.state.limits.core);
+    let mut started = 0;
+    while started < missing.len()
+        && let Some(reservation) = engine.change(|locked| {
+            let state = &locked.state;
+            let is_wanted = !state.is_shut_down && state.crew.threads < state.limits.core;
+            is_wanted.then(|| locked.reserve_thread(None))
         })
+    {
+        let (result, errands) = starts::start(engine, reservation);
+        engine.run_errands(errands);
+        result.map_err(|(error, _)| error)?;
+        started += 1;
     }
+    Ok(started)
+}
 
-    pub(crate) fn resize(self: &Arc<Self>, core: usize, max: usize) -> Result<(), ConfigError> {
-        rules::check_size(core, max)?;
-        self.locked(|locked| {
-            (locked.state.limits.core, locked.state.limits.max) = (core, max);
-            locked.state.crew.rouse_all();
-        });
-        // A failure is counted and logged, and the workers that exist carry on.
-        _ = self.start_while(|locked| locked.state.limits.threads_for_backlog(locked.load()) > 0);
-        self.wake_all_blocked(&mut self.state.lock());
-        Ok(())
-    }
+/// Settling starts the threads that the new limits allow. A failure is counted and
+/// logged, and the workers that exist carry on.
+pub(crate) fn resize(engine: &Engine, core: usize, max: usize) -> Result<(), ConfigError> {
+    rules::check_size(core, max)?;
+    engine.change(|locked| {
+        (locked.state.limits.core, locked.state.limits.max) = (core, max);
+        locked.state.starts.last_has_failed = false;
+        locked.state.crew.wake_all();
+    });
+    Ok(())
+}
 
-    pub(crate) fn set_core_timeout(&self, enabled: bool) {
-        self.locked(|locked| {
-            let was_enabled = mem::replace(&mut locked.state.limits.core_timeout, enabled);
-            if enabled && !was_enabled {
-                locked.state.crew.idle_floor = self.config.clock.now();
-                locked.state.crew.rouse_all();
-            }
-        });
-    }
+pub(crate) fn set_core_timeout(engine: &Engine, enabled: bool) {
+    engine.change(|locked| {
+        let was_enabled = mem::replace(&mut locked.state.limits.core_timeout, enabled);
+        if enabled && !was_enabled {
+            locked.state.crew.idle_floor = locked.now.get();
+            locked.state.crew.wake_all();
+        }
+    });
 }

@@ -1,141 +1,206 @@
-//! A worker's life: take a job, run it, and with none left spin, sleep or leave.
+//! A worker's life: take an entry, run it, and with none left search, sleep or leave.
 
 use std::sync::Arc;
 
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_sync::thread::JoinHandle;
 use shiftwork_sync::{Condvar, MutexGuard, Tick, spin};
-use shiftwork_task::internal::{Dispatch, Finished, Patience};
-use shiftwork_task::{DropReason, Job};
+use shiftwork_task::DropReason;
+use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_stop_latch};
 
-use super::crew::{Idleness, Stance};
-use super::{Engine, Locked};
-use crate::backlog::Turn;
+use super::crew::{Idleness, WorkerState};
+use super::{Engine, Front, Locked};
+use crate::backlog::{Claimed, LaneId};
+use crate::lane::LaneRef;
+use crate::now::Now;
+use crate::observe::Desk;
 
-/// About a microsecond. A worker that has caught up with a stream of jobs lets
-/// the submitter get ahead, or the two would fight over the lock for every job.
+/// About a microsecond. A worker that has caught up with a stream of entries lets
+/// the submitter get ahead, or the two would fight over the lock for every one.
 const STREAM_PAUSE: u32 = 64;
 
-pub(super) struct Worker<'a> {
+/// A shorter queue holds too small a batch to repay that pause.
+const LONG_QUEUE: usize = 8;
+
+struct Worker<'a> {
     engine: &'a Engine,
-    number: u64,
+    desk: &'a Desk,
+    now: Now<'a>,
     wake: Arc<Condvar>,
-    patience: Patience,
-    stance: Stance,
+    habit: SpinHabit,
+    state: WorkerState,
     idleness: Option<Idleness>,
-    /// Whether the last look at the submitters' side found a few jobs: more than
+    /// Whether the last look at the submitters' side found a few entries: more than
     /// one, and too few to outlast the submitter's next.
     is_chasing: bool,
-    /// Threads that left before this one. It joins them, so that they do not pile up.
-    predecessors: Vec<JoinHandle<()>>,
 }
 
+/// A task that has ended, and what the pool has yet to hear of it.
+struct Ended {
+    finished: Finished,
+    /// The lane that still counts it as running.
+    place: Option<LaneId>,
+    /// It must outlive that place, and be dropped outside the locks.
+    lane: Option<LaneRef>,
+}
+
+#[allow(clippy::large_enum_variant, reason = "it is never stored")]
 enum Step {
-    Run(Turn),
+    Run(Claimed),
     Leave,
-    /// Release the lock, to tell the last job's handle.
-    Announce,
-    /// Release the lock, to drop what a faulty custom queue withheld.
-    Drop(Vec<Job>),
-    Spin,
+    /// Release the lock, for the errands and the last task's handle.
+    GoAway,
+    Search,
     SleepUntil(Tick),
 }
 
-impl<'a> Worker<'a> {
-    pub(super) fn new(engine: &'a Engine, number: u64) -> Self {
-        Self {
+/// The whole life of the worker `number`, which counts as free when it comes here.
+pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
+    let observers = &engine.observers;
+    engine.config.clock.awaited(|| observers.thread_started(number, peak_threads));
+    observers.with_desk(|desk| {
+        let mut worker = Worker {
             engine,
-            number,
+            desk,
+            now: Now::new(&engine.config.clock),
             wake: Arc::default(),
-            patience: Patience::NONE,
-            stance: Stance::Distracted,
+            habit: SpinHabit::NEW,
+            state: WorkerState::Away,
             idleness: None,
             is_chasing: false,
-            predecessors: Vec::new(),
+        };
+        with_stop_latch(&engine.stop, || worker.work());
+    });
+    observers.thread_stopped(number);
+}
+
+impl Worker<'_> {
+    fn work(&mut self) {
+        let mut next = self.seek(None);
+        while let Some(Claimed { work, stamp, stale, lane: place }) = next {
+            let observers = &self.engine.observers;
+            let finished = match stale {
+                None => observers.run(work, &stamp, Some(self.desk), &self.now),
+                Some(reason) => {
+                    self.now.forget();
+                    observers.discard(work, &stamp, reason)
+                }
+            };
+            next = self.follow(Ended { finished, place, lane: stamp.lane });
         }
     }
 
-    /// Runs jobs until it is time to leave. Returns the threads to join.
-    pub(super) fn work(mut self, first: Option<Turn>) -> Vec<JoinHandle<()>> {
-        let mut next = first.or_else(|| self.seek(None));
-        while let Some(turn) = next {
-            self.stance = Stance::Busy;
-            let finished = self.engine.take_turn(turn, true);
-            next = self.follow(finished);
-        }
-        self.predecessors
-    }
-
-    /// Counts the last job and finds the next, before the last one's handle
-    /// resolves: whoever joins it finds this worker's slot free.
+    /// Counts the last task and finds the next, before the last one's handle
+    /// resolves: whoever joins it finds this worker's place free.
     #[inline]
-    fn follow(&mut self, finished: Finished) -> Option<Turn> {
-        let mut front = self.engine.front.lock();
-        front.endings.count(finished.ending);
-        if finished.is_unwatched() && !self.engine.observers.watches_runs {
-            // Bare closures need none of what follows, and are worth a tight loop.
-            while !front.detour
-                && let Some(job) = front.jobs.pop_bare()
-            {
-                drop(front);
-                let ending = job.dispatch(&|panic| self.engine.report(panic)).ending;
-                front = self.engine.front.lock();
-                front.endings.count(ending);
-            }
+    fn follow(&mut self, mut ended: Ended) -> Option<Claimed> {
+        let engine = self.engine;
+        let mut front = engine.front.lock();
+        front.endings.count(ended.finished.ending);
+        if ended.finished.is_bare() && ended.lane.is_none() && !engine.observers.follows_runs {
+            front = self.run_bare_closures(front);
         }
-        if !front.detour
-            && let Some(turn) = front.jobs.pop(self.engine.queue_id())
-        {
-            drop(front);
-            self.engine.announce(finished);
-            return Some(turn);
+        if !front.must_settle {
+            if let Some(place) = ended.place.take() {
+                front.outbox.finish(place, &self.now);
+            }
+            if let Some(claimed) = front.outbox.pop(self.urgency(), &self.now) {
+                drop(front);
+                if ended.finished.resolve() || ended.lane.is_some() {
+                    self.now.forget();
+                }
+                self.announce(ended);
+                return Some(claimed);
+            }
         }
         drop(front);
-        self.seek(Some(finished))
+        self.seek(Some(ended))
     }
 
+    #[inline]
+    fn urgency(&self) -> i32 {
+        self.engine.urgency.load(Relaxed) as i32
+    }
+
+    /// Closures that nobody watches need none of what other entries do, and are worth a tight loop.
+    #[inline]
+    fn run_bare_closures<'a>(&self, mut front: MutexGuard<'a, Front>) -> MutexGuard<'a, Front>
+    where
+        Self: 'a,
+    {
+        let observers = &self.engine.observers;
+        let report = |panic| observers.bare_task_panicked(panic);
+        while !front.must_settle && front.outbox.is_batch_next() && self.urgency() == 0 {
+            let ending = if let Some(job) = front.outbox.batch.pop_bare() {
+                MutexGuard::unlocked(&mut front, || job.dispatch(&report).ending)
+            } else if let Some(closure) = front.outbox.batch.pop_wide() {
+                MutexGuard::unlocked(&mut front, || closure.run(&report))
+            } else {
+                break;
+            };
+            front.endings.count(ending);
+        }
+        front
+    }
+
+    #[inline]
+    fn announce(&self, ended: Ended) {
+        let observers = &self.engine.observers;
+        observers.announce(ended.finished);
+        if let Some(lane) = ended.lane {
+            observers.panics.guard(|| drop(lane));
+        }
+    }
+
+    /// Looks for an entry under both locks, and waits for one if it must.
     #[inline(never)]
-    fn seek(&mut self, mut finished: Option<Finished>) -> Option<Turn> {
+    fn seek(&mut self, mut ended: Option<Ended>) -> Option<Claimed> {
         let engine = self.engine;
-        let announce = |finished: &mut Option<Finished>| {
-            if let Some(finished) = finished.take() {
-                // A manual clock waits for free workers, so a waker cannot wait for it.
-                engine.config.clock.awaited(|| engine.announce(finished));
-            }
-        };
-        let mut may_spin = self.patience.would_spin();
+        let mut may_search = self.habit.would_spin();
         self.idleness = None;
         self.let_stream_advance();
         let mut state = engine.state.lock();
-        let turn = loop {
-            let has_waiters = finished.as_mut().is_some_and(Finished::resolve);
-            // Even letting go of a task can run user code, if it came from another pool.
-            let holds_task = finished.as_ref().is_some_and(|it| !it.is_unwatched());
-            let must_announce = has_waiters || holds_task && !may_spin;
-            let step = self.decide(&mut Locked::new(engine, &mut state), must_announce, may_spin);
-            match step {
-                Step::Run(turn) => break Some(turn),
-                Step::Leave => break None,
-                Step::Announce => MutexGuard::unlocked(&mut state, || announce(&mut finished)),
-                Step::Drop(jobs) => MutexGuard::unlocked(&mut state, || {
-                    announce(&mut finished);
-                    jobs.into_iter().for_each(|job| engine.drop_job(job, DropReason::Discarded));
-                }),
-                Step::Spin => MutexGuard::unlocked(&mut state, || {
-                    announce(&mut finished);
-                    may_spin = self.patience.spin(|| engine.bell.load(Relaxed) != 0);
-                    self.let_stream_advance();
-                }),
-                Step::SleepUntil(tick) => {
-                    let deadline = engine.config.clock.deadline(tick);
-                    self.patience.sleep(|| self.wake.wait_until(&mut state, deadline));
-                    self.is_chasing = false;
+        loop {
+            let has_waiters =
+                ended.as_mut().is_some_and(|it| it.place.is_none() && it.finished.resolve());
+            let (step, errands) = engine.change_locked(&mut state, |locked| {
+                let mut has_waiters = has_waiters;
+                if let Some((place, ended)) =
+                    ended.as_mut().and_then(|it| Some((it.place.take()?, it)))
+                {
+                    locked.front.outbox.finish(place, &locked.now);
+                    has_waiters = ended.finished.resolve();
                 }
+                // Even letting go of a task can run user code, if it came from another pool.
+                let holds_user_code =
+                    ended.as_ref().is_some_and(|it| !it.finished.is_bare() || it.lane.is_some());
+                self.decide(locked, has_waiters || holds_user_code && !may_search, may_search)
+            });
+            if let (&Step::SleepUntil(tick), true) = (&step, errands.is_empty()) {
+                let deadline = engine.config.clock.deadline(tick);
+                self.habit.sleep(|| self.wake.wait_until(&mut state, deadline));
+                self.is_chasing = false;
+                continue;
             }
-        };
-        drop(state);
-        announce(&mut finished);
-        turn
+            drop(state);
+            // A manual clock waits for free workers, so their user code cannot wait for it.
+            engine.config.clock.awaited(|| {
+                engine.run_errands(errands);
+                ended.take().into_iter().for_each(|ended| self.announce(ended));
+            });
+            match step {
+                Step::Run(claimed) => {
+                    self.now.forget();
+                    return Some(claimed);
+                }
+                Step::Leave => return None,
+                Step::Search => {
+                    may_search = self.habit.spin(|| engine.work_hint.load(Relaxed) != 0);
+                    self.let_stream_advance();
+                }
+                Step::GoAway | Step::SleepUntil(_) => {}
+            }
+            state = engine.state.lock();
+        }
     }
 
     fn let_stream_advance(&self) {
@@ -144,62 +209,83 @@ impl<'a> Worker<'a> {
         }
     }
 
-    fn decide(&mut self, locked: &mut Locked<'_>, must_announce: bool, may_spin: bool) -> Step {
+    fn decide(&mut self, locked: &mut Locked<'_>, must_go_away: bool, may_search: bool) -> Step {
         let crew = &mut locked.state.crew;
-        let was_busy = matches!(self.stance, Stance::Busy);
-        crew.leave(std::mem::replace(&mut self.stance, Stance::Distracted));
+        let was_busy = matches!(self.state, WorkerState::Busy);
+        crew.leave(std::mem::replace(&mut self.state, WorkerState::Away));
         if was_busy && crew.threads > locked.state.limits.max {
             crew.threads -= 1;
-            return self.leave(locked);
+            return leave(locked);
         }
         crew.free += usize::from(was_busy);
         if crew.dismissed > 0 {
-            return self.leave_free(locked);
+            return leave_free(locked);
         }
 
-        if let Some(turn) = locked.backlog().pop() {
-            locked.state.crew.free -= 1;
-            self.is_chasing = self.engine.config.has_long_queue
-                && !locked.state.blocked.any()
-                && (was_busy || locked.front.jobs.at_hand() > 0);
-            return Step::Run(turn);
+        // With only entries above capacity, this worker's place is a waiter's.
+        if locked.sorted().surplus > 0 {
+            locked.hand_out();
         }
-        let withheld = locked.backlog().write_off();
-        if !withheld.is_empty() {
-            return Step::Drop(withheld);
+        let claimed = locked.backlog().pop().or_else(|| {
+            locked.write_off_lost_entries();
+            locked.hand_out();
+            locked.backlog().pop()
+        });
+        if let Some(claimed) = claimed {
+            locked.state.crew.free -= 1;
+            self.state = WorkerState::Busy;
+            self.is_chasing = locked.state.capacity >= LONG_QUEUE
+                && locked.sorted().waiting == 0
+                && (was_busy || locked.front.outbox.batch.len() > 0);
+            return Step::Run(claimed);
+        }
+        if !locked.errands.is_empty() {
+            return Step::GoAway;
         }
         if locked.state.is_shut_down {
-            return self.leave_free(locked);
+            return leave_free(locked);
         }
-        if must_announce {
-            return Step::Announce;
+        if must_go_away {
+            return Step::GoAway;
         }
-        if may_spin && self.idleness.is_none() {
-            self.engine.bell.store(0, Relaxed);
-            self.stance = locked.state.crew.search();
-            return Step::Spin;
+        if may_search && self.idleness.is_none() {
+            self.engine.work_hint.store(0, Relaxed);
+            self.state = locked.state.crew.search();
+            return Step::Search;
         }
 
-        let (now, crew) = (self.engine.config.clock.now(), &mut locked.state.crew);
+        locked.let_watch_retire();
+        let (now, crew) = (locked.now.get(), &mut locked.state.crew);
         let idle = *self.idleness.get_or_insert_with(|| crew.fall_idle(now));
         let retirement =
             locked.state.limits.retirement(crew.threads, idle.since.max(crew.idle_floor));
         if now >= retirement {
-            return self.leave_free(locked);
+            return leave_free(locked);
         }
-        self.stance = crew.sleep(idle, &self.wake);
+        self.state = crew.sleep(idle, &self.wake);
         Step::SleepUntil(retirement)
     }
+}
 
-    fn leave_free(&mut self, locked: &mut Locked<'_>) -> Step {
-        locked.state.crew.remove_free();
-        self.leave(locked)
-    }
+fn leave_free(locked: &mut Locked<'_>) -> Step {
+    locked.state.crew.remove_free();
+    leave(locked)
+}
 
-    fn leave(&mut self, locked: &mut Locked<'_>) -> Step {
-        self.predecessors = locked.state.roster.sign_out(self.number);
-        // A blocked submitter may start a thread in this one's place.
-        self.engine.wake_all_blocked(locked.state);
-        Step::Leave
+fn leave(locked: &mut Locked<'_>) -> Step {
+    locked.state.crew.retired += 1;
+    // Another thread may start in this one's place.
+    locked.state.starts.last_has_failed = false;
+    Step::Leave
+}
+
+impl Locked<'_> {
+    /// After a pop that found nothing: drops the entries that a faulty custom queue has
+    /// lost or withholds, so that nobody waits for them.
+    fn write_off_lost_entries(&mut self) {
+        if self.engine.config.has_custom_queue && self.sorted().queued > 0 {
+            let lost = self.backlog().take_all();
+            lost.into_iter().for_each(|entry| _ = self.drop_later(entry, DropReason::Discarded));
+        }
     }
 }

@@ -1,15 +1,20 @@
 //! The names and units of the pool's metrics.
 
-use metrics::{Counter, Gauge, Histogram, Unit};
+use std::cell::Cell;
+
+use metrics::{Counter, Gauge, Histogram, IntoF64, Unit};
+use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_task::internal::Ending;
 
 use crate::stats::{ENDING_NAMES, ending_index};
 
 pub(super) struct Meters {
+    pub(super) are_recorded: bool,
     threads: Gauge,
     idle: Gauge,
     active: Gauge,
-    pub(super) peak_threads: Gauge,
+    peak_threads: Gauge,
+    peak: AtomicU64,
     pub(super) queued: Gauge,
     pub(super) submitted: Counter,
     endings: [Counter; ENDING_NAMES.len()],
@@ -42,8 +47,11 @@ impl Meters {
             metrics::describe_histogram!(name.clone(), Unit::Seconds, help);
             metrics::histogram!(name, &labels)
         };
+        let threads = gauge("threads", "Worker threads");
         Self {
-            threads: gauge("threads", "Worker threads"),
+            are_recorded: is_recorded(&threads),
+            threads,
+            peak: AtomicU64::new(0),
             idle: gauge("idle_threads", "Workers without a task"),
             active: gauge("active_threads", "Workers that are running a task"),
             peak_threads: gauge("peak_threads", "The most threads there have been at once"),
@@ -63,6 +71,11 @@ impl Meters {
         self.endings[ending_index(ending)].increment(1);
     }
 
+    pub(super) fn raise_peak(&self, threads: usize) {
+        let rise = (threads as u64).saturating_sub(self.peak.fetch_max(threads as u64, Relaxed));
+        self.peak_threads.increment(rise as f64);
+    }
+
     pub(super) fn staff(&self, more_threads: f64) {
         self.threads.increment(more_threads);
         self.idle.increment(more_threads);
@@ -72,4 +85,20 @@ impl Meters {
         self.active.increment(more_workers);
         self.idle.decrement(more_workers);
     }
+}
+
+/// Whether a recorder is installed. The stand-in for none has no fields, and its
+/// gauges never ask for their values.
+fn is_recorded(gauge: &Gauge) -> bool {
+    struct Probe<'a>(&'a Cell<bool>);
+
+    impl IntoF64 for Probe<'_> {
+        fn into_f64(self) -> f64 {
+            self.0.set(true);
+            0.0
+        }
+    }
+    let was_asked = Cell::new(false);
+    gauge.increment(Probe(&was_asked));
+    was_asked.get() || metrics::with_recorder(|recorder| size_of_val(recorder) > 0)
 }

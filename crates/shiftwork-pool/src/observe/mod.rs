@@ -1,7 +1,8 @@
-//! Everything that watches the pool: hooks, timings, the task tracker and telemetry.
+//! Everything that observes the pool: hooks, timings, the running tasks and telemetry.
 //!
 //! All of it runs outside the pool's locks, and nothing here unwinds.
 
+mod desk;
 #[cfg(feature = "metrics")]
 mod meters;
 mod running;
@@ -9,136 +10,220 @@ mod telemetry;
 
 use std::io;
 
-use shiftwork_sync::Clock;
-use shiftwork_task::internal::{
-    Dispatch, Ending, Finished, Histogram, contain, contain_and_report,
-};
-use shiftwork_task::{DropReason, Job, Outcome, Panic, Percentiles, TaskInfo};
+use shiftwork_sync::{Clock, Tick};
+use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler};
+use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskInfo};
 
-use self::running::Tracker;
+pub(crate) use self::desk::Desk;
+use self::desk::Desks;
 pub use self::running::{RunningTask, RunningTasks};
 use self::telemetry::Telemetry;
+use crate::entry::{Runnable, Stamp};
+use crate::lane;
+use crate::now::Now;
 
 type Hook<F> = Option<Box<F>>;
 type TaskHook<T> = Hook<dyn Fn(&TaskInfo, T) + Send + Sync>;
 
-/// What a builder has been told about watching.
+/// What a builder has been told about observing.
 #[derive(Default)]
-pub(crate) struct Watching {
+pub(crate) struct Observing {
     pub(crate) on_thread_start: Hook<dyn Fn() + Send + Sync>,
     pub(crate) on_thread_stop: Hook<dyn Fn() + Send + Sync>,
     pub(crate) before_task: TaskHook<()>,
     pub(crate) after_task: TaskHook<Outcome>,
     pub(crate) on_task_dropped: TaskHook<DropReason>,
-    pub(crate) on_panic: Hook<dyn Fn(Panic) + Send + Sync>,
     pub(crate) timings: bool,
     pub(crate) track_tasks: bool,
 }
 
 pub(crate) struct Observers {
-    /// Whether a run is of interest to anyone.
-    pub(crate) watches_runs: bool,
-    hooks: Watching,
+    /// Whether every run is of interest to someone.
+    pub(crate) follows_runs: bool,
+    pub(crate) panics: PanicHandler,
+    settings: Observing,
     clock: Clock,
-    timings: Option<Timings>,
-    tracker: Option<Tracker>,
+    desks: Desks,
     telemetry: Telemetry,
 }
 
-#[derive(Default)]
-struct Timings {
-    queue_wait: Histogram,
-    run_time: Histogram,
+/// What is known about a run when it starts.
+struct Started {
+    info: TaskInfo,
+    /// Zero unless it is timed or tracked.
+    at: Tick,
+    listed_as: Option<u32>,
 }
 
 impl Observers {
-    pub(crate) fn new(hooks: Watching, clock: Clock, label: String) -> Self {
-        let has_run_hooks = hooks.before_task.is_some() || hooks.after_task.is_some();
+    pub(crate) fn new(
+        settings: Observing,
+        panics: PanicHandler,
+        clock: Clock,
+        label: String,
+    ) -> Self {
+        let telemetry = Telemetry::new(label, settings.timings);
+        let has_run_hooks = settings.before_task.is_some() || settings.after_task.is_some();
         Self {
-            watches_runs: has_run_hooks || hooks.timings || hooks.track_tasks || Telemetry::IS_ON,
-            timings: hooks.timings.then(Timings::default),
-            tracker: hooks.track_tasks.then(Tracker::default),
-            telemetry: Telemetry::new(label, hooks.timings),
-            hooks,
+            follows_runs: has_run_hooks
+                || settings.timings
+                || settings.track_tasks
+                || telemetry.is_metered(),
+            desks: Desks::new(settings.timings),
+            panics,
+            settings,
             clock,
+            telemetry,
         }
     }
 
     /// Queue wait and run time.
     pub(crate) fn timings(&self) -> (Option<Percentiles>, Option<Percentiles>) {
-        self.timings
-            .as_ref()
-            .map(|it| (it.queue_wait.percentiles(), it.run_time.percentiles()))
-            .unzip()
+        self.desks.percentiles().unzip()
     }
 
     pub(crate) fn running_tasks(&self) -> RunningTasks {
-        RunningTasks::of(self.tracker.as_ref(), &self.clock)
+        RunningTasks::of(self.settings.track_tasks.then(|| self.desks.runs()), &self.clock)
     }
 
-    #[inline]
-    pub(crate) fn run(&self, job: Job, occupies_worker: bool) -> Finished {
-        if self.watches_runs {
-            return self.run_watched(job, occupies_worker);
+    /// Calls `work` with a desk for the current worker.
+    pub(crate) fn with_desk(&self, work: impl FnOnce(&Desk)) {
+        if self.settings.timings || self.settings.track_tasks {
+            self.desks.with_own(work);
+        } else {
+            work(&self.desks.shared);
         }
-        job.dispatch(&|panic| self.report(panic))
+    }
+
+    /// Runs a task, at a worker's `desk` or in place. It starts `now`, and leaves there
+    /// the time of its end if that was read and is still good.
+    #[inline]
+    pub(crate) fn run(
+        &self,
+        work: impl Runnable,
+        stamp: &Stamp,
+        desk: Option<&Desk>,
+        now: &Now<'_>,
+    ) -> Finished {
+        if let Some(lane) = &stamp.lane {
+            lane.enter();
+        }
+        let finished = if self.follows_runs || Telemetry::has_subscriber() {
+            self.run_followed(work, stamp, desk, now)
+        } else {
+            now.forget();
+            work.run(&|panic| self.panics.report(panic))
+        };
+        if stamp.lane.is_some() {
+            lane::leave();
+        }
+        finished
     }
 
     #[inline(never)]
-    fn run_watched(&self, mut job: Job, occupies_worker: bool) -> Finished {
-        if !job.claim() {
-            return self.discard(job, DropReason::Cancelled);
+    fn run_followed(
+        &self,
+        mut work: impl Runnable,
+        stamp: &Stamp,
+        desk: Option<&Desk>,
+        now: &Now<'_>,
+    ) -> Finished {
+        if !work.claim() {
+            now.forget();
+            return self.discard(work, stamp, DropReason::Cancelled);
         }
-        let label = job.label().cloned().unwrap_or_default();
-        let started = (self.timings.is_some() || self.tracker.is_some()).then(|| self.clock.now());
-        let tracked =
-            self.tracker.as_ref().zip(started).map(|(it, now)| it.enter(&label.info, now));
-        self.emit(|telemetry| telemetry.run_started(occupies_worker));
-        self.call(&self.hooks.before_task, |hook| hook(&label.info, ()));
+        let started = self.start_run(stamp.info(&work), desk, now);
+        now.forget();
+        let finished = work.run(&|panic| self.panics.report(panic));
+        self.end_run(&started, finished.ending, stamp, desk, now);
+        finished
+    }
 
-        let finished = job.dispatch(&|panic| self.report(panic));
+    #[inline]
+    fn start_run(&self, info: TaskInfo, desk: Option<&Desk>, now: &Now<'_>) -> Started {
+        let Observing { timings, track_tasks, .. } = self.settings;
+        let at = if timings || track_tasks { now.get() } else { Tick::ZERO };
+        let listed_as =
+            track_tasks.then(|| desk.unwrap_or(&self.desks.shared).list(info.clone(), at));
+        self.emit(|telemetry| telemetry.run_started(desk.is_some()));
+        self.call(&self.settings.before_task, |hook| hook(&info, ()));
+        Started { info, at, listed_as }
+    }
 
-        if let Some((timings, started)) = self.timings.as_ref().zip(started) {
-            let wait = started.since(label.submitted_at.unwrap_or(started));
-            let run_time = self.clock.now().since(started);
+    #[inline]
+    fn end_run(
+        &self,
+        started: &Started,
+        ending: Ending,
+        stamp: &Stamp,
+        desk: Option<&Desk>,
+        now: &Now<'_>,
+    ) {
+        let (is_on_worker, desk) = (desk.is_some(), desk.unwrap_or(&self.desks.shared));
+        if let Some(timings) = &desk.timings {
+            let (wait, run_time) =
+                (started.at.since(stamp.submitted_at), now.get().since(started.at));
             timings.queue_wait.record(wait);
             timings.run_time.record(run_time);
             self.emit(|telemetry| telemetry.timed(wait, run_time));
         }
-        if let Ending::Ran(outcome) = finished.ending {
-            self.call(&self.hooks.after_task, |hook| hook(&label.info, outcome));
-            self.emit(|telemetry| telemetry.run_ended(&label.info, outcome, occupies_worker));
+        if let Ending::Ran(outcome) = ending {
+            self.call(&self.settings.after_task, |hook| hook(&started.info, outcome));
+            self.emit(|telemetry| telemetry.run_ended(&started.info, outcome, is_on_worker));
         }
-        drop(tracked);
-        finished
+        started.listed_as.inspect(|&key| desk.unlist(key));
+        if self.settings.after_task.is_some() || self.clock.is_manual() {
+            now.forget();
+        }
     }
 
-    pub(crate) fn discard(&self, job: Job, reason: DropReason) -> Finished {
-        let info = job.info().clone();
-        let finished = job.discard(reason, &|panic| self.report(panic));
+    /// Takes the panic of a closure that was run without [`Self::run`].
+    #[cold]
+    pub(crate) fn bare_task_panicked(&self, panic: Panic) {
+        self.panics.report(panic);
+        self.emit(|telemetry| telemetry.run_ended(&TaskInfo::NONE, Outcome::Panicked, true));
+    }
+
+    pub(crate) fn discard(
+        &self,
+        work: impl Runnable,
+        stamp: &Stamp,
+        reason: DropReason,
+    ) -> Finished {
+        let info =
+            self.settings.on_task_dropped.as_ref().map_or(TaskInfo::NONE, |_| stamp.info(&work));
+        let finished = work.discard(reason, &|panic| self.panics.report(panic));
         if let Ending::Dropped(reason) = finished.ending {
-            self.call(&self.hooks.on_task_dropped, |hook| hook(&info, reason));
+            self.call(&self.settings.on_task_dropped, |hook| hook(&info, reason));
             self.left_unrun(reason);
         }
         finished
     }
 
+    /// Resolves a task's handle, and wakes whoever waits for it.
+    #[inline]
+    pub(crate) fn announce(&self, finished: Finished) {
+        finished.announce(&|panic| self.panics.report(panic));
+    }
+
     #[inline]
     pub(crate) fn submitted(&self) {
-        self.emit(Telemetry::submitted);
+        if self.telemetry.is_metered() {
+            self.emit(Telemetry::submitted);
+        }
     }
 
     pub(crate) fn left_unrun(&self, reason: DropReason) {
         self.emit(|telemetry| telemetry.left_unrun(reason));
     }
 
-    pub(crate) fn thread_started(&self, number: u64, peak_rise: usize) {
-        self.emit(|telemetry| telemetry.thread_started(number, peak_rise));
-        self.call(&self.hooks.on_thread_start, |hook| hook());
+    pub(crate) fn thread_started(&self, number: u64, peak_threads: usize) {
+        self.emit(|telemetry| telemetry.thread_started(number, peak_threads));
+        self.call(&self.settings.on_thread_start, |hook| hook());
     }
 
     pub(crate) fn thread_stopped(&self, number: u64) {
-        self.call(&self.hooks.on_thread_stop, |hook| hook());
+        self.call(&self.settings.on_thread_stop, |hook| hook());
         self.emit(|telemetry| telemetry.thread_stopped(number));
     }
 
@@ -146,25 +231,22 @@ impl Observers {
         self.emit(|telemetry| telemetry.thread_failed(error));
     }
 
-    /// Without a handler, the process's panic hook has already shown the panic.
-    #[cold]
-    pub(crate) fn report(&self, panic: Panic) {
-        if let Some(handler) = &self.hooks.on_panic {
-            _ = contain(|| handler(panic));
-        }
+    pub(crate) fn watch_failed(&self, error: &io::Error) {
+        self.emit(|telemetry| telemetry.watch_failed(error));
     }
 
+    #[inline]
     fn call<F: ?Sized>(&self, hook: &Hook<F>, call: impl FnOnce(&F)) {
         if let Some(hook) = hook {
-            contain_and_report(&|panic| self.report(panic), || call(hook));
+            self.panics.guard(|| call(hook));
         }
     }
 
     /// Subscribers and recorders are user code too.
     #[inline]
     fn emit(&self, event: impl FnOnce(&Telemetry)) {
-        if Telemetry::IS_ON {
-            contain_and_report(&|panic| self.report(panic), || event(&self.telemetry));
+        if self.telemetry.is_metered() || Telemetry::has_subscriber() {
+            self.panics.guard(|| event(&self.telemetry));
         }
     }
 }

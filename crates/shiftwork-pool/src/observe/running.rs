@@ -1,41 +1,14 @@
 //! What the pool is doing now.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Deref;
-use std::thread::{self, Thread};
+use std::thread::Thread;
 use std::time::Duration;
 
-use shiftwork_sync::tally::{AtomicU64, Relaxed};
-use shiftwork_sync::{Clock, Mutex, Tick};
+use shiftwork_sync::Clock;
 use shiftwork_task::TaskInfo;
 
-#[derive(Default)]
-pub(super) struct Tracker {
-    runs: Mutex<BTreeMap<(Tick, u64), (Thread, TaskInfo)>>,
-    next_number: AtomicU64,
-}
-
-/// Lists a run for as long as it lives.
-pub(super) struct Tracked<'a> {
-    tracker: &'a Tracker,
-    key: (Tick, u64),
-}
-
-impl Tracker {
-    pub(super) fn enter(&self, info: &TaskInfo, now: Tick) -> Tracked<'_> {
-        let key = (now, self.next_number.fetch_add(1, Relaxed));
-        let run = (thread::current(), info.clone());
-        self.runs.lock().insert(key, run);
-        Tracked { tracker: self, key }
-    }
-}
-
-impl Drop for Tracked<'_> {
-    fn drop(&mut self) {
-        self.tracker.runs.lock().remove(&self.key);
-    }
-}
+use super::desk::Run;
 
 /// A task that was running when the snapshot was taken.
 #[derive(Clone, Debug)]
@@ -62,16 +35,13 @@ pub struct RunningTask {
 pub struct RunningTasks(Option<Vec<RunningTask>>);
 
 impl RunningTasks {
-    pub(super) fn of(tracker: Option<&Tracker>, clock: &Clock) -> Self {
-        Self(tracker.map(|tracker| {
-            let runs = tracker.runs.lock().clone();
+    pub(super) fn of(runs: Option<Vec<Run>>, clock: &Clock) -> Self {
+        Self(runs.map(|runs| {
             let now = clock.now();
-            let task = |((started, _), (thread, info))| RunningTask {
-                thread,
-                info,
-                elapsed: now.since(started),
+            let task = |Run { thread, info, started_at }| {
+                Some(RunningTask { thread: thread?, info, elapsed: now.since(started_at) })
             };
-            runs.into_iter().map(task).collect()
+            runs.into_iter().filter_map(task).collect()
         }))
     }
 }

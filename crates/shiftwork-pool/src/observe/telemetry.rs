@@ -21,8 +21,6 @@ pub(super) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(super) const IS_ON: bool = cfg!(any(feature = "metrics", feature = "tracing"));
-
     pub(super) fn new(pool: String, timings: bool) -> Self {
         Self {
             #[cfg(feature = "metrics")]
@@ -30,6 +28,24 @@ impl Telemetry {
             #[cfg(feature = "tracing")]
             pool,
         }
+    }
+
+    /// Whether a recorder takes the pool's metrics.
+    #[inline]
+    pub(super) fn is_metered(&self) -> bool {
+        #[cfg(feature = "metrics")]
+        return self.meters.are_recorded;
+        #[cfg(not(feature = "metrics"))]
+        false
+    }
+
+    /// Whether any thread may have a subscriber.
+    #[inline]
+    pub(super) fn has_subscriber() -> bool {
+        #[cfg(feature = "tracing")]
+        return tracing::level_filters::LevelFilter::current().into_level().is_some();
+        #[cfg(not(feature = "tracing"))]
+        false
     }
 
     #[inline]
@@ -86,11 +102,11 @@ impl Telemetry {
         }
     }
 
-    pub(super) fn thread_started(&self, number: u64, peak_rise: usize) {
+    pub(super) fn thread_started(&self, number: u64, peak_threads: usize) {
         #[cfg(feature = "metrics")]
         {
             self.meters.threads_started.increment(1);
-            self.meters.peak_threads.increment(peak_rise as f64);
+            self.meters.raise_peak(peak_threads);
             self.meters.staff(1.0);
         }
         #[cfg(feature = "tracing")]
@@ -112,5 +128,10 @@ impl Telemetry {
         self.meters.failed_starts.increment(1);
         #[cfg(feature = "tracing")]
         tracing::error!(target: "shiftwork::pool", pool = self.pool, %error, "thread failed to start");
+    }
+
+    pub(super) fn watch_failed(&self, error: &io::Error) {
+        #[cfg(feature = "tracing")]
+        tracing::error!(target: "shiftwork::pool", pool = self.pool, %error, "watch failed to start");
     }
 }

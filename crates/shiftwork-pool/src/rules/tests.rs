@@ -7,7 +7,7 @@ fn limits(growth: Growth, core: usize, max: usize) -> Limits {
 }
 
 fn load(threads: usize, free: usize, pending: usize) -> Load {
-    Load { threads, free, pending }
+    Load { threads, free, pending, held: 0 }
 }
 
 /// Every small pool in every small state, also with more threads than its maximum.

@@ -111,3 +111,14 @@ fn termination_waits_for_a_thread_that_is_just_being_started() {
         has_stopped
     });
 }
+
+#[test]
+fn timed_shutdown_is_woken_by_the_last_exit() {
+    check([0, 1], || {
+        let pool = sized(1, 1).build().unwrap();
+        pool.prestart().unwrap();
+        let had_started = pool.stats().threads_started;
+        assert_eq!(pool.shutdown_timeout(Duration::MAX).threads_alive, 0);
+        had_started
+    });
+}

@@ -9,6 +9,7 @@ mod ending;
 mod growing;
 mod retiring;
 mod tasks;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;

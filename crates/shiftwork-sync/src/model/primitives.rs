@@ -14,6 +14,14 @@ use crate::Deadline;
 
 pub mod thread {
     pub use loom::thread::{Builder, JoinHandle, spawn};
+
+    pub fn outlast_locals(_witness: impl Send + 'static, body: impl FnOnce()) {
+        body();
+    }
+
+    pub fn is_current(thread: &JoinHandle<()>) -> bool {
+        thread.thread().id() == loom::thread::current().id()
+    }
 }
 
 /// A model's spins are over at once, which leaves the paths that sleep.

@@ -19,7 +19,23 @@ pub mod atomic {
 
 /// Threads.
 pub mod thread {
+    use std::cell::RefCell;
     pub use std::thread::{Builder, JoinHandle, spawn};
+
+    /// Calls `body`, and keeps `witness` until the thread-locals that `body` first used are
+    /// destroyed. That goes by std destroying the newest first, and comes too early elsewhere.
+    pub fn outlast_locals(witness: impl Send + 'static, body: impl FnOnce()) {
+        std::thread_local! {
+            static KEPT: RefCell<Vec<Box<dyn Send>>> = const { RefCell::new(Vec::new()) };
+        }
+        _ = KEPT.try_with(|kept| kept.borrow_mut().push(Box::new(witness)));
+        body();
+    }
+
+    /// Whether `thread` is the one that asks.
+    pub fn is_current(thread: &JoinHandle<()>) -> bool {
+        thread.thread().id() == std::thread::current().id()
+    }
 }
 
 /// Declares a thread-local with a constant initial value.

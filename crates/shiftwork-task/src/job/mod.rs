@@ -5,14 +5,14 @@ mod dispatch;
 
 use std::cell::Cell;
 use std::fmt;
-use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
-use self::closure::Closure;
-pub use self::dispatch::{Dispatch, Finished};
-use crate::task::{Call, Draft, Label, Task, WithValue};
-use crate::{DropReason, TaskHandle, TaskInfo};
+pub use self::closure::Closure;
+pub use self::dispatch::Dispatch;
+use crate::error::DropReason;
+use crate::info::{Describe, Label, TaskInfo};
+use crate::task::{Permit, Task};
 
 /// A task that has not run yet: what queues hold and refusals give back.
 ///
@@ -21,59 +21,28 @@ use crate::{DropReason, TaskHandle, TaskInfo};
 #[must_use = "a job does nothing until it is run"]
 pub struct Job(Kind);
 
+/// Nested, so that it needs only the one value that a closure's last word never has.
 enum Kind {
-    Plain(Closure),
-    Ticket(Holder),
+    Bare(Closure<3>),
+    Indirect(Indirect),
 }
 
-const _: () = assert!(size_of::<Job>() == 4 * size_of::<usize>());
-
-/// The right to try to run a [`Task`]. Its handle may get there first.
-struct Ticket {
-    /// `None` once used.
-    task: Option<Arc<Task>>,
-    /// Whether this ticket has already won the task's claim.
-    has_claim: bool,
-    if_dropped: DropReason,
-}
-
-/// Where a job keeps its ticket.
-enum Holder {
-    Inline(Ticket),
-    /// The label stands in for the task's own, in an executor that the job was offered to.
-    Relabelled(Box<(Ticket, Label)>),
+enum Indirect {
+    Task(Permit),
+    /// The label stands in for what the job itself says. Labels never nest.
+    Labelled(Box<(Job, Label)>),
 }
 
 impl Job {
     /// A job that calls `task`.
     #[inline]
     pub fn new(task: impl FnOnce() + Send + 'static) -> Self {
-        Self(Kind::Plain(Closure::new(task)))
+        Self(Kind::Bare(Closure::new(task)))
     }
 
-    /// A job that calls `task`, and the handle that gets its result.
-    ///
-    /// The handle knows of no pool. A panic that has reached it goes no further
-    /// if it is dropped, and joining it never runs the job.
-    pub fn with_handle<T: Send + 'static>(
-        task: impl FnOnce() -> T + Send + 'static,
-    ) -> (Self, TaskHandle<T>) {
-        Draft::with_handle(Call(task), Label::default(), None)
-    }
-
-    /// A job that gives `value` to `task` if it runs, and to `fallback`, with
-    /// the reason, if it is dropped.
-    pub fn with_fallback<V: Send + 'static>(
-        value: V,
-        task: impl FnOnce(V) + Send + 'static,
-        fallback: impl FnOnce(V, DropReason) + Send + 'static,
-    ) -> Self {
-        Draft::detached(WithValue { value, task, fallback }, Label::default()).into_job()
-    }
-
-    pub(crate) fn for_task(task: Arc<Task>, has_claim: bool) -> Self {
-        let if_dropped = DropReason::Discarded;
-        Self(Kind::Ticket(Holder::Inline(Ticket { task: Some(task), has_claim, if_dropped })))
+    #[inline]
+    pub(crate) fn for_task(task: Arc<Task>) -> Self {
+        Self(Kind::Indirect(Indirect::Task(Permit::new(task, Some(DropReason::Discarded)))))
     }
 
     /// Runs the job on this thread, unless it has been cancelled.
@@ -93,45 +62,26 @@ impl Job {
     #[inline]
     #[must_use]
     pub fn info(&self) -> &TaskInfo {
-        self.label().map_or(&TaskInfo::NONE, |label| &label.info)
-    }
-}
-
-impl Ticket {
-    /// The task, if this ticket is the one to run or drop it.
-    #[inline]
-    fn redeem(&mut self) -> Option<Arc<Task>> {
-        self.task.take().filter(|task| self.has_claim || task.claim())
-    }
-}
-
-impl Drop for Ticket {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(task) = self.redeem() {
-            task.discard(self.if_dropped, &drop).announce(&drop);
+        static NONE: TaskInfo = TaskInfo::NONE;
+        match self.label() {
+            Some(label) => &label.info,
+            None => self.task().map_or(&NONE, |task| task.info()),
         }
     }
-}
-
-impl Deref for Holder {
-    type Target = Ticket;
 
     #[inline]
-    fn deref(&self) -> &Ticket {
-        match self {
-            Self::Inline(ticket) => ticket,
-            Self::Relabelled(both) => &both.0,
-        }
+    fn permit(&self) -> Option<&Permit> {
+        let job =
+            if let Kind::Indirect(Indirect::Labelled(both)) = &self.0 { &both.0 } else { self };
+        if let Kind::Indirect(Indirect::Task(permit)) = &job.0 { Some(permit) } else { None }
     }
-}
 
-impl DerefMut for Holder {
     #[inline]
-    fn deref_mut(&mut self) -> &mut Ticket {
-        match self {
-            Self::Inline(ticket) => ticket,
-            Self::Relabelled(both) => &mut both.0,
+    fn permit_mut(&mut self) -> Option<&mut Permit> {
+        match &mut self.0 {
+            Kind::Bare(_) => None,
+            Kind::Indirect(Indirect::Task(permit)) => Some(permit),
+            Kind::Indirect(Indirect::Labelled(both)) => both.0.permit_mut(),
         }
     }
 }

@@ -1,43 +1,44 @@
 //! Where a task's work waits to run, and its result to be taken.
+//!
+//! The cell has no lock. The state word says whose turn it is: first the winner
+//! of the claim's, and from `STORED` on that of the result's owner.
+
+#![allow(unsafe_code)]
 
 use std::mem;
 
-use shiftwork_sync::Mutex;
+use shiftwork_sync::UnsafeCell;
 
-use super::{Context, Outcome, TaskInfo, Work};
-use crate::panic::contain;
-use crate::{DropReason, TaskError};
-
-/// Takes the errors that no handle will see.
-type Unobserved<'a> = &'a dyn Fn(TaskError);
+use crate::context::Context;
+use crate::error::{DropReason, TaskError};
+use crate::info::{Ending, Outcome, TaskInfo};
+use crate::panic::{Panic, contain};
+use crate::work::Work;
 
 /// A cell, with its types erased. No method unwinds.
+///
+/// # Safety
+///
+/// To call any of them, it must be the caller's turn at the cell.
+#[allow(clippy::missing_safety_doc)]
 pub trait Body: Send + Sync {
-    /// Runs the work and stores the result. The caller has won the claim.
-    fn run(&self, info: &TaskInfo, unobserved: Unobserved<'_>) -> Outcome;
+    /// Runs the work, and puts its result in the cell.
+    unsafe fn run(&self, info: &TaskInfo) -> Ending;
 
-    /// Drops the work and stores the reason. The caller has won the claim.
-    fn discard(&self, reason: DropReason, unobserved: Unobserved<'_>);
+    /// Drops the work, and puts the reason in the cell. Returns a panic on the way.
+    unsafe fn discard(&self, reason: DropReason) -> Option<Panic>;
 
-    /// Drops the result, now or when it comes. Returns a stored error, or the
-    /// panic of a stored value's destructor.
-    fn abandon_result(&self) -> Option<TaskError>;
+    /// Drops the result. Returns its error, or the panic of its value's destructor.
+    unsafe fn drop_result(&self) -> Option<TaskError>;
 
-    fn is_empty(&self) -> bool;
+    /// Moves the result to `out`, which must be an empty `Option<Result<Output, TaskError>>`.
+    unsafe fn move_result(&self, out: *mut ());
 }
 
-/// A cell, with all but its result's type erased.
-pub(crate) trait Output<T>: Body {
-    fn take_result(&self) -> Option<Result<T, TaskError>>;
-}
+pub(crate) struct Cell<W: Work>(UnsafeCell<Stage<W>>);
 
-pub(super) struct Cell<W: Work>(Mutex<Contents<W>>);
-
-struct Contents<W: Work> {
-    stage: Stage<W>,
-    /// Whether a handle wants the result.
-    awaited: bool,
-}
+// SAFETY: one thread at a time has its turn, and the work and its result are `Send`.
+unsafe impl<W: Work> Sync for Cell<W> {}
 
 enum Stage<W: Work> {
     Ready(W, Context),
@@ -46,80 +47,81 @@ enum Stage<W: Work> {
 }
 
 impl<W: Work> Cell<W> {
-    pub(super) fn new(work: W, awaited: bool) -> Self {
-        Self(Mutex::new(Contents { stage: Stage::Ready(work, Context::current()), awaited }))
+    #[inline]
+    pub(crate) fn new(work: W, context: Context) -> Self {
+        Self(UnsafeCell::new(Stage::Ready(work, context)))
     }
 
-    /// The caller has won the claim.
-    pub(super) fn take_work(&self) -> (W, Context) {
-        match mem::replace(&mut self.0.lock().stage, Stage::Empty) {
-            Stage::Ready(work, context) => (work, context),
-            Stage::Ended(_) | Stage::Empty => unreachable!("a task is claimed only once"),
-        }
+    /// A cell with no work, whose result comes from outside.
+    pub(super) fn empty() -> Self {
+        Self(UnsafeCell::new(Stage::Empty))
     }
 
-    fn store(&self, result: Result<W::Output, TaskError>, unobserved: Unobserved<'_>) {
-        let mut contents = self.0.lock();
-        if contents.awaited {
-            contents.stage = Stage::Ended(result);
-            return;
-        }
-        drop(contents);
-        if let Some(error) = dispose(result) {
-            unobserved(error);
-        }
+    /// # Safety
+    ///
+    /// It is the caller's turn.
+    #[inline]
+    unsafe fn take(&self) -> Stage<W> {
+        // SAFETY: nobody else touches the cell during the caller's turn.
+        self.0.with_mut(|stage| mem::replace(unsafe { &mut *stage }, Stage::Empty))
     }
-}
 
-impl<W: Work> Contents<W> {
-    fn take_result(&mut self) -> Option<Result<W::Output, TaskError>> {
-        match mem::replace(&mut self.stage, Stage::Empty) {
-            Stage::Ended(result) => Some(result),
-            other => {
-                self.stage = other;
-                None
-            }
-        }
+    /// # Safety
+    ///
+    /// The caller has won the claim, and has not raised `STORED`.
+    #[inline]
+    pub(super) unsafe fn take_work(&self) -> (W, Context) {
+        // SAFETY: the claim gives the first turn.
+        let Stage::Ready(work, context) = (unsafe { self.take() }) else {
+            unreachable!("a task is claimed only once")
+        };
+        (work, context)
     }
-}
 
-fn dispose<T>(result: Result<T, TaskError>) -> Option<TaskError> {
-    result.and_then(|value| contain(|| drop(value)).map_err(TaskError::Panicked)).err()
+    /// # Safety
+    ///
+    /// As for [`Self::take_work`], and the cell is empty.
+    #[inline]
+    pub(super) unsafe fn put_result(&self, result: Result<W::Output, TaskError>) {
+        // SAFETY: the claim gives the first turn, and an empty stage needs no drop.
+        self.0.with_mut(|stage| unsafe { stage.write(Stage::Ended(result)) });
+    }
 }
 
 impl<W: Work> Body for Cell<W> {
-    fn run(&self, info: &TaskInfo, unobserved: Unobserved<'_>) -> Outcome {
-        let (work, context) = self.take_work();
-        let result = contain(move || context.enter(|| work.run()));
+    unsafe fn run(&self, info: &TaskInfo) -> Ending {
+        let result = contain(|| {
+            // SAFETY: it is our turn, and the work is still there.
+            let (work, context) = unsafe { self.take_work() };
+            context.enter(|| work.run())
+        });
         let outcome = if result.is_ok() { Outcome::Completed } else { Outcome::Panicked };
         let result = result.map_err(|panic| TaskError::Panicked(panic.in_task(info.name())));
-        self.store(result, unobserved);
-        outcome
+        // SAFETY: it is still our turn, and the work is gone.
+        unsafe { self.put_result(result) };
+        Ending::Ran(outcome)
     }
 
-    fn discard(&self, reason: DropReason, unobserved: Unobserved<'_>) {
-        let (work, context) = self.take_work();
-        if let Err(panic) = contain(move || context.enter(|| work.discard(reason))) {
-            unobserved(TaskError::Panicked(panic));
+    unsafe fn discard(&self, reason: DropReason) -> Option<Panic> {
+        // SAFETY: it is our turn, and the work is still there.
+        let (work, context) = unsafe { self.take_work() };
+        let discarded = contain(move || context.enter(|| work.discard(reason)));
+        // SAFETY: it is still our turn, and the work is gone.
+        unsafe { self.put_result(Err(TaskError::Dropped(reason))) };
+        discarded.err()
+    }
+
+    unsafe fn drop_result(&self) -> Option<TaskError> {
+        // SAFETY: it is our turn.
+        let Stage::Ended(result) = (unsafe { self.take() }) else { return None };
+        result.and_then(|value| contain(|| drop(value)).map_err(TaskError::Panicked)).err()
+    }
+
+    unsafe fn move_result(&self, out: *mut ()) {
+        // SAFETY: it is our turn.
+        if let Stage::Ended(result) = unsafe { self.take() } {
+            // SAFETY: the caller vouches for the type, and `None` needs no drop.
+            unsafe { out.cast::<Option<Result<W::Output, TaskError>>>().write(Some(result)) };
         }
-        self.store(Err(TaskError::Dropped(reason)), unobserved);
-    }
-
-    fn abandon_result(&self) -> Option<TaskError> {
-        let mut contents = self.0.lock();
-        contents.awaited = false;
-        let result = contents.take_result();
-        drop(contents);
-        dispose(result?)
-    }
-
-    fn is_empty(&self) -> bool {
-        matches!(self.0.lock().stage, Stage::Empty)
-    }
-}
-
-impl<W: Work> Output<W::Output> for Cell<W> {
-    fn take_result(&self) -> Option<Result<W::Output, TaskError>> {
-        self.0.lock().take_result()
     }
 }

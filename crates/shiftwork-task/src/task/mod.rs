@@ -1,208 +1,188 @@
 //! The state that a job shares with its handle.
 //!
-//! Running, dropping and cancelling a task all begin by winning its claim,
-//! which exactly one of them does. The winner takes the work out of the cell,
-//! stores a result and sets `done`. The claim orders nothing: the cell has a lock.
-//! Checked by `cancel_and_start_never_both_win`.
+//! Running, dropping and cancelling a task all begin by winning its claim, which
+//! exactly one of them does. The winner takes the work out of the cell, stores a
+//! result, and ends the task. `state.rs` has the table.
 
 mod cell;
-mod context;
-mod draft;
-mod info;
-mod work;
+pub(crate) mod current;
+mod owner;
+mod permit;
+mod result;
+mod state;
+mod watchers;
 
 use std::fmt;
 use std::sync::Arc;
 
-use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use shiftwork_sync::{Clock, Deadline, Latch, Tick};
+use shiftwork_sync::tally::{AtomicU32, Relaxed};
+use shiftwork_sync::{Mutex, UnsafeCell};
 
-pub(crate) use self::cell::{Body, Output};
-pub use self::context::Context;
-pub use self::draft::Draft;
-pub use self::info::{Ending, Label, Outcome, TaskInfo};
-pub use self::work::{Call, WithValue, Work};
-use crate::job::Finished;
+use self::cell::Body;
+pub use self::owner::{Help, Need, Owner};
+pub use self::permit::Finished;
+pub(crate) use self::permit::Permit;
+pub use self::result::{Lease, Promise};
+pub(crate) use self::result::{Receiver, Typed};
+pub(crate) use self::state::RELEASED;
+use self::state::{ADOPTING, Bits, CANCELLED, CLAIMED, ENDED, OWNED, State};
+pub(crate) use self::watchers::Event;
+use self::watchers::Watchers;
+use crate::error::{DropReason, TaskError};
+use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
-use crate::wait::set_and_wake;
-use crate::{DropReason, TaskError, cancel};
 
-/// The pool, scope or timer that a task was submitted to, as its handle sees it.
-pub trait Home: Send + Sync {
-    /// If the task still waits here: wins its claim, frees its slot, discards
-    /// it for `reason` and announces that. Says whether it did.
-    fn withdraw(&self, task: Arc<Task>, reason: DropReason) -> bool;
-
-    /// Takes an error that the task's handle was dropped without seeing.
-    fn unobserved(&self, error: TaskError);
-
-    /// The clock of the task's start deadline.
-    fn clock(&self) -> &Clock;
-
-    /// Whether the current thread is one that runs this home's tasks.
-    fn is_own_thread(&self) -> bool {
-        false
-    }
-
-    /// Whether some task waits for which no thread is free.
-    fn is_backlogged(&self) -> bool {
-        false
-    }
-
-    /// Runs the task on this thread if it has not started. Says whether it did.
-    fn run_if_queued(&self, _task: Arc<Task>) -> bool {
-        false
-    }
-}
-
-/// Tells one queue from all others that are alive.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct QueueId(usize);
-
-impl QueueId {
-    /// The identity of whatever stays at the address of `owner`.
-    pub fn of<T>(owner: *const T) -> Self {
-        const { assert!(align_of::<T>() > CLAIMED) };
-        Self(owner.addr())
-    }
-}
-
-const OPEN: usize = 0;
-const CLAIMED: usize = 1;
-
-/// A task with a handle, a label or a fallback.
+/// A task with a handle, a fallback or a span.
+#[repr(C)] // What a worker touches lies together, next to the body.
 pub struct Task<B: ?Sized = dyn Body> {
-    /// | value             | meaning                                       |
-    /// |-------------------|-----------------------------------------------|
-    /// | `OPEN`            | in no queue, and unclaimed                    |
-    /// | a [`QueueId`]     | in that queue, and unclaimed                  |
-    /// | `CLAIMED`         | claimed                                       |
-    /// | id and `CLAIMED`  | claimed by that queue, where its husk remains |
-    state: AtomicUsize,
-    pub(crate) done: Latch,
-    pub(crate) cancelled: Latch,
-    label: Label,
-    home: Option<Arc<dyn Home>>,
-    pub(crate) body: B,
+    info: TaskInfo,
+    watchers: Mutex<Watchers>,
+    owner: OwnerSlot,
+    /// A number for the owner's own use.
+    note: AtomicU32,
+    origin: Origin,
+    was_made_with_owner: bool,
+    state: State,
+    body: B,
 }
 
-impl<B: Body + ?Sized> Task<B> {
-    /// What was known when the task was submitted.
+/// Who made a task, where that matters to an executor.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    Submitter,
+    Scope,
+    Timer,
+}
+
+/// Unless it is filled from the start, it is written once, by whoever raises
+/// `ADOPTING`, and read only after `OWNED`.
+struct OwnerSlot(UnsafeCell<Option<Arc<dyn Owner>>>);
+
+// SAFETY: the state word orders the one write before every read, and an owner is `Sync`.
+#[allow(unsafe_code)]
+unsafe impl Sync for OwnerSlot {}
+
+impl<B> Task<B> {
     #[inline]
-    pub fn label(&self) -> &Label {
-        &self.label
-    }
-
-    #[inline]
-    pub(crate) fn info(&self) -> &TaskInfo {
-        &self.label.info
-    }
-
-    pub(crate) fn home(&self) -> Option<&dyn Home> {
-        self.home.as_deref()
-    }
-
-    pub(crate) fn can_expire(&self) -> bool {
-        self.label.expires_at != Tick::NEVER
-    }
-
-    /// Notes that the task's job is entering `queue`.
-    #[inline]
-    pub fn enter(&self, queue: QueueId) {
-        _ = self.state.compare_exchange(OPEN, queue.0, Relaxed, Relaxed);
-    }
-
-    /// Notes that the task's job has left `queue` unclaimed.
-    pub fn leave(&self, queue: QueueId) {
-        _ = self.state.compare_exchange(queue.0, OPEN, Relaxed, Relaxed);
-    }
-
-    /// Wins the claim if the task is in `queue`, whose locks the caller holds.
-    pub fn withdraw_from(&self, queue: QueueId) -> bool {
-        self.state.compare_exchange(queue.0, queue.0 | CLAIMED, Relaxed, Relaxed).is_ok()
-    }
-
-    #[inline]
-    pub(crate) fn is_withdrawn_from(&self, queue: QueueId) -> bool {
-        self.state.load(Relaxed) == queue.0 | CLAIMED
-    }
-
-    /// Tries to win the claim, wherever the task is.
-    #[inline]
-    pub fn claim(&self) -> bool {
-        let mut state = self.state.load(Relaxed);
-        while state & CLAIMED == 0 {
-            match self.state.compare_exchange(state, CLAIMED, Relaxed, Relaxed) {
-                Ok(_) => return true,
-                Err(newer) => state = newer,
-            }
-        }
-        false
-    }
-
-    /// Whether the task has ended and holds no result, and so nothing of the user's.
-    pub fn is_spent(&self) -> bool {
-        self.done.is_set() && self.body.is_empty()
-    }
-
-    /// Gives up the result, now or when it comes. An error goes to the home.
-    pub fn abandon_result(&self) {
-        if let Some(error) = self.body.abandon_result() {
-            self.pass_on(error, &drop);
+    fn new(
+        body: B,
+        bits: Bits,
+        origin: Origin,
+        info: TaskInfo,
+        owner: Option<Arc<dyn Owner>>,
+    ) -> Self {
+        Self {
+            info,
+            watchers: Mutex::default(),
+            was_made_with_owner: owner.is_some(),
+            owner: OwnerSlot(UnsafeCell::new(owner)),
+            note: AtomicU32::new(0),
+            origin,
+            state: State::new(bits),
+            body,
         }
     }
+}
 
+impl Task {
+    /// What its submitter said about it.
+    #[inline]
+    pub fn info(&self) -> &TaskInfo {
+        &self.info
+    }
+
+    /// Whether it has started, or never will.
+    #[inline]
+    pub fn is_claimed(&self) -> bool {
+        self.state.has(CLAIMED)
+    }
+
+    /// Whether its handle has resolved.
+    #[inline]
+    pub fn has_ended(&self) -> bool {
+        self.state.has(ENDED)
+    }
+
+    /// Whether its token is set.
+    #[inline]
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.state.has(CANCELLED)
+    }
+
+    /// Whether it borrows from a scope, which waits for it.
+    pub fn borrows(&self) -> bool {
+        self.origin == Origin::Scope
+    }
+
+    /// Whether it is a timer's run, which has waited for its time already.
+    #[inline]
+    pub fn is_scheduled(&self) -> bool {
+        self.origin == Origin::Timer
+    }
+
+    /// What [`Self::set_note`] stored last. It orders nothing.
+    #[inline]
+    pub fn note(&self) -> u32 {
+        self.note.load(Relaxed)
+    }
+
+    /// Stores a number that means nothing to the task.
+    #[inline]
+    pub fn set_note(&self, note: u32) {
+        self.note.store(note, Relaxed);
+    }
+
+    /// The pool, scope or timer that it was submitted to.
+    #[inline]
+    #[allow(unsafe_code)]
+    pub fn owner(&self) -> Option<&dyn Owner> {
+        let is_owned = self.was_made_with_owner || self.state.has(OWNED);
+        // SAFETY: either way, the only write is over.
+        is_owned.then(|| self.owner.0.with(|owner| unsafe { &*owner }.as_deref()))?
+    }
+
+    /// Gives the task an owner, unless it has one.
+    #[allow(unsafe_code)]
+    pub fn adopt(&self, owner: Arc<dyn Owner>) {
+        if !self.was_made_with_owner && self.state.win(ADOPTING) {
+            // SAFETY: only the winner of `ADOPTING` writes, and nobody reads before `OWNED`.
+            self.owner.0.with_mut(|slot| unsafe { *slot = Some(owner) });
+            self.state.raise(OWNED);
+        }
+    }
+
+    /// Drops the task if it has not started, and otherwise sets its token. Says
+    /// whether this call kept it from running. No lock may be held.
+    pub fn cancel(self: &Arc<Self>) -> bool {
+        if self.owner().is_some_and(|owner| owner.withdraw(self)) {
+            return true;
+        }
+        let mut permit = Permit::new(Arc::clone(self), Some(DropReason::Cancelled));
+        let is_prevented = permit.claim();
+        drop(permit);
+        if !is_prevented {
+            self.set_token();
+        }
+        is_prevented
+    }
+
+    /// Calls user code on the task's behalf. A panic goes to the owner.
+    pub(crate) fn guard(&self, user_code: impl FnOnce()) {
+        contain_and_report(&|panic| self.pass_on(TaskError::Panicked(panic), &drop), user_code);
+    }
+
+    #[cold]
     fn pass_on(&self, error: TaskError, report: Report<'_>) {
-        match (self.home(), error) {
-            (Some(home), error) => contain_and_report(report, || home.unobserved(error)),
+        match (self.owner(), error) {
+            (Some(owner), error) => contain_and_report(report, || owner.unobserved(error)),
             (None, TaskError::Panicked(panic)) => report(panic),
             (None, TaskError::Dropped(_)) => {}
         }
     }
 }
 
-impl Task {
-    /// Runs the work. The caller has won the claim.
-    pub(crate) fn run(self: Arc<Self>, report: Report<'_>) -> Finished {
-        let unobserved = |error| self.pass_on(error, report);
-        let outcome = cancel::as_task(&self, || self.body.run(self.info(), &unobserved));
-        Finished::new(Ending::Ran(outcome), self)
-    }
-
-    /// Drops the work. The caller has won the claim.
-    pub(crate) fn discard(self: Arc<Self>, reason: DropReason, report: Report<'_>) -> Finished {
-        self.body.discard(reason, &|error| self.pass_on(error, report));
-        Finished::new(Ending::Dropped(reason), self)
-    }
-
-    /// Sets the token, and says whether this call kept the task from running.
-    pub fn cancel(self: Arc<Self>) -> bool {
-        let reason = DropReason::Cancelled;
-        if self.home().is_some_and(|home| home.withdraw(Arc::clone(&self), reason)) {
-            return true;
-        }
-        if self.claim() {
-            self.discard(reason, &drop).announce(&drop);
-            return true;
-        }
-        set_and_wake(&self.cancelled);
-        false
-    }
-
-    /// Withdraws the task if its start deadline has passed, and otherwise says
-    /// when to ask again.
-    pub(crate) fn expire_if_due(self: Arc<Self>) -> Option<Deadline> {
-        let home = self.home()?;
-        if home.clock().now() < self.label.expires_at {
-            return Some(home.clock().deadline(self.label.expires_at));
-        }
-        home.withdraw(Arc::clone(&self), DropReason::Expired);
-        None
-    }
-}
-
 impl<B: ?Sized> fmt::Debug for Task<B> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Task").field("label", &self.label).finish_non_exhaustive()
+        f.debug_struct("Task").field("info", &self.info).finish_non_exhaustive()
     }
 }

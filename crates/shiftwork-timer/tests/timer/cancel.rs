@@ -141,7 +141,7 @@ fn a_cancel_through_the_task_handle_beneath_is_a_cancel_on_the_timer() {
     let once = rig.timer.submit_after(SECOND, || ()).unwrap();
     let periodic = rig.timer.schedule_periodic(Periodic::fixed_rate(SECOND), |_| ()).unwrap();
     for task in [once, periodic] {
-        assert!(task.task_handle().cancel() && !task.cancel());
+        assert!(task.task().cancel() && !task.cancel());
         assert_eq!(drop_reason(task), Some(DropReason::Cancelled));
     }
     rig.advance(HOUR);
@@ -153,7 +153,7 @@ fn a_repeating_task_that_was_handed_back_is_past_cancelling() {
     let rig = Rig::new();
     let retry = rig.timer.schedule_repeating(SECOND, |_| Next::Stop(7)).unwrap();
     let jobs = rig.timer.shutdown_now();
-    assert!(!retry.task_handle().cancel());
+    assert!(!retry.task().cancel());
     jobs.into_iter().for_each(Job::run);
     assert_eq!(retry.join().unwrap(), 7);
 }

@@ -52,22 +52,13 @@ impl Model {
 
     /// Whether the rules allow more than one result of `step`.
     pub(super) fn leaves_open(&self, step: Step) -> bool {
-        let overdue = Vec::from_iter(self.queue().into_iter().map(|id| self.is_overdue(id)));
         match step {
-            // Blocked submitters are served in no stated order.
+            // The rig hears from one blocked submitter at a time.
             Step::Submit(_) if !self.ids(Fate::Blocked).is_empty() => true,
-            // Once dropping the head has made room, the search for more may stop.
-            Step::Submit(_) => {
-                !self.has_room()
-                    && overdue.first() == Some(&true)
-                    && !overdue.iter().rev().is_sorted()
-            }
             // Any of the idle workers may be the ones to leave.
             Step::Resize { max, .. } if max < self.threads() => {
                 max > self.threads() - self.idle.len() && self.idle.front() != self.idle.back()
             }
-            // The first new thread may drop an overdue task before one is started for it.
-            Step::Resize { max, .. } => overdue.contains(&true) && max > self.threads() + 1,
             _ => false,
         }
     }
@@ -90,7 +81,10 @@ impl Model {
                     self.add_free_worker();
                 }
             }
-            Step::Advance(ticks) => self.now += ticks,
+            Step::Advance(ticks) => {
+                self.now += ticks;
+                self.expire_overdue();
+            }
             Step::Prestart => {
                 let missing = self.settings.core.saturating_sub(self.threads());
                 return Reply::Started(self.start_threads(missing));
@@ -154,7 +148,7 @@ impl Model {
             || (!queue_first && threads < max)
         {
             Fate::Running
-        } else if self.find_room() {
+        } else if self.has_room() {
             Fate::Queued
         } else if threads < max {
             Fate::Running
@@ -196,7 +190,6 @@ impl Model {
     }
 
     fn try_join(&mut self, id: usize) -> Reply {
-        self.expire_if_overdue(id);
         let fate = match self.tasks[id].fate {
             Fate::Queued | Fate::Running => return Reply::Pending,
             // The rig runs every returned job.
@@ -211,13 +204,6 @@ impl Model {
         self.settings.capacity.is_none_or(|capacity| self.queue().len() < capacity)
     }
 
-    fn find_room(&mut self) -> bool {
-        if !self.has_room() {
-            self.queue().into_iter().for_each(|id| _ = self.expire_if_overdue(id));
-        }
-        self.has_room()
-    }
-
     fn start_threads(&mut self, wanted: usize) -> usize {
         let started = if self.is_shut_down { 0 } else { wanted };
         (0..started).for_each(|_| self.add_free_worker());
@@ -225,23 +211,18 @@ impl Model {
     }
 
     fn add_free_worker(&mut self) {
-        match self.queue().into_iter().find(|&id| !self.expire_if_overdue(id)) {
-            Some(id) => self.tasks[id].fate = Fate::Running,
+        match self.queue().first() {
+            Some(&id) => self.tasks[id].fate = Fate::Running,
             None => self.idle.push_back(self.now),
         }
     }
 
-    fn is_overdue(&self, id: usize) -> bool {
-        let task = &self.tasks[id];
-        task.fate == Fate::Queued && task.last_start.is_some_and(|last| self.now > last)
-    }
-
-    fn expire_if_overdue(&mut self, id: usize) -> bool {
-        let is_overdue = self.is_overdue(id);
-        if is_overdue {
-            self.tasks[id].fate = Fate::Dropped(DropReason::Expired);
+    fn expire_overdue(&mut self) {
+        for task in self.tasks.iter_mut().filter(|it| it.fate == Fate::Queued) {
+            if task.last_start.is_some_and(|last| self.now > last) {
+                task.fate = Fate::Dropped(DropReason::Expired);
+            }
         }
-        is_overdue
     }
 
     fn retire(&mut self) {

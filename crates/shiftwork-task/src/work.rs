@@ -1,6 +1,6 @@
 //! The kinds of work that a task can hold.
 
-use crate::DropReason;
+use crate::error::DropReason;
 
 /// User code that is either run or discarded, once.
 pub trait Work: Send + Sized {

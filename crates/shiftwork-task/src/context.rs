@@ -13,7 +13,12 @@ impl Context {
     pub fn current() -> Self {
         Self {
             #[cfg(feature = "tracing")]
-            span: tracing::Span::current(),
+            span: if tracing::level_filters::LevelFilter::current().into_level().is_some() {
+                tracing::Span::current()
+            } else {
+                // Nobody listens, which is much cheaper to learn.
+                tracing::Span::none()
+            },
         }
     }
 
@@ -51,7 +56,9 @@ impl Context {
 impl Drop for Context {
     #[inline]
     fn drop(&mut self) {
-        let _subscriber = self.borrow_subscriber();
-        self.span = tracing::Span::none();
+        if !self.is_empty() {
+            let _subscriber = self.borrow_subscriber();
+            self.span = tracing::Span::none();
+        }
     }
 }

@@ -1,0 +1,294 @@
+//! The lanes that have a task or a waiter, and whose turn it is.
+//!
+//! Tasks outside all lanes form lane zero. Until the pool has other lanes, that one's
+//! running tasks are not counted and no order of lanes is kept, so it costs nothing.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::task::Waker;
+
+use shiftwork_sync::tally::Relaxed;
+use shiftwork_sync::{Slab, Tick};
+use shiftwork_task::internal::Need;
+
+use super::fairness::{Account, Fairness};
+use super::nodes::{LaneId, NodeId};
+use super::queues::Levels;
+use crate::answer::Answer;
+use crate::lane::{Lane, LaneLimits};
+
+pub(super) const NO_LANE: LaneId = 0;
+
+/// Priority, then worker time used, then whose turn it is.
+type Rank = (Reverse<i32>, u64, u64, LaneId);
+
+/// Priority, then whose turn it is.
+type LineRank = (Reverse<i32>, u64, LaneId);
+
+pub(super) struct Waiter {
+    pub(super) node: NodeId,
+    pub(super) answer: Option<Arc<Answer>>,
+}
+
+pub(crate) struct LaneState {
+    /// That of its [`Lane`], which its tasks keep alive.
+    address: usize,
+    pub(crate) limits: LaneLimits,
+    pub(super) levels: Levels,
+    /// The priority of the task that would start next.
+    pub(super) urgency: i32,
+    pub(crate) queued: usize,
+    /// It includes tasks that are promised to a worker.
+    pub(crate) running: usize,
+    /// By priority, then by arrival.
+    pub(super) waiters: BTreeMap<(Reverse<i32>, u64), Waiter>,
+    /// Workers that wait for one of its queued tasks, and would run it if it could start.
+    pub(super) helpers: BTreeMap<NodeId, (Need, Waker)>,
+    account: Account,
+    turn: u64,
+    turn_in_line: u64,
+    listing: Listing,
+}
+
+/// What the table's indexes and sums hold for one lane.
+#[derive(Clone, Copy, Default)]
+struct Listing {
+    ready: Option<Rank>,
+    waits_to_queue: Option<LineRank>,
+    waits_to_start: Option<LineRank>,
+    queued: usize,
+    held: usize,
+    running: usize,
+    share: u64,
+}
+
+impl LaneState {
+    fn new(address: usize, limits: LaneLimits, share: u32) -> Self {
+        Self {
+            address,
+            limits,
+            levels: Levels::default(),
+            urgency: 0,
+            queued: 0,
+            running: 0,
+            waiters: BTreeMap::new(),
+            helpers: BTreeMap::new(),
+            account: Account::new(share),
+            turn: 0,
+            turn_in_line: 0,
+            listing: Listing::default(),
+        }
+    }
+
+    pub(crate) fn is_below_cap(&self) -> bool {
+        self.running < self.limits.max_running
+    }
+
+    /// Whether a new task could start at once, ahead of those queued.
+    pub(crate) fn may_start(&self) -> bool {
+        self.is_below_cap() && (self.queued == 0 || !self.limits.is_serial())
+    }
+
+    pub(crate) fn is_full(&self) -> bool {
+        self.queued >= self.limits.max_queued
+    }
+
+    fn list(&self, id: LaneId) -> Listing {
+        let rank = self.account.rank(self.running);
+        let in_line =
+            self.waiters.keys().next().map(|&(urgency, _)| (urgency, self.turn_in_line, id));
+        Listing {
+            ready: (self.queued > 0 && self.is_below_cap()).then_some((
+                Reverse(self.urgency),
+                rank,
+                self.turn,
+                id,
+            )),
+            waits_to_queue: in_line.filter(|_| !self.is_full()),
+            waits_to_start: in_line.filter(|_| self.may_start()),
+            queued: self.queued,
+            held: self.queued.saturating_sub(self.limits.max_running - self.running),
+            running: self.running,
+            share: if self.queued + self.running > 0 { self.account.share.into() } else { 0 },
+        }
+    }
+}
+
+pub(crate) struct LaneTable {
+    lanes: Slab<LaneState>,
+    pub(crate) is_in_use: bool,
+    /// Queued tasks that their lane's cap keeps from starting.
+    pub(super) held: usize,
+    fairness: Fairness,
+    turns: u64,
+    ready: BTreeSet<Rank>,
+    waiting_to_queue: BTreeSet<LineRank>,
+    waiting_to_start: BTreeSet<LineRank>,
+    /// Kept only from the first eviction on.
+    by_length: Option<BTreeSet<(usize, LaneId)>>,
+}
+
+impl std::ops::Index<LaneId> for LaneTable {
+    type Output = LaneState;
+
+    #[inline]
+    fn index(&self, id: LaneId) -> &LaneState {
+        &self.lanes[id]
+    }
+}
+
+impl LaneTable {
+    pub(super) fn new() -> Self {
+        let mut lanes = Slab::default();
+        lanes.insert(LaneState::new(0, LaneLimits::NONE, 1));
+        let (fairness, ready, waiting_to_queue, waiting_to_start) = Default::default();
+        Self {
+            lanes,
+            is_in_use: false,
+            held: 0,
+            fairness,
+            turns: 0,
+            ready,
+            waiting_to_queue,
+            waiting_to_start,
+            by_length: None,
+        }
+    }
+
+    pub(super) fn put_in_use(&mut self) {
+        self.is_in_use = true;
+        self.update(NO_LANE, |_| ());
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self, now: Tick) {
+        self.fairness.advance(now);
+    }
+
+    pub(crate) fn find(&self, lane: &Lane) -> Option<LaneId> {
+        let id = lane.slot.load(Relaxed);
+        self.lanes.get(id).filter(|state| state.address == lane.address()).map(|_| id)
+    }
+
+    /// The state of `lane`, for which [`Self::close_if_unused`] must follow some day.
+    #[inline]
+    pub(super) fn open(&mut self, lane: Option<&Lane>) -> LaneId {
+        let Some(lane) = lane else { return NO_LANE };
+        self.find(lane).unwrap_or_else(|| {
+            let id = self.lanes.insert(LaneState::new(lane.address(), lane.limits, lane.share()));
+            lane.slot.store(id, Relaxed);
+            id
+        })
+    }
+
+    #[inline]
+    pub(super) fn close_if_unused(&mut self, id: LaneId) {
+        let lane = &self.lanes[id];
+        if id != NO_LANE && lane.queued + lane.running + lane.waiters.len() == 0 {
+            self.lanes.remove_keeping_first(id);
+        }
+    }
+
+    /// Every change to a lane goes through here.
+    #[inline]
+    pub(super) fn update<R>(&mut self, id: LaneId, change: impl FnOnce(&mut LaneState) -> R) -> R {
+        let result = change(&mut self.lanes[id]);
+        if self.is_in_use {
+            self.relist(id);
+        }
+        result
+    }
+
+    fn relist(&mut self, id: LaneId) {
+        let lane = &mut self.lanes[id];
+        let old = lane.listing;
+        self.fairness.charge(&mut lane.account, old.running);
+        if old.queued == 0 && lane.running >= old.running {
+            self.fairness.join(&mut lane.account);
+        }
+        if lane.running > old.running {
+            self.fairness.start(&mut lane.account);
+        }
+        self.turns += 1;
+        if old.ready.is_none() || lane.running > old.running {
+            lane.turn = self.turns;
+        }
+        let new = lane.list(id);
+        lane.listing = new;
+
+        move_in(&mut self.ready, old.ready, new.ready);
+        move_in(&mut self.waiting_to_queue, old.waits_to_queue, new.waits_to_queue);
+        move_in(&mut self.waiting_to_start, old.waits_to_start, new.waits_to_start);
+        if let Some(by_length) = &mut self.by_length {
+            let length = |listing: Listing| (listing.queued > 0).then_some((listing.queued, id));
+            move_in(by_length, length(old), length(new));
+        }
+        self.held = self.held + new.held - old.held;
+        self.fairness.running = self.fairness.running + new.running - old.running;
+        self.fairness.shares = self.fairness.shares + new.share - old.share;
+    }
+
+    pub(crate) fn set_share(&mut self, lane: &Lane) {
+        if let Some(id) = self.find(lane) {
+            self.update(id, |_| ());
+            self.update(id, |state| state.account.share = lane.share());
+        }
+    }
+
+    /// Sends a lane to the end of the line, among those of its priority.
+    pub(super) fn end_turn_in_line(&mut self, id: LaneId) {
+        self.turns += 1;
+        let turn = self.turns;
+        self.update(id, |lane| lane.turn_in_line = turn);
+    }
+
+    /// The lane whose task should start next.
+    #[inline]
+    pub(super) fn next_to_start(&mut self) -> Option<LaneId> {
+        if !self.is_in_use {
+            return (self.lanes[NO_LANE].queued > 0).then_some(NO_LANE);
+        }
+        loop {
+            let &(.., id) = self.ready.first()?;
+            // A lane whose tasks are long has not been charged for a while.
+            if self.lanes[id].running == 0 || self.fairness.is_charged(&self.lanes[id].account) {
+                return Some(id);
+            }
+            self.relist(id);
+        }
+    }
+
+    /// The first lane whose waiter could be queued, and the first whose waiter could
+    /// start. The one whose turn it is comes first.
+    pub(super) fn next_in_line(&self) -> [Option<LaneId>; 2] {
+        if !self.is_in_use {
+            return [Some(NO_LANE), None];
+        }
+        let mut ranks = [self.waiting_to_queue.first(), self.waiting_to_start.first()];
+        ranks.sort_unstable();
+        ranks.map(|rank| rank.map(|&(.., id)| id))
+    }
+
+    pub(super) fn longest(&mut self) -> LaneId {
+        if !self.is_in_use {
+            return NO_LANE;
+        }
+        let lengths = self.lanes.iter().map(|(id, lane)| (lane.queued, id));
+        let by_length =
+            self.by_length.get_or_insert_with(|| lengths.filter(|it| it.0 > 0).collect());
+        by_length.last().map_or(NO_LANE, |&(_, id)| id)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (LaneId, &LaneState)> {
+        self.lanes.iter()
+    }
+}
+
+#[inline]
+fn move_in<K: Ord>(index: &mut BTreeSet<K>, from: Option<K>, to: Option<K>) {
+    if from != to {
+        from.map(|key| index.remove(&key));
+        to.map(|key| index.insert(key));
+    }
+}

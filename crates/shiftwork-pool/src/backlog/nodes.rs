@@ -1,0 +1,160 @@
+//! Entries that can be found and taken out anywhere: by task, by deadline, or along a list.
+
+use std::sync::Arc;
+
+use shiftwork_delay_heap::{DelayHeap, Key};
+use shiftwork_sync::{Slab, Tick};
+use shiftwork_task::Job;
+use shiftwork_task::internal::{Dispatch, Task};
+
+use crate::entry::{Entry, Stamp, Wide, Work};
+
+pub(crate) type NodeId = u32;
+pub(crate) type LaneId = u32;
+pub(super) type QueueId = u32;
+
+const END: NodeId = NodeId::MAX;
+
+pub(crate) struct Node {
+    work: Stored,
+    pub(crate) stamp: Stamp,
+    pub(crate) place: Place,
+    pub(crate) lane: LaneId,
+    expiry: Option<Key>,
+    previous: NodeId,
+    next: NodeId,
+}
+
+enum Stored {
+    Job(Job),
+    Wide(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Place {
+    /// A free worker is on its way to it.
+    Promised {
+        /// Whether its lane counts it as running.
+        is_counted: bool,
+        /// The number of the thread that is being started for it, or zero.
+        thread: u64,
+    },
+    Queued(QueueId),
+    /// In the line for room, with this number.
+    Waiting(u64),
+}
+
+impl Node {
+    pub(crate) fn job(&self) -> Option<&Job> {
+        if let Stored::Job(job) = &self.work { Some(job) } else { None }
+    }
+}
+
+/// Nodes in a row. A node is on at most one list.
+#[derive(Clone, Copy)]
+pub(super) struct List {
+    first: NodeId,
+    last: NodeId,
+}
+
+impl List {
+    pub(super) const EMPTY: Self = Self { first: END, last: END };
+
+    #[inline]
+    pub(super) fn first(self) -> Option<NodeId> {
+        Some(self.first).filter(|&id| id != END)
+    }
+
+    pub(super) fn last(self) -> Option<NodeId> {
+        Some(self.last).filter(|&id| id != END)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Nodes {
+    nodes: Slab<Node>,
+    wides: Slab<Wide>,
+    expiries: DelayHeap<NodeId>,
+}
+
+impl std::ops::Index<NodeId> for Nodes {
+    type Output = Node;
+
+    #[inline]
+    fn index(&self, id: NodeId) -> &Node {
+        &self.nodes[id]
+    }
+}
+
+impl Nodes {
+    pub(crate) fn get(&self, id: NodeId) -> Option<&Node> {
+        self.nodes.get(id)
+    }
+
+    /// A task's note is only a hint, since a node's number is given out again.
+    pub(crate) fn find(&self, task: &Arc<Task>) -> Option<NodeId> {
+        let found = self.get(task.note())?.job()?.task()?;
+        Arc::ptr_eq(found, task).then(|| task.note())
+    }
+
+    /// When the first of them expires.
+    #[inline]
+    pub(crate) fn next_expiry(&self) -> Tick {
+        self.expiries.next_due().map_or(Tick::NEVER, Tick)
+    }
+
+    pub(crate) fn first_expired(&mut self, now: Tick) -> Option<NodeId> {
+        let key = self.expiries.peek_due_key(now.0)?;
+        self.expiries.get(key).copied()
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, entry: Entry, lane: LaneId, place: Place) -> NodeId {
+        let (id, Entry { work, stamp }) = (self.nodes.next_key(), entry);
+        let work = match work {
+            Work::Job(job) => {
+                job.task().inspect(|task| task.set_note(id));
+                Stored::Job(job)
+            }
+            Work::Wide(closure) => Stored::Wide(self.wides.insert(closure)),
+        };
+        let expiry =
+            (stamp.expires_at != Tick::NEVER).then(|| self.expiries.insert(stamp.expires_at.0, id));
+        self.nodes.insert(Node { work, stamp, place, lane, expiry, previous: END, next: END })
+    }
+
+    /// The node must be on no list.
+    #[inline]
+    pub(super) fn remove(&mut self, id: NodeId) -> Entry {
+        let Node { work, stamp, expiry, .. } = self.nodes.remove(id).expect("the node is here");
+        expiry.and_then(|key| self.expiries.remove(key));
+        let work = match work {
+            Stored::Job(job) => Work::Job(job),
+            Stored::Wide(key) => Work::Wide(self.wides.remove(key).expect("its closure is here")),
+        };
+        Entry { work, stamp }
+    }
+
+    pub(super) fn set_place(&mut self, id: NodeId, place: Place) {
+        self.nodes[id].place = place;
+    }
+
+    #[inline]
+    pub(super) fn after(&self, id: NodeId) -> Option<NodeId> {
+        Some(self.nodes[id].next).filter(|&next| next != END)
+    }
+
+    #[inline]
+    pub(super) fn link(&mut self, list: &mut List, id: NodeId) {
+        let previous = std::mem::replace(&mut list.last, id);
+        (self.nodes[id].previous, self.nodes[id].next) = (previous, END);
+        *self.nodes.get_mut(previous).map_or(&mut list.first, |node| &mut node.next) = id;
+    }
+
+    #[inline]
+    pub(super) fn unlink(&mut self, list: &mut List, id: NodeId) {
+        let Node { previous, next, .. } = self.nodes[id];
+        *self.nodes.get_mut(previous).map_or(&mut list.first, |node| &mut node.next) = next;
+        *self.nodes.get_mut(next).map_or(&mut list.last, |node| &mut node.previous) = previous;
+    }
+}

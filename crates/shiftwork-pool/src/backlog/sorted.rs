@@ -1,0 +1,402 @@
+//! The entries that have been put in order, and the line of those that wait for room.
+//!
+//! ```text
+//! waiting ──room──▶ queued ──a worker is free──▶ promised ──▶ claimed
+//! ```
+//!
+//! A node can be taken out of any of these places in logarithmic time.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::task::Waker;
+
+use shiftwork_sync::Tick;
+use shiftwork_task::DropReason;
+use shiftwork_task::internal::Need;
+
+use super::custom::CustomQueue;
+use super::lanes::{LaneTable, NO_LANE, Waiter};
+use super::nodes::{LaneId, List, NodeId, Nodes, Place};
+use super::queues::Queues;
+use crate::answer::Answer;
+use crate::entry::{Entry, Runnable, Stamp, Work};
+use crate::lane::Lane;
+use crate::now::Now;
+use crate::shedding::Shedder;
+
+/// After this many sheds in a row one task starts, so that a flood of doomed
+/// tasks cannot keep the workers from the urgent ones.
+const SHEDS_PER_START: u32 = 64;
+
+/// An entry whose claim has been tried for, on its way to the thread that runs it.
+pub(crate) struct Claimed<W = Work> {
+    pub(crate) work: W,
+    pub(crate) stamp: Stamp,
+    /// Why to drop it instead, if it has waited too long.
+    pub(crate) stale: Option<DropReason>,
+    /// The lane that counts it as running, until [`Sorted::finish`].
+    pub(crate) lane: Option<LaneId>,
+}
+
+impl Claimed {
+    /// The clock is read under the lock, so a manual clock cannot move between
+    /// taking an entry and judging it.
+    #[inline]
+    pub(crate) fn new(entry: Entry, lane: Option<LaneId>, is_shed: bool, now: &Now<'_>) -> Self {
+        let Entry { mut work, stamp } = entry;
+        work.claim();
+        let is_expired = now.has_reached(stamp.expires_at);
+        let stale = if is_expired {
+            Some(DropReason::Expired)
+        } else {
+            is_shed.then_some(DropReason::Shed)
+        };
+        Self { work, stamp, stale, lane }
+    }
+}
+
+/// An entry that was taken out of its turn.
+pub(crate) struct Removed {
+    pub(crate) entry: Entry,
+    /// If it stood in the line: whom to tell.
+    pub(crate) waiter: Option<Option<Arc<Answer>>>,
+}
+
+pub(crate) struct Sorted {
+    pub(crate) nodes: Nodes,
+    pub(crate) lanes: LaneTable,
+    pub(crate) custom: Option<CustomQueue>,
+    pub(super) queues: Queues,
+    promised_list: List,
+    pub(crate) promised: usize,
+    pub(crate) queued: usize,
+    pub(crate) waiting: usize,
+    /// How many of the queued ones are above capacity.
+    pub(crate) surplus: usize,
+    /// How many workers are registered with a lane as its helpers.
+    pub(crate) helpers: usize,
+    /// Helpers to be woken outside the locks.
+    pub(crate) wakers: Vec<Waker>,
+    arrivals_in_line: u64,
+    sheds_in_a_row: u32,
+}
+
+impl Sorted {
+    pub(crate) fn new(custom: Option<CustomQueue>, shedder: Option<Shedder>) -> Self {
+        Self {
+            nodes: Nodes::default(),
+            lanes: LaneTable::new(),
+            custom,
+            queues: Queues::new(shedder),
+            promised_list: List::EMPTY,
+            promised: 0,
+            queued: 0,
+            waiting: 0,
+            surplus: 0,
+            helpers: 0,
+            wakers: Vec::new(),
+            arrivals_in_line: 0,
+            sheds_in_a_row: 0,
+        }
+    }
+
+    /// Puts `entry` at the end of its queue. A custom queue must have its spare,
+    /// unless it is promised at once.
+    #[inline]
+    pub(crate) fn enqueue(&mut self, entry: Entry) -> NodeId {
+        let id = self.lanes.open(entry.stamp.lane.as_deref());
+        self.queued += 1;
+        self.surplus += usize::from(entry.stamp.is_surplus);
+        self.lanes.update(id, |lane| {
+            let priority = entry.stamp.priority;
+            let is_serial = lane.limits.is_serial();
+            if lane.queued == 0 || priority > lane.urgency && !is_serial {
+                lane.urgency = priority;
+            }
+            lane.queued += 1;
+            let queue =
+                self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
+            let node = self.nodes.insert(entry, id, Place::Queued(queue));
+            self.queues.push(&mut self.nodes, queue, node);
+            node
+        })
+    }
+
+    /// Takes a node off its queue. Says whether its lane now counts it as running.
+    #[inline]
+    fn dequeue(&mut self, node: NodeId, starts: bool) -> bool {
+        let Place::Queued(queue) = self.nodes[node].place else { unreachable!("it is queued") };
+        let is_counted = starts && self.lanes.is_in_use;
+        self.queued -= 1;
+        self.surplus -= usize::from(self.nodes[node].stamp.is_surplus);
+        self.lanes.update(self.nodes[node].lane, |lane| {
+            self.queues.remove(&mut self.nodes, &mut lane.levels, queue, node);
+            if let Some(next) =
+                lane.levels.most_urgent().and_then(|it| self.queues[it].list.first())
+            {
+                lane.urgency = self.nodes[next].stamp.priority;
+            }
+            lane.queued -= 1;
+            lane.running += usize::from(is_counted);
+            if self.helpers > 0
+                && let Some((_, waker)) = lane.helpers.remove(&node)
+            {
+                self.helpers -= 1;
+                self.wakers.push(waker);
+            }
+        });
+        is_counted
+    }
+
+    /// The first node of the lane's most urgent queue.
+    #[inline]
+    pub(crate) fn first_of(&self, lane: LaneId) -> Option<NodeId> {
+        self.queues[self.lanes[lane].levels.most_urgent()?].list.first()
+    }
+
+    /// The queued node that should start next. A custom queue has given it up.
+    #[inline]
+    fn next_to_start(&mut self) -> Option<NodeId> {
+        let lane = self.lanes.next_to_start()?;
+        match &mut self.custom {
+            Some(custom) => custom.pop(&self.nodes),
+            None => self.first_of(lane),
+        }
+    }
+
+    /// The priority of the queued entry that should start next.
+    #[inline]
+    pub(super) fn urgency(&mut self) -> Option<i32> {
+        self.lanes.next_to_start().map(|lane| self.lanes[lane].urgency)
+    }
+
+    /// Whether an entry of priority zero would have to pass some that are sorted.
+    #[inline]
+    pub(super) fn has_negative_priority(&self) -> bool {
+        self.queued > 0
+            && self.lanes[NO_LANE]
+                .levels
+                .least_urgent()
+                .is_some_and(|it| self.queues[it].priority < 0)
+    }
+
+    /// Promises a queued node to a free worker, or to the new one numbered `thread`.
+    pub(crate) fn promise(&mut self, node: NodeId, thread: u64) {
+        let is_counted = self.dequeue(node, true);
+        self.nodes.set_place(node, Place::Promised { is_counted, thread });
+        self.nodes.link(&mut self.promised_list, node);
+        self.promised += 1;
+    }
+
+    /// Promises entries in their order, until each of the `free` workers has one.
+    /// Nothing that comes later can then pass, evict or take them.
+    #[inline]
+    pub(crate) fn promise_to(&mut self, free: usize) {
+        while self.promised < free
+            && let Some(node) = self.next_to_start()
+        {
+            self.promise(node, 0);
+        }
+    }
+
+    /// Takes a promised node. Returns the lane that counts it as running.
+    #[inline]
+    fn unpromise(&mut self, node: NodeId, is_counted: bool) -> Option<LaneId> {
+        self.nodes.unlink(&mut self.promised_list, node);
+        self.promised -= 1;
+        is_counted.then_some(self.nodes[node].lane)
+    }
+
+    /// What a worker should see to next.
+    #[inline]
+    pub(crate) fn pop(&mut self, now: &Now<'_>) -> Option<Claimed> {
+        if let Some(node) = self.promised_list.first() {
+            return Some(self.start(node, true, now));
+        }
+        if self.queues.sheds()
+            && let Some(node) = self.shed_before_start(now.get())
+        {
+            return Some(Claimed::new(self.remove(node).entry, None, true, now));
+        }
+        let node = self.next_to_start()?;
+        let lane = self.dequeue(node, true).then_some(self.nodes[node].lane);
+        Some(Claimed::new(self.nodes.remove(node), lane, false, now))
+    }
+
+    /// Starts an accepted node, in or out of its turn. Unless it `takes_place` in its
+    /// lane, it runs in that of a task which waits for it.
+    pub(crate) fn start(&mut self, node: NodeId, takes_place: bool, now: &Now<'_>) -> Claimed {
+        let (place, id) = (self.nodes[node].place, self.nodes[node].lane);
+        let lane = match place {
+            Place::Promised { is_counted, .. } => self.unpromise(node, is_counted),
+            _ => self.dequeue(node, takes_place).then_some(id),
+        };
+        let entry = self.nodes.remove(node);
+        if let (Place::Queued(_), Some(custom)) = (place, &mut self.custom) {
+            custom.note_obsolete(&self.nodes, self.queued);
+        }
+        Claimed::new(entry, lane, false, now)
+    }
+
+    /// Counts a task as running in `lane` that was never queued, if it may start.
+    pub(crate) fn start_unqueued(&mut self, lane: &Lane) -> Option<LaneId> {
+        let id = self.lanes.open(Some(lane));
+        self.lanes[id].may_start().then(|| {
+            self.lanes.update(id, |lane| lane.running += 1);
+            id
+        })
+    }
+
+    /// Frees the place of a task that has ended, and calls a helper to it.
+    #[inline]
+    pub(crate) fn finish(&mut self, id: LaneId) {
+        self.lanes.update(id, |lane| {
+            lane.running -= 1;
+            // One that waits for any of several tasks may have gone on since.
+            while let Some((_, (need, waker))) = lane.helpers.pop_first() {
+                self.helpers -= 1;
+                self.wakers.push(waker);
+                if need == Need::ThisTask {
+                    break;
+                }
+            }
+        });
+        self.lanes.close_if_unused(id);
+    }
+
+    /// Has `waker` woken when the queued `node` may be able to start. Returns the one that it replaces.
+    pub(crate) fn add_helper(&mut self, node: NodeId, need: Need, waker: Waker) -> Option<Waker> {
+        let lane = self.nodes[node].lane;
+        let former = self.lanes.update(lane, |lane| lane.helpers.insert(node, (need, waker)));
+        self.helpers += usize::from(former.is_none());
+        former.map(|(_, waker)| waker)
+    }
+
+    /// Takes out a node that will not start, wherever it is.
+    pub(crate) fn remove(&mut self, node: NodeId) -> Removed {
+        let was_queued = matches!(self.nodes[node].place, Place::Queued(_));
+        let removed = self.remove_without_spare(node);
+        if let (true, Some(custom)) = (was_queued, &mut self.custom) {
+            custom.note_obsolete(&self.nodes, self.queued);
+        }
+        removed
+    }
+
+    /// Like [`Self::remove`], for a node whose spare a custom queue has given up.
+    pub(super) fn remove_without_spare(&mut self, node: NodeId) -> Removed {
+        let (id, mut waiter) = (self.nodes[node].lane, None);
+        match self.nodes[node].place {
+            Place::Promised { is_counted, .. } => {
+                if self.unpromise(node, is_counted).is_some() {
+                    self.finish(id);
+                }
+            }
+            Place::Queued(_) => {
+                self.dequeue(node, false);
+                self.lanes.close_if_unused(id);
+            }
+            Place::Waiting(number) => {
+                let key = (Reverse(self.nodes[node].stamp.priority), number);
+                waiter =
+                    self.lanes.update(id, |lane| lane.waiters.remove(&key)).map(|it| it.answer);
+                self.waiting -= 1;
+                self.lanes.close_if_unused(id);
+            }
+        }
+        Removed { entry: self.nodes.remove(node), waiter }
+    }
+
+    fn shed_before_start(&mut self, now: Tick) -> Option<NodeId> {
+        let sheds = std::mem::take(&mut self.sheds_in_a_row);
+        let elsewhere = (sheds < SHEDS_PER_START).then(|| self.queues.judge_all(&self.nodes, now));
+        let node = elsewhere.flatten().or_else(|| {
+            let lane = self.lanes.next_to_start()?;
+            self.queues.judge(&self.nodes, self.lanes[lane].levels.most_urgent()?, now)
+        })?;
+        self.sheds_in_a_row = sheds + 1;
+        Some(self.less_urgent_than(node, now))
+    }
+
+    /// A queued node that should be shed now.
+    pub(super) fn next_to_shed(&mut self, now: Tick) -> Option<NodeId> {
+        self.queues.judge_all(&self.nodes, now).map(|node| self.less_urgent_than(node, now))
+    }
+
+    /// What to shed first of `node` and the rest of its lane.
+    fn less_urgent_than(&self, node: NodeId, now: Tick) -> NodeId {
+        let least_urgent = self.lanes[self.nodes[node].lane].levels.least_urgent();
+        least_urgent
+            .and_then(|queue| self.queues.stale_node(&self.nodes, queue, now))
+            .unwrap_or(node)
+    }
+
+    /// Puts `entry` at the end of the line, among those of its priority and lane.
+    pub(crate) fn join_line(&mut self, entry: Entry, answer: Option<Arc<Answer>>) -> NodeId {
+        let id = self.lanes.open(entry.stamp.lane.as_deref());
+        if self.lanes[id].waiters.is_empty() {
+            self.lanes.end_turn_in_line(id);
+        }
+        self.waiting += 1;
+        self.arrivals_in_line += 1;
+        let key = (Reverse(entry.stamp.priority), self.arrivals_in_line);
+        let node = self.nodes.insert(entry, id, Place::Waiting(key.1));
+        self.lanes.update(id, |lane| lane.waiters.insert(key, Waiter { node, answer }));
+        node
+    }
+
+    /// The only waiters that there could be a place for, in the order of their turns.
+    pub(crate) fn first_waiters(&self) -> impl Iterator<Item = NodeId> + use<> {
+        let first = |lane: Option<LaneId>| Some(self.lanes[lane?].waiters.values().next()?.node);
+        self.lanes.next_in_line().map(first).into_iter().flatten()
+    }
+
+    /// The waiter behind `node` in its lane, or the first outside all lanes.
+    pub(crate) fn waiter_after(&self, node: Option<NodeId>) -> Option<NodeId> {
+        let Some(node) = node.map(|id| &self.nodes[id]) else {
+            return self.lanes[NO_LANE].waiters.values().next().map(|waiter| waiter.node);
+        };
+        let Place::Waiting(number) = node.place else { return None };
+        let behind = (Reverse(node.stamp.priority), number + 1)..;
+        self.lanes[node.lane].waiters.range(behind).next().map(|(_, waiter)| waiter.node)
+    }
+
+    /// Takes a waiter out of the line because there is a place for it.
+    pub(crate) fn serve(&mut self, node: NodeId) -> Removed {
+        self.lanes.end_turn_in_line(self.nodes[node].lane);
+        self.remove(node)
+    }
+
+    /// Whether `node` stands in the line, and is to be told through `answer`.
+    pub(crate) fn is_waiting(&self, node: NodeId, answer: &Arc<Answer>) -> bool {
+        self.nodes.get(node).is_some_and(|node| {
+            let Place::Waiting(number) = node.place else { return false };
+            let waiter = &self.lanes[node.lane].waiters[&(Reverse(node.stamp.priority), number)];
+            waiter.answer.as_ref().is_some_and(|its| Arc::ptr_eq(its, answer))
+        })
+    }
+
+    pub(crate) fn all_waiters(&self) -> Vec<NodeId> {
+        self.lanes.iter().flat_map(|(_, lane)| lane.waiters.values()).map(|it| it.node).collect()
+    }
+
+    /// Takes out every queued entry: lane by lane, and each in its own order.
+    pub(super) fn take_queued(&mut self) -> Vec<Entry> {
+        let mut entries = Vec::with_capacity(self.queued);
+        for id in Vec::from_iter(self.lanes.iter().map(|(id, _)| id)) {
+            for _ in 0..self.lanes[id].queued {
+                entries.extend(self.first_of(id).map(|node| self.remove_without_spare(node).entry));
+            }
+        }
+        entries
+    }
+
+    /// Takes out the promised entries for which there is none of the `free` workers.
+    pub(super) fn take_promised_beyond(&mut self, free: usize) -> Vec<Entry> {
+        let promised =
+            std::iter::successors(self.promised_list.first(), |&it| self.nodes.after(it));
+        Vec::from_iter(promised.skip(free))
+            .into_iter()
+            .map(|node| self.remove(node).entry)
+            .collect()
+    }
+}

@@ -1,0 +1,237 @@
+//! Starting workers.
+//!
+//! A thread is reserved under the lock, so that growth never passes max, and
+//! started outside it, since a factory is user code. From its reservation on it
+//! counts as a free worker. The entry that it is started for is promised to it, but
+//! any worker that comes first may take that. Checked by `growth_never_passes_max`.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use shiftwork_task::internal::spawn_thread;
+use shiftwork_task::{DropReason, RejectReason};
+
+use super::role::{self, Role};
+use super::{Engine, Errand, Locked, State, worker};
+use crate::backlog::{NodeId, Place};
+use crate::entry::Entry;
+
+#[derive(Default)]
+pub(super) struct Starts {
+    /// The threads that are reserved, and have not reported for work.
+    expected: BTreeMap<u64, Progress>,
+    /// How many of those are not `Spawned`.
+    unproven: usize,
+    /// Threads of any kind whose handle is not known yet.
+    pub(super) under_way: usize,
+    /// Until something changes, only a submitter tries again.
+    pub(super) last_has_failed: bool,
+    last_number: u64,
+    pub(super) peak: usize,
+    pub(super) started: u64,
+    pub(super) failed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Progress {
+    InFactory,
+    /// The factory has dropped the thread's body, and has not returned yet.
+    Abandoned,
+    Spawned,
+}
+
+/// A thread that has been counted, and must now be started.
+#[must_use]
+pub(super) struct Reservation {
+    number: u64,
+    above_core: bool,
+    /// The entry to give back if the thread does not start.
+    first_entry: Option<NodeId>,
+}
+
+/// Why a thread did not start, and the entry that it was for.
+pub(super) type Failure = (io::Error, Option<Entry>);
+
+/// What a new thread runs. If it is dropped unrun, the thread will never come.
+struct ThreadBody {
+    engine: Option<Arc<Engine>>,
+    number: u64,
+}
+
+impl Reservation {
+    /// For an entry whose submitter has been told that it is accepted.
+    pub(super) fn keeping_its_entry(self) -> Self {
+        Self { first_entry: None, ..self }
+    }
+}
+
+impl Starts {
+    fn remove(&mut self, number: u64) -> Option<Progress> {
+        let progress = self.expected.remove(&number)?;
+        self.unproven -= usize::from(progress != Progress::Spawned);
+        Some(progress)
+    }
+}
+
+impl State {
+    /// Whether there are threads, but all of them may yet fail to start.
+    #[inline]
+    pub(super) fn has_only_unproven_threads(&self) -> bool {
+        self.starts.unproven >= self.crew.threads.max(1)
+    }
+}
+
+impl Locked<'_> {
+    pub(super) fn reserve_thread(&mut self, first: Option<Entry>) -> Reservation {
+        let State { crew, starts, limits, .. } = &mut *self.state;
+        if crew.threads == limits.core {
+            // Those who slept as core threads set themselves no time limit.
+            crew.wake_all();
+        }
+        let above_core = crew.threads >= limits.core;
+        crew.threads += 1;
+        crew.free += 1;
+        starts.under_way += 1;
+        starts.unproven += 1;
+        starts.last_number += 1;
+        let number = starts.last_number;
+        starts.expected.insert(number, Progress::InFactory);
+        let first_entry = first.map(|entry| self.backlog().push_promised(entry, number));
+        Reservation { number, above_core, first_entry }
+    }
+
+    #[inline]
+    pub(super) fn start_threads_for_backlog(&mut self) {
+        let (load, state) = (self.load(), &*self.state);
+        let may_grow = !state.is_shut_down && !state.starts.last_has_failed;
+        let most = if may_grow { usize::MAX } else { usize::from(load.threads == 0) };
+        let wanted = state.limits.threads_for_backlog(load).min(most);
+        if wanted > 0 {
+            let reservations = Vec::from_iter((0..wanted).map(|_| self.reserve_thread(None)));
+            self.sorted().promise_to(load.free + wanted);
+            self.errands.push(Errand::StartThreads(reservations));
+        }
+    }
+
+    /// Undoes a reservation. With no thread left, nothing would make room or run the backlog.
+    fn cancel_reservation(&mut self, error: &io::Error) {
+        self.state.starts.last_has_failed = true;
+        self.state.crew.remove_free();
+        if self.state.crew.threads == 0 {
+            let reason = DropReason::Rejected(RejectReason::NoThread);
+            self.backlog()
+                .take_all()
+                .into_iter()
+                .for_each(|entry| _ = self.drop_later(entry, reason));
+            self.refuse_waiters(RejectReason::NoThread, Some(error));
+        }
+    }
+
+    /// Takes back the entry that a thread was reserved for, if it is still there.
+    fn take_first_entry(&mut self, reservation: &Reservation) -> Option<Entry> {
+        let (sorted, node) = (self.sorted(), reservation.first_entry?);
+        let place = sorted.nodes.get(node)?.place;
+        matches!(place, Place::Promised { thread, .. } if thread == reservation.number).then(|| {
+            self.state.submitted -= 1;
+            self.sorted().remove(node).entry
+        })
+    }
+}
+
+/// Calls the factory. The caller runs the errands.
+pub(super) fn start(
+    engine: &Engine,
+    reservation: Reservation,
+) -> (Result<(), Failure>, Vec<Errand>) {
+    let Reservation { number, above_core, .. } = reservation;
+    let body = ThreadBody { engine: Some(engine.share()), number };
+    // The pool now waits for this thread, so the factory must wait for neither it nor its clock.
+    let spawned = engine.exits.spawn(
+        move || body.run(),
+        |body| {
+            let spawn = || spawn_thread(&*engine.config.factory, number, above_core, body);
+            role::borrow(engine.number, || engine.config.clock.awaited(spawn))
+        },
+    );
+    let mut error = spawned.err();
+    let (failure, errands) = engine.change_locked(&mut engine.state.lock(), |locked| {
+        let starts = &mut locked.state.starts;
+        starts.under_way -= 1;
+        engine.state_changed.notify_all();
+        let progress = starts.remove(number);
+        if progress.is_none() || error.is_none() && progress == Some(Progress::InFactory) {
+            starts.expected.extend(progress.map(|_| (number, Progress::Spawned)));
+            starts.last_has_failed = false;
+            return None;
+        }
+        let dropped =
+            || io::Error::other("the thread factory dropped the thread without running it");
+        let error = error.take().unwrap_or_else(dropped);
+        let entry = locked.take_first_entry(&reservation);
+        locked.state.starts.failed += 1;
+        locked.cancel_reservation(&error);
+        Some((error, entry))
+    });
+    failure.iter().for_each(|(error, _)| engine.observers.thread_failed(error));
+    (failure.map_or(Ok(()), Err), errands)
+}
+
+/// Starts one thread after another, and gives up the rest at the first failure.
+pub(super) fn start_all(engine: &Engine, reservations: Vec<Reservation>) -> Vec<Errand> {
+    let (mut reservations, mut errands) = (reservations.into_iter(), Vec::new());
+    while let Some(reservation) = reservations.next() {
+        let (result, more) = start(engine, reservation);
+        errands.extend(more);
+        let Err((error, _)) = result else { continue };
+        let give_up = |locked: &mut Locked<'_>| {
+            for Reservation { number, .. } in reservations.by_ref() {
+                locked.state.starts.under_way -= 1;
+                locked.state.starts.remove(number);
+                locked.cancel_reservation(&error);
+            }
+            engine.state_changed.notify_all();
+        };
+        errands.extend(engine.change_locked(&mut engine.state.lock(), give_up).1);
+    }
+    errands
+}
+
+impl ThreadBody {
+    fn run(mut self) {
+        let Some(engine) = self.engine.take() else { return };
+        let arrival = engine.change(|locked| {
+            let State { starts, crew, .. } = &mut *locked.state;
+            starts.remove(self.number)?;
+            engine.state_changed.notify_all();
+            starts.started += 1;
+            starts.peak = starts.peak.max(crew.threads.saturating_sub(starts.expected.len()));
+            Some(starts.peak)
+        });
+        if let Some(peak) = arrival {
+            role::take_for_good(engine.number, Role::Worker);
+            worker::live(&engine, self.number, peak);
+        }
+    }
+}
+
+impl Drop for ThreadBody {
+    fn drop(&mut self) {
+        let Some(engine) = self.engine.take() else { return };
+        let error = io::Error::other("the thread ended without running");
+        let has_failed = engine.change(|locked| {
+            let progress = locked.state.starts.expected.get_mut(&self.number)?;
+            if *progress == Progress::InFactory {
+                *progress = Progress::Abandoned;
+                return None;
+            }
+            locked.state.starts.remove(self.number);
+            locked.state.starts.failed += 1;
+            locked.cancel_reservation(&error);
+            Some(())
+        });
+        if has_failed.is_some() {
+            engine.observers.thread_failed(&error);
+        }
+    }
+}

@@ -1,0 +1,204 @@
+//! The watch: a thread that sleeps until the pool's next deadline, and then acts on it.
+//!
+//! Watch:  act on what is due; set `alarm` to the next deadline, and sleep until then.
+//! Anyone: after a change, if the next deadline is before `alarm`, lower that and wake
+//!         the watch, or start it. A submit that would have to, takes both locks.
+//! Both happen under `state`. Nothing but the watch raises `alarm`, so a stream of tasks
+//! that start in time wakes it once for each length of their deadline.
+//! Checked by `an_earlier_deadline_wakes_the_watch` and `deadline_against_the_watch_retiring`.
+
+use std::time::Duration;
+
+use shiftwork_sync::tally::Relaxed;
+use shiftwork_sync::thread::Builder;
+use shiftwork_sync::{Condvar, MutexGuard, Standing, Tick};
+use shiftwork_task::DropReason;
+
+use super::role::{self, Role};
+use super::{Engine, Errand, Locked};
+
+/// How many entries expire in one hold of the locks.
+const EXPIRIES_AT_ONCE: usize = 256;
+
+/// How long the pool does without a watch that could not be started.
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+
+pub(super) struct Watch {
+    activity: Activity,
+    /// The watch looks at the pool by this time at the latest. Without one it is never.
+    alarm: Tick,
+    /// Since when it has had nothing to wait for.
+    idle_since: Option<Tick>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    Absent {
+        retry_at: Tick,
+    },
+    /// It looks at the pool before it sleeps.
+    Awake,
+    /// It is running errands, outside the locks.
+    Busy,
+    Asleep,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        let activity = Activity::Absent { retry_at: Tick::ZERO };
+        Self { activity, alarm: Tick::NEVER, idle_since: None }
+    }
+}
+
+impl Watch {
+    /// Whether it will be awake in time for `deadline` without being told.
+    #[inline]
+    pub(super) fn covers(&self, deadline: Tick) -> bool {
+        deadline == Tick::NEVER || self.alarm <= deadline
+    }
+
+    /// Whether it has tasks in hand whose handles have not resolved.
+    #[inline]
+    pub(super) fn is_busy(&self) -> bool {
+        self.activity == Activity::Busy
+    }
+
+    fn wake(&mut self, wake: &Condvar) {
+        if self.activity == Activity::Asleep {
+            self.activity = Activity::Awake;
+            wake.notify_one();
+        }
+    }
+
+    /// See [`Follower::catch_up`](shiftwork_sync::Follower::catch_up).
+    pub(super) fn catch_up(&mut self, wake: &Condvar, now: Tick) -> Standing {
+        if self.alarm <= now {
+            self.wake(wake);
+        }
+        match self.activity {
+            Activity::Absent { .. } | Activity::Asleep => Standing::AsleepUntil(self.alarm),
+            Activity::Awake | Activity::Busy => Standing::Busy,
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// When the watch next has something to do, or earlier.
+    #[inline]
+    fn next_deadline(&mut self) -> Tick {
+        self.backlog().next_expiry()
+    }
+
+    /// Has the watch awake by the next deadline, or gone if the pool is.
+    #[inline]
+    pub(super) fn set_watch(&mut self) {
+        let next = self.next_deadline();
+        let watch = &mut self.state.watch;
+        if next == Tick::NEVER {
+            if self.state.is_shut_down {
+                watch.wake(&self.engine.watch_wake);
+            }
+            return;
+        }
+        watch.idle_since = None;
+        match watch.activity {
+            _ if watch.alarm <= next => return,
+            Activity::Absent { retry_at } if retry_at > Tick::ZERO && retry_at > self.now.get() => {
+                return;
+            }
+            Activity::Absent { .. } => {
+                watch.activity = Activity::Awake;
+                self.state.starts.under_way += 1;
+                self.errands.push(Errand::StartWatch);
+            }
+            _ => watch.wake(&self.engine.watch_wake),
+        }
+        watch.alarm = next;
+    }
+
+    /// A worker is falling asleep. If the tasks that the watch's alarm was set for are
+    /// gone, its keep-alive starts now.
+    pub(super) fn let_watch_retire(&mut self) {
+        if self.state.watch.activity == Activity::Asleep && self.next_deadline() == Tick::NEVER {
+            let watch = &mut self.state.watch;
+            let retirement =
+                watch.idle_since.get_or_insert(self.now.get()).after(self.state.limits.keep_alive);
+            if retirement < watch.alarm {
+                watch.wake(&self.engine.watch_wake);
+            }
+        }
+    }
+
+    /// Drops some of the entries that are past their start deadline, and says whether there were any.
+    pub(super) fn drop_expired(&mut self) -> bool {
+        let mut count = 0;
+        while count < EXPIRIES_AT_ONCE
+            && let Some(removed) = self.backlog().take_expired()
+        {
+            self.drop_removed(removed, DropReason::Expired);
+            count += 1;
+        }
+        count > 0
+    }
+
+    /// One look at the pool by the watch. Returns what it does next.
+    fn look(&mut self) -> Activity {
+        (self.state.watch.activity, self.state.watch.alarm) = (Activity::Awake, Tick::ZERO);
+        self.drop_expired();
+        self.hand_out();
+        let (next, now) = (self.next_deadline(), self.now.get());
+        let watch = &mut self.state.watch;
+        (watch.activity, watch.alarm) = if !self.errands.is_empty() {
+            (Activity::Busy, now)
+        } else if next != Tick::NEVER {
+            (Activity::Asleep, next)
+        } else {
+            let retirement =
+                watch.idle_since.get_or_insert(now).after(self.state.limits.keep_alive);
+            if self.state.is_shut_down || now >= retirement {
+                watch.idle_since = None;
+                (Activity::Absent { retry_at: Tick::ZERO }, Tick::NEVER)
+            } else {
+                (Activity::Asleep, retirement)
+            }
+        };
+        watch.activity
+    }
+}
+
+/// Starts the watch, which is no worker: the factory, the hooks and the counts never see it.
+pub(super) fn start(engine: &Engine) -> Vec<Errand> {
+    let (config, shared) = (&engine.config, engine.share());
+    let mut builder = Builder::new().name(config.watch_name.clone());
+    if let Some(bytes) = config.stack_size {
+        builder = builder.stack_size(bytes);
+    }
+    let live = move || shared.config.clock.awaited(|| live(&shared));
+    let spawned = engine.exits.spawn(live, |body| builder.spawn(body));
+    engine.lacks_watch.store(spawned.is_err(), Relaxed);
+    spawned.as_ref().err().inspect(|error| engine.observers.watch_failed(error));
+    let note_outcome = |locked: &mut Locked<'_>| {
+        locked.state.starts.under_way -= 1;
+        engine.state_changed.notify_all();
+        if spawned.is_err() {
+            let activity = Activity::Absent { retry_at: locked.now.get().after(RETRY_AFTER) };
+            locked.state.watch = Watch { activity, ..Watch::default() };
+        }
+    };
+    engine.change_locked(&mut engine.state.lock(), note_outcome).1
+}
+
+fn live(engine: &Engine) {
+    role::take_for_good(engine.number, Role::Watch);
+    let mut state = engine.state.lock();
+    loop {
+        match engine.change_locked(&mut state, |locked| locked.look()) {
+            (Activity::Absent { .. }, _) => return,
+            (Activity::Asleep, _) => {
+                let deadline = engine.config.clock.deadline(state.watch.alarm);
+                engine.watch_wake.wait_until(&mut state, deadline);
+            }
+            (_, errands) => MutexGuard::unlocked(&mut state, || engine.run_errands(errands)),
+        }
+    }
+}

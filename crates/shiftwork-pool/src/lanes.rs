@@ -1,0 +1,231 @@
+//! Lanes: order by key, and fair shares between keys, on one pool.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::Hash;
+use std::marker::PhantomData;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::{Arc, Weak};
+
+use shiftwork_sync::Mutex;
+use shiftwork_sync::tally::Relaxed;
+use shiftwork_task::ConfigError;
+
+use crate::handle::PoolHandle;
+use crate::lane::{Lane, LaneLimits, LaneRef};
+use crate::submit::Intake;
+use crate::task_builder::TaskBuilder;
+
+/// A table with room for no more keys than this is not worth shrinking.
+const SMALL_TABLE: usize = 1024;
+
+impl PoolHandle {
+    /// Starts on [`Lanes`]: one lane for each key, all on this pool's threads.
+    pub fn lanes<K: Hash + Eq + Clone + Send + 'static>(&self) -> LanesBuilder<'_, K> {
+        LanesBuilder { intake: &self.intake, limits: LaneLimits::NONE, keys: PhantomData }
+    }
+}
+
+/// The settings of [`Lanes`]. [`PoolHandle::lanes`] makes it.
+#[must_use = "a builder does nothing until `build` is called"]
+pub struct LanesBuilder<'a, K> {
+    intake: &'a Arc<Intake>,
+    limits: LaneLimits,
+    keys: PhantomData<fn(K)>,
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
+    /// Sets how many tasks of one key may run at once. By default there is no cap.
+    ///
+    /// With 1 a lane is serial: its tasks run in the order in which they were accepted,
+    /// whatever their priority, and each sees what the one before it wrote.
+    pub fn max_running(mut self, tasks: usize) -> Self {
+        self.limits.max_running = tasks;
+        self
+    }
+
+    /// Sets how many tasks of one key may be queued. By default only the pool has a limit.
+    ///
+    /// A full lane is treated like a full pool, for that key alone.
+    pub fn max_queued(mut self, tasks: usize) -> Self {
+        self.limits.max_queued = tasks;
+        self
+    }
+
+    /// Builds the lanes.
+    ///
+    /// # Errors
+    ///
+    /// If `max_running` is zero, or the pool has a custom queue.
+    pub fn build(self) -> Result<Lanes<K>, ConfigError> {
+        if self.limits.max_running == 0 {
+            return Err(ConfigError::Zero("max_running"));
+        }
+        if self.intake.engine.config.has_custom_queue {
+            return Err(ConfigError::Conflict("lanes", "queue"));
+        }
+        self.intake.engine.with_backlog(|backlog| backlog.put_lanes_in_use());
+        Ok(Lanes { intake: Arc::clone(self.intake), limits: self.limits, table: Arc::default() })
+    }
+}
+
+/// Submits tasks by key, so that those of one key keep their order, and no key can
+/// take the pool from the others.
+///
+/// ```
+/// let pool = shiftwork_pool::ThreadPool::new(4);
+/// let accounts = pool.lanes::<u64>().max_running(1).build()?;
+/// accounts.task(7).execute(|| println!("opened"))?;
+/// accounts.task(7).submit(|| println!("closed"))?.join()?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// A lane comes into being with its first task, and leaves nothing behind after its
+/// last. Among the tasks that may start, priority decides first, and then which lane
+/// has had the least worker time for its [share](Self::set_share). Tasks in no lane
+/// count as one more lane. Clones have the same lanes.
+pub struct Lanes<K: Hash + Eq> {
+    intake: Arc<Intake>,
+    limits: LaneLimits,
+    table: Arc<Table<K>>,
+}
+
+/// The keys that have a task, or a share other than 1.
+type Table<K> = Mutex<HashMap<K, Known>>;
+
+struct Known {
+    lane: Option<Weak<Lane>>,
+    share: u32,
+}
+
+/// Takes its key out of the table when the lane's last task has gone.
+struct Membership<K: Hash + Eq> {
+    /// The mutex only makes it `Sync`.
+    key: Mutex<K>,
+    table: Arc<Table<K>>,
+}
+
+impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
+    /// Starts on a task in the lane of `key`.
+    pub fn task(&self, key: K) -> TaskBuilder<'_> {
+        let lane = self.find(&key).unwrap_or_else(|| self.open(key));
+        TaskBuilder::new(&self.intake, Some(lane))
+    }
+
+    /// Sets the lane's share of worker time, relative to the others. The default is 1.
+    ///
+    /// Any other share is remembered while the lane has no task.
+    ///
+    /// # Errors
+    ///
+    /// If `share` is zero.
+    pub fn set_share(&self, key: K, share: u32) -> Result<(), ConfigError> {
+        if share == 0 {
+            return Err(ConfigError::Zero("share"));
+        }
+        // While this is held, the table has the key.
+        let lane = self.open(key.clone());
+        if let Some(known) = self.table.lock().get_mut(&key) {
+            known.share = share;
+            lane.share.store(share, Relaxed);
+        }
+        self.intake.engine.with_backlog(|backlog| backlog.outbox.sorted.lanes.set_share(&lane));
+        Ok(())
+    }
+
+    /// How many tasks of `key` wait for a worker or for their turn in the lane.
+    #[must_use]
+    pub fn queued(&self, key: &K) -> usize {
+        self.counts(key).0
+    }
+
+    /// How many tasks of `key` are running, or have a worker on its way.
+    #[must_use]
+    pub fn running(&self, key: &K) -> usize {
+        self.counts(key).1
+    }
+
+    fn counts(&self, key: &K) -> (usize, usize) {
+        let Some(lane) = self.find(key) else { return (0, 0) };
+        self.intake.engine.with_backlog(|backlog| {
+            let lanes = &backlog.outbox.sorted.lanes;
+            lanes.find(&lane).map_or((0, 0), |id| (lanes[id].queued, lanes[id].running))
+        })
+    }
+
+    fn find(&self, key: &K) -> Option<LaneRef> {
+        self.table.lock().get(key)?.lane.as_ref()?.upgrade()
+    }
+
+    /// A key is cloned and dropped outside the lock, since both are user code.
+    fn open(&self, key: K) -> LaneRef {
+        let membership =
+            Membership { key: Mutex::new(key.clone()), table: Arc::clone(&self.table) };
+        let new: LaneRef = Arc::new(Lane {
+            limits: self.limits,
+            share: 1.into(),
+            slot: 0.into(),
+            _key: membership,
+        });
+        let mut table = self.table.lock();
+        let Some(known) = table.get_mut(&key) else {
+            table.insert(key, Known { lane: Some(Arc::downgrade(&new)), share: 1 });
+            return new;
+        };
+        known.lane.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
+            new.share.store(known.share, Relaxed);
+            known.lane = Some(Arc::downgrade(&new));
+            Arc::clone(&new)
+        })
+    }
+}
+
+impl<K: Hash + Eq> Drop for Membership<K> {
+    fn drop(&mut self) {
+        let (key, mut table) = (self.key.get_mut(), self.table.lock());
+        // A new lane may have taken the key since.
+        let is_unused =
+            |known: &&mut Known| known.lane.as_ref().is_none_or(|it| it.strong_count() == 0);
+        let Some(known) = table.get_mut(key).filter(is_unused) else { return };
+        known.lane = None;
+        if known.share == 1 {
+            let removed = table.remove_entry(key);
+            if table.capacity() > SMALL_TABLE.max(8 * table.len()) {
+                let room = 2 * table.len();
+                table.shrink_to(room);
+            }
+            drop(table);
+            drop(removed);
+        }
+    }
+}
+
+impl<K: Hash + Eq> Clone for Lanes<K> {
+    fn clone(&self) -> Self {
+        Self {
+            intake: Arc::clone(&self.intake),
+            limits: self.limits,
+            table: Arc::clone(&self.table),
+        }
+    }
+}
+
+impl<K: Hash + Eq> fmt::Debug for Lanes<K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys = self.table.lock().len();
+        f.debug_struct("Lanes")
+            .field("limits", &self.limits)
+            .field("keys", &keys)
+            .finish_non_exhaustive()
+    }
+}
+
+impl<K> fmt::Debug for LanesBuilder<'_, K> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("LanesBuilder").field("limits", &self.limits).finish_non_exhaustive()
+    }
+}
+
+// A key's `Hash` or `Eq` that panics leaves the table whole.
+impl<K: Hash + Eq> UnwindSafe for Lanes<K> {}
+impl<K: Hash + Eq> RefUnwindSafe for Lanes<K> {}

@@ -1,0 +1,102 @@
+//! What is recorded about runs. Each worker has a desk of its own, so that they
+//! share no cache line. Tasks that run in place share one.
+
+use std::sync::Arc;
+use std::thread::{self, Thread};
+
+use shiftwork_sync::{Mutex, Slab, Tick};
+use shiftwork_task::internal::Histogram;
+use shiftwork_task::{Percentiles, TaskInfo};
+
+pub(crate) struct Desk {
+    pub(super) timings: Option<Timings>,
+    runs: Mutex<Slab<Run>>,
+    /// A worker's desk knows its thread, so a run need not.
+    thread: Option<Thread>,
+}
+
+#[derive(Default)]
+pub(super) struct Timings {
+    pub(super) queue_wait: Histogram,
+    pub(super) run_time: Histogram,
+}
+
+#[derive(Clone)]
+pub(super) struct Run {
+    pub(super) thread: Option<Thread>,
+    pub(super) info: TaskInfo,
+    pub(super) started_at: Tick,
+}
+
+pub(super) struct Desks {
+    /// It also has the timings of the workers that have left.
+    pub(super) shared: Desk,
+    of_workers: Mutex<Slab<Arc<Desk>>>,
+}
+
+impl Desk {
+    fn new(timings: bool, thread: Option<Thread>) -> Self {
+        Self { timings: timings.then(Timings::default), runs: Mutex::default(), thread }
+    }
+
+    /// Lists a run until [`Self::unlist`].
+    #[inline]
+    pub(super) fn list(&self, info: TaskInfo, started_at: Tick) -> u32 {
+        let thread = self.thread.is_none().then(thread::current);
+        self.runs.lock().insert(Run { thread, info, started_at })
+    }
+
+    #[inline]
+    pub(super) fn unlist(&self, key: u32) {
+        self.runs.lock().remove(key);
+    }
+}
+
+impl Timings {
+    fn add(&self, other: &Self) {
+        self.queue_wait.add(&other.queue_wait);
+        self.run_time.add(&other.run_time);
+    }
+}
+
+impl Desks {
+    pub(super) fn new(timings: bool) -> Self {
+        Self { shared: Desk::new(timings, None), of_workers: Mutex::default() }
+    }
+
+    /// Calls `work`, which must not unwind, with a desk for the current thread.
+    pub(super) fn with_own(&self, work: impl FnOnce(&Desk)) {
+        let desk = Arc::new(Desk::new(self.shared.timings.is_some(), Some(thread::current())));
+        let key = self.of_workers.lock().insert(Arc::clone(&desk));
+        work(&desk);
+        let mut desks = self.of_workers.lock();
+        desks.remove(key);
+        if let Some((total, timings)) = self.shared.timings.as_ref().zip(desk.timings.as_ref()) {
+            total.add(timings);
+        }
+    }
+
+    /// Queue wait and run time.
+    pub(super) fn percentiles(&self) -> Option<(Percentiles, Percentiles)> {
+        let (shared, total) = (self.shared.timings.as_ref()?, Timings::default());
+        let desks = self.of_workers.lock();
+        total.add(shared);
+        desks.iter().filter_map(|(_, desk)| desk.timings.as_ref()).for_each(|it| total.add(it));
+        drop(desks);
+        Some((total.queue_wait.percentiles(), total.run_time.percentiles()))
+    }
+
+    /// Each with its thread, the oldest first.
+    pub(super) fn runs(&self) -> Vec<Run> {
+        let (desks, mut runs) = (self.of_workers.lock(), Vec::new());
+        for desk in desks.iter().map(|(_, desk)| &**desk).chain([&self.shared]) {
+            let with_thread = |run: &Run| Run {
+                thread: run.thread.clone().or(desk.thread.clone()),
+                ..run.clone()
+            };
+            runs.extend(desk.runs.lock().iter().map(|(_, run)| with_thread(run)));
+        }
+        runs.sort_by_key(|run| run.started_at);
+        runs
+    }
+}

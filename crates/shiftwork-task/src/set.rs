@@ -1,0 +1,210 @@
+//! Many tasks, whose results are taken as they come.
+//!
+//! Each task's end puts its key on a list, under that list's lock, and takes the
+//! waker there. The joiner stores its waker under the same lock, unless the list
+//! has a key. Checked by `set_is_woken_by_either_task`.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use shiftwork_sync::tally::{AtomicBool, Relaxed};
+use shiftwork_sync::{Deadline, Mutex, Slab};
+
+use crate::error::TaskError;
+use crate::handle::{HasTaskHandle, TaskHandle};
+use crate::task::{Event, Help, Need, Task};
+use crate::wait::{ENDLESS_WAIT, block_until, expire_overdue, help};
+
+/// Tasks whose results are taken in the order in which they end.
+///
+/// Each result costs the same, however many tasks are outstanding. Dropping the
+/// set drops its handles, which does not cancel their tasks.
+pub struct TaskSet<T> {
+    members: Slab<Member<T>>,
+    /// The keys of the members that may not have started, in order of insertion.
+    unstarted: BTreeMap<u64, u32>,
+    inserted: u64,
+    ended: Arc<Ended>,
+}
+
+struct Member<T> {
+    handle: TaskHandle<T>,
+    number: u64,
+}
+
+#[derive(Default)]
+struct Ended {
+    list: Mutex<EndedList>,
+    /// Whether the list has a key. It lets a joiner spin without the lock.
+    has_keys: AtomicBool,
+}
+
+#[derive(Default)]
+struct EndedList {
+    keys: VecDeque<u32>,
+    joiner: Option<Waker>,
+}
+
+/// Woken by the end of one member.
+struct Messenger {
+    ended: Arc<Ended>,
+    key: u32,
+}
+
+impl Wake for Messenger {
+    fn wake(self: Arc<Self>) {
+        let mut list = self.ended.list.lock();
+        list.keys.push_back(self.key);
+        self.ended.has_keys.store(true, Relaxed);
+        let joiner = list.joiner.take();
+        drop(list);
+        joiner.into_iter().for_each(Waker::wake);
+    }
+}
+
+impl<T> TaskSet<T> {
+    /// Creates an empty set.
+    #[must_use]
+    pub fn new() -> Self {
+        let (members, unstarted) = Default::default();
+        Self { members, unstarted, inserted: 0, ended: Arc::default() }
+    }
+
+    /// How many results have not been taken.
+    #[must_use]
+    pub fn len(&self) -> usize {
+        self.members.len()
+    }
+
+    /// Whether every result has been taken.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Adds a task, which may have ended already.
+    pub fn insert(&mut self, handle: TaskHandle<T>) {
+        self.inserted += 1;
+        let key = self.members.insert(Member { handle, number: self.inserted });
+        self.unstarted.insert(self.inserted, key);
+        let waker = Waker::from(Arc::new(Messenger { ended: Arc::clone(&self.ended), key }));
+        if self.task(key).watch(Event::End, &waker).is_none() {
+            waker.wake();
+        }
+    }
+
+    /// Waits for the next task to end, and returns its result, or `None` if the set is empty.
+    ///
+    /// Like [`wait_any`](crate::wait_any), a worker may run one of the tasks itself.
+    ///
+    /// # Panics
+    ///
+    /// In a task of a serial lane, if the set holds only later tasks of that lane.
+    pub fn join_next(&mut self) -> Option<Result<T, TaskError>> {
+        while !self.is_empty() {
+            if let Some(result) = self.take_ended() {
+                return Some(result);
+            }
+            self.wait(|| false, |_| ());
+        }
+        None
+    }
+
+    /// Cancels every task, as [`TaskHandle::cancel`] does. Their results stay in the set.
+    pub fn cancel_all(&self) {
+        // Newest first, or a worker freed by one cancel would start the next task.
+        let mut members = Vec::from_iter(self.members.iter().map(|(_, member)| member));
+        members.sort_unstable_by_key(|member| std::cmp::Reverse(member.number));
+        members.into_iter().for_each(|member| _ = member.handle.cancel());
+    }
+
+    fn task(&self, key: u32) -> &Arc<Task> {
+        self.members[key].handle.task()
+    }
+
+    /// Offers to run the oldest task that may start.
+    fn help(&mut self, ask_again: Option<&Waker>) -> bool {
+        let need = if self.len() == 1 { Need::ThisTask } else { Need::AnyTask };
+        while let Some((_, &key)) = self.unstarted.first_key_value()
+            && self.task(key).is_claimed()
+        {
+            self.unstarted.pop_first();
+        }
+        let mut blocked = 0;
+        for task in self.unstarted.values().map(|&key| self.task(key)) {
+            match help(task, need, ask_again) {
+                Help::Given => return true,
+                Help::NotNeeded if !task.is_claimed() => return false,
+                Help::Never => blocked += 1,
+                Help::NotNeeded | Help::Later => {}
+            }
+        }
+        assert!(blocked == 0 || blocked < self.len(), "{ENDLESS_WAIT}");
+        false
+    }
+}
+
+/// The parts of [`TaskSet::join_next`], for a map that also waits for room.
+pub trait JoinInSteps<T> {
+    /// Whether a result can be taken now.
+    fn has_ended_task(&self) -> bool;
+
+    /// The result of the task that ended first, if one has.
+    fn take_ended(&mut self) -> Option<Result<T, TaskError>>;
+
+    /// Helps or waits until a task has ended, or until `is_over`, for which `watch` has a waker woken.
+    fn wait(&mut self, is_over: impl Fn() -> bool, watch: impl Fn(&Waker));
+}
+
+impl<T> JoinInSteps<T> for TaskSet<T> {
+    fn has_ended_task(&self) -> bool {
+        self.ended.has_keys.load(Relaxed)
+    }
+
+    fn take_ended(&mut self) -> Option<Result<T, TaskError>> {
+        let mut list = self.ended.list.lock();
+        let key = list.keys.pop_front()?;
+        self.ended.has_keys.store(!list.keys.is_empty(), Relaxed);
+        drop(list);
+        let Member { handle, number } = self.members.remove(key)?;
+        self.unstarted.remove(&number);
+        Some(handle.join())
+    }
+
+    fn wait(&mut self, is_over: impl Fn() -> bool, watch: impl Fn(&Waker)) {
+        if self.help(None) {
+            return;
+        }
+        let ended = Arc::clone(&self.ended);
+        let prepare = |waker: &Waker| {
+            let former = ended.list.lock().joiner.replace(waker.clone());
+            drop(former);
+            watch(waker);
+            if !self.has_ended_task() {
+                self.help(Some(waker));
+            }
+            let oldest = self.unstarted.first_key_value();
+            oldest.map_or(Deadline::NEVER, |(_, &key)| expire_overdue(self.task(key)))
+        };
+        block_until(None, || ended.has_keys.load(Relaxed) || is_over(), prepare);
+    }
+}
+
+impl<T> Default for TaskSet<T> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T> fmt::Debug for TaskSet<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskSet").field("len", &self.len()).finish_non_exhaustive()
+    }
+}
+
+// No user code runs under the list's lock.
+impl<T> UnwindSafe for TaskSet<T> {}
+impl<T> RefUnwindSafe for TaskSet<T> {}

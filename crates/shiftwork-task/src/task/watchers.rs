@@ -1,0 +1,94 @@
+//! Who waits for a task to end or to be cancelled. `state.rs` has the protocol.
+
+use std::task::Waker;
+
+use shiftwork_sync::{WakerKey, Wakers};
+
+use super::Task;
+use super::state::{Bits, CANCELLED, ENDED, WATCHED};
+use crate::panic::{Report, contain_and_report};
+
+/// What can be waited for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    End,
+    Cancel,
+}
+
+impl Event {
+    fn bit(self) -> Bits {
+        match self {
+            Self::End => ENDED,
+            Self::Cancel => CANCELLED,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Watchers {
+    of_end: Wakers,
+    rare: Option<Box<Rare>>,
+}
+
+#[derive(Default)]
+struct Rare {
+    of_cancel: Wakers,
+    after_end: Vec<Box<dyn FnOnce() + Send>>,
+}
+
+impl Watchers {
+    fn of(&mut self, event: Event) -> &mut Wakers {
+        match event {
+            Event::End => &mut self.of_end,
+            Event::Cancel => &mut self.rare.get_or_insert_default().of_cancel,
+        }
+    }
+}
+
+impl Task {
+    /// Registers `waker`, unless `event` has happened.
+    pub(crate) fn watch(&self, event: Event, waker: &Waker) -> Option<WakerKey> {
+        let waker = waker.clone();
+        let mut watchers = self.watchers.lock();
+        if self.state.raise(WATCHED) & event.bit() != 0 {
+            return None;
+        }
+        Some(watchers.of(event).insert(waker))
+    }
+
+    /// Takes back a waker that [`Self::watch`] registered, unless it is being woken.
+    pub(crate) fn unwatch(&self, event: Event, key: WakerKey) -> Option<Waker> {
+        self.watchers.lock().of(event).remove(key)
+    }
+
+    /// Calls `epilogue` once the task has ended and its executor has let go of it, or
+    /// at once if that has happened.
+    pub fn after_end(&self, epilogue: impl FnOnce() + Send + 'static) {
+        let mut watchers = self.watchers.lock();
+        if self.state.raise(WATCHED) & ENDED == 0 {
+            watchers.rare.get_or_insert_default().after_end.push(Box::new(epilogue));
+        } else {
+            drop(watchers);
+            epilogue();
+        }
+    }
+
+    /// Sets the task's token, and wakes whoever waits on it. No lock may be held.
+    pub fn set_token(&self) {
+        if self.state.raise(CANCELLED) & WATCHED != 0 {
+            let wakers = self.watchers.lock().of(Event::Cancel).take_all();
+            wakers.for_each(|waker| self.guard(|| waker.wake()));
+        }
+    }
+}
+
+impl<B: ?Sized> Task<B> {
+    pub(super) fn tell_of_end(&self, report: Report<'_>) {
+        let mut watchers = self.watchers.lock();
+        let wakers = watchers.of_end.take_all();
+        let epilogues = watchers.rare.as_mut().map(|rare| std::mem::take(&mut rare.after_end));
+        drop(watchers);
+        wakers.for_each(|waker| contain_and_report(report, || waker.wake()));
+        epilogues.into_iter().flatten().for_each(|epilogue| contain_and_report(report, epilogue));
+    }
+}
