@@ -43,7 +43,7 @@ pub(crate) fn draw(file: &Path, all: &[Results<'_>]) -> Result<()> {
 fn bar<'a>(results: &Results<'a>) -> Option<Bar<'a>> {
     let target = match results.row.target {
         Target::Lead(lead) | Target::LeadOver(_, lead) => lead,
-        Target::NoWorse => 1.0,
+        Target::NoWorse | Target::WorstNoWorse(_) => 1.0,
         Target::AtMost(_) | Target::Growth(_) => return None,
     };
     Some(Bar {

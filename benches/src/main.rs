@@ -6,6 +6,7 @@
 mod allocator;
 #[cfg(feature = "chart")]
 mod chart;
+mod cores;
 mod csv;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -33,12 +34,14 @@ use pico_args::Arguments;
 use crate::row::Row;
 
 const USAGE: &str = "\
-Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, or as the binary that
-`cargo build --release -p shiftwork-benches` leaves in target/release. To build one family only,
-add `--no-default-features --features queue` (or pool, or timer).
+Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, which also takes:
 
-  [FILTER] [--rounds N] [--only CONTENDERS] [--csv FILE]
+  --features LIST  Builds only these families: pool, queue, timer, chart
+  --build          Builds what ARGS need, and stops. Then run target/release/shiftwork-benches ARGS.
+
+  [FILTER] [--quick] [--rounds N] [--only CONTENDERS] [--csv FILE]
       Measures the rows whose name holds FILTER, or any of its parts between commas.
+      --quick            For tuning: 3 rounds, and after the first only the peer to beat goes on
       --rounds N         Samples of each contender in each row (default 7)
       --only CONTENDERS  Leaves out the peers that this list, with commas between, does not name.
                          `--only shiftwork` leaves out all of them.
@@ -58,6 +61,10 @@ add `--no-default-features --features queue` (or pool, or timer).
   sample ROW CONTENDER
       Takes one sample in this process, for a profiler.
 
+The pool's rows about throughput are stated for two cores, as are the targets. With more cores, they
+multiply their workers, and the submitters of their streams, by half the count. Every command takes
+`--cores N` to assume another count. Give `report` the one that the samples were taken with.
+
 Every sample runs in a fresh process, and checks by count and checksum that each item arrived once.
 Contenders take turns, round by round. Lower is better in every row; a ratio is the peer's median
 over ours. A stream ends after its count or 0.2 s, whichever comes first. A sample that overruns
@@ -65,7 +72,7 @@ its row's time limit is cut off. Rows that count bytes, allocations or wake-ups 
 Build nothing else while measuring.
 
 These filters cover every row, in parts of under 90 s each on two cores:
-  pool/plain  pool/busy  pool/one-cpu  pool/growth,pool/cost  queue/cap,queue/unbounded
+  pool/plain  pool/busy  pool/one-cpu  everyday  pool/growth,pool/cost  queue/cap,queue/unbounded
   queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
 ";
 
@@ -78,6 +85,9 @@ fn run(mut args: Arguments) -> Result<()> {
     if args.contains(["-h", "--help"]) {
         print!("{USAGE}");
         return Ok(());
+    }
+    if let Some(count) = args.opt_value_from_str("--cores")? {
+        cores::assume(count);
     }
     match std::env::args().nth(1).as_deref() {
         Some(command @ ("list" | "report" | "sample")) => {
@@ -92,22 +102,41 @@ fn run(mut args: Arguments) -> Result<()> {
     }
 }
 
-fn measure(mut args: Arguments) -> Result<()> {
-    let rounds = args.opt_value_from_str("--rounds")?.map_or(7, NonZeroUsize::get);
+/// What to measure, and how.
+struct Plan {
+    rows: Vec<Row>,
+    rounds: usize,
+    is_quick: bool,
+    csv_file: Option<PathBuf>,
+}
+
+fn plan(mut args: Arguments) -> Result<Plan> {
+    let is_quick = args.contains("--quick");
+    let rounds = args.opt_value_from_str("--rounds")?;
+    let rounds = rounds.map_or(if is_quick { 3 } else { 7 }, NonZeroUsize::get);
     let only: Option<String> = args.opt_value_from_str("--only")?;
-    let csv_file: Option<PathBuf> = args.opt_value_from_str("--csv")?;
+    let csv_file = args.opt_value_from_str("--csv")?;
     let mut rows = filtered_rows(args)?;
     if let Some(only) = only {
         keep_peers(&mut rows, &Vec::from_iter(only.split(',')))?;
     }
+    Ok(Plan { rows, rounds, is_quick, csv_file })
+}
+
+fn measure(args: Arguments) -> Result<()> {
+    let Plan { rows, rounds, is_quick, csv_file } = plan(args)?;
     ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing: add --release");
+    // A missing build should end the run now, not after minutes.
+    for contender in rows.iter().flat_map(|row| &row.contenders) {
+        runner::program_for(contender)?;
+    }
 
     let mut all = Vec::new();
     // Saving before each row finds a bad path early, and keeps what an interrupted run measured.
     let save = |all: &[_]| csv_file.iter().try_for_each(|file| csv::save(file, all));
     for row in &rows {
         save(&all)?;
-        let results = runner::measure(row, rounds)?;
+        let results = runner::measure(row, rounds, is_quick)?;
         println!("{}", table::in_full(&results));
         all.push(results);
     }
@@ -128,7 +157,7 @@ fn keep_peers(rows: &mut [Row], names: &[&str]) -> Result<()> {
 }
 
 fn list(args: Arguments) -> Result<()> {
-    for row in filtered_rows(args)? {
+    for row in plan(args)?.rows {
         let names = Vec::from_iter(row.contenders.iter().map(|each| &*each.name));
         println!("{}: {} ({})", row.name, row.title, row.unit);
         println!("    target {}; {}", table::target(&row), names.join(", "));

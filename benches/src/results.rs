@@ -102,15 +102,20 @@ impl<'a> Results<'a> {
     /// What the target compares the first contender with.
     pub(crate) fn rival(&self) -> Option<&Series<'a>> {
         match self.row.target {
-            Target::LeadOver(name, _) => self.series.iter().find(|s| s.contender.name == name),
+            Target::LeadOver(name, _) | Target::WorstNoWorse(name) => {
+                self.series.iter().find(|s| s.contender.name == name)
+            }
             Target::Growth(_) => self.series[1..].iter().max_by(Series::by_median),
             Target::Lead(_) | Target::NoWorse | Target::AtMost(_) => self.fastest_peer(),
         }
     }
 
-    /// The rival's median over ours, if the target is a ratio and the rival ran.
+    /// The rival's figure over ours, if the target is a ratio and the rival ran.
     pub(crate) fn ratio(&self) -> Option<f64> {
         let rival = self.rival().filter(|_| !matches!(self.row.target, Target::AtMost(_)))?;
+        if let Target::WorstNoWorse(_) = self.row.target {
+            return Some(rival.sorted().pop()? / self.ours().sorted().pop()?);
+        }
         Some(rival.median() / self.ours().median())
     }
 
@@ -124,6 +129,7 @@ impl<'a> Results<'a> {
         Some(match self.row.target {
             Target::Lead(lead) | Target::LeadOver(_, lead) => self.ratio()? >= lead,
             Target::NoWorse => self.ratio()? >= LEVEL,
+            Target::WorstNoWorse(_) => self.ratio()? >= 1.0,
             Target::AtMost(limit) => self.ours().median() <= limit,
             Target::Growth(limit) => self.ratio()? <= limit,
         })
@@ -165,6 +171,11 @@ mod tests {
     #[test]
     fn a_target_may_name_its_peer() {
         assert_eq!(judge(Target::LeadOver("a", 4.0), SAMPLES), (Some(5.0), Some(true)));
+    }
+
+    #[test]
+    fn a_good_median_does_not_excuse_a_bad_worst_sample() {
+        assert_eq!(judge(Target::WorstNoWorse("a"), SAMPLES), (Some(50.0 / 90.0), Some(false)));
     }
 
     #[test]

@@ -26,6 +26,8 @@ pub(crate) enum Target {
     LeadOver(&'static str, f64),
     /// Level with the fastest peer, for figures that the system sets more than the library.
     NoWorse,
+    /// Our worst sample is no worse than the named peer's.
+    WorstNoWorse(&'static str),
     /// In the row's unit.
     AtMost(f64),
     /// The contenders are sizes of one load, and none costs more than this many times the first.
@@ -43,6 +45,8 @@ pub(crate) enum Machine {
 pub(crate) struct Contender {
     pub(crate) name: String,
     pub(crate) role: Role,
+    /// It runs in the build that has `tracing` and `metrics`.
+    pub(crate) is_instrumented: bool,
     /// Takes one sample. It has a process to itself, and need not clean up.
     pub(crate) sample: Box<dyn Fn() -> f64>,
 }
@@ -75,7 +79,15 @@ impl Row {
     }
 
     pub(crate) fn ours(self, sample: impl Fn() -> f64 + 'static) -> Self {
-        self.variant(OURS, sample)
+        let mut row = self.variant(OURS, sample);
+        row.contenders.rotate_right(1);
+        row
+    }
+
+    pub(crate) fn ours_instrumented(self, sample: impl Fn() -> f64 + 'static) -> Self {
+        let mut row = self.ours(sample);
+        row.contenders[0].is_instrumented = true;
+        row
     }
 
     /// Adds another type of ours, or another size of the load.
@@ -88,7 +100,8 @@ impl Row {
     }
 
     fn with(mut self, name: &str, role: Role, sample: impl Fn() -> f64 + 'static) -> Self {
-        self.contenders.push(Contender { name: name.to_owned(), role, sample: Box::new(sample) });
+        let (name, sample) = (name.to_owned(), Box::new(sample));
+        self.contenders.push(Contender { name, role, is_instrumented: false, sample });
         self
     }
 

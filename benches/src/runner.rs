@@ -1,22 +1,30 @@
 //! Takes samples, each in a process of its own.
 
+use std::env::consts::EXE_SUFFIX;
+use std::path::{Path, PathBuf};
 use std::process::{self, Command, Stdio};
 use std::sync::mpsc::{self, TryRecvError};
 use std::{env, hint, io, panic, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
+use crate::cores;
 use crate::results::{Results, Sample};
-use crate::row::{Contender, Machine, Row};
+use crate::row::{Contender, Machine, Role, Row};
 
-pub(crate) fn measure(row: &Row, rounds: usize) -> Result<Results<'_>> {
+pub(crate) fn measure(row: &Row, rounds: usize, is_quick: bool) -> Result<Results<'_>> {
     let _busy = (row.machine == Machine::BesideBusyLoop).then(busy_loop);
     let mut results = Results::new(row);
     for round in 0..if row.is_count { 1 } else { rounds } {
+        let only_peer = (is_quick && round > 0).then(|| results.rival()).flatten();
+        let only_peer = only_peer.map(|series| &series.contender.name);
+        let takes_part = |each: &Contender| {
+            each.role == Role::Ours || only_peer.is_none_or(|name| *name == each.name)
+        };
         // The order rotates, so that nobody always runs in the wake of the same neighbour.
         for turn in 0..results.series.len() {
             let series = &mut results.series[(round + turn) % row.contenders.len()];
-            if !series.is_hopeless() {
+            if takes_part(series.contender) && !series.is_hopeless() {
                 series.samples.push(sample_in_child(row, series.contender)?);
             }
         }
@@ -36,9 +44,26 @@ fn busy_loop() -> mpsc::Sender<()> {
     keep_going
 }
 
+/// Features are fixed when a program is built, so a contender that needs others has its own.
+pub(crate) fn program_for(contender: &Contender) -> Result<PathBuf> {
+    let this = env::current_exe()?;
+    if !contender.is_instrumented {
+        return Ok(this);
+    }
+    let other = this.with_file_name(format!("shiftwork-benches-instrumented{EXE_SUFFIX}"));
+    let built = |program: &Path| program.metadata()?.modified();
+    let this_built = built(&this)?;
+    ensure!(
+        built(&other).is_ok_and(|other_built| other_built >= this_built),
+        "{} is missing or stale: `cargo xtask bench --build instrumented` builds it",
+        other.display()
+    );
+    Ok(other)
+}
+
 fn sample_in_child(row: &Row, contender: &Contender) -> Result<Sample> {
-    let mut child = Command::new(env::current_exe()?)
-        .args(["sample", &row.name, &contender.name])
+    let mut child = Command::new(program_for(contender)?)
+        .args(["sample", &row.name, &contender.name, "--cores", &cores::count().to_string()])
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot start a sample")?;
@@ -56,6 +81,11 @@ fn sample_in_child(row: &Row, contender: &Contender) -> Result<Sample> {
 
 /// Takes one sample in this process, and prints it.
 pub(crate) fn sample(row: &Row, contender: &Contender) -> Result<()> {
+    ensure!(
+        contender.is_instrumented == cfg!(feature = "instrumented"),
+        "this contender needs a build {} the feature `instrumented`",
+        if contender.is_instrumented { "with" } else { "without" }
+    );
     // A check that fails on a worker must not be contained by its pool, and pass for a hang.
     let label = format!("{} in {}", contender.name, row.name);
     panic::set_hook(Box::new(move |panic| {

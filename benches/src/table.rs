@@ -64,6 +64,7 @@ pub(crate) fn target(row: &Row) -> String {
         Target::Lead(lead) => format!("{lead}×"),
         Target::LeadOver(peer, lead) => format!("{lead}× {peer}"),
         Target::NoWorse => format!("no worse ({LEVEL}×)"),
+        Target::WorstNoWorse(peer) => format!("worst sample no worse than {peer}'s"),
         Target::AtMost(limit) => format!("at most {limit} {}", row.unit),
         Target::Growth(limit) => format!("grows at most {limit}×"),
     }

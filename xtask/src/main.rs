@@ -51,7 +51,7 @@ fn run(mut args: Arguments) -> Result<()> {
     match args.subcommand()?.as_deref() {
         // These hand their arguments on, `--help` among them.
         Some("asan") => asan::run(sh, &args.finish()),
-        Some("bench") => bench::run(&args.finish()),
+        Some("bench") => bench::run(args),
         Some("mutants") => mutants::run(sh, &args.finish()),
         Some("soak") => soak::run(sh, &args.finish()),
         _ if args.contains(["-h", "--help"]) => {

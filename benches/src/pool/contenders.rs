@@ -15,6 +15,10 @@ pub(super) struct Size {
     pub(super) capacity: Option<usize>,
 }
 
+pub(super) trait Call: FnOnce() -> u64 + Copy + Send + 'static {}
+
+impl<F: FnOnce() -> u64 + Copy + Send + 'static> Call for F {}
+
 pub(super) trait Pool: Sync + 'static {
     /// Whether it honours `Size::capacity`, by making `execute` wait.
     const HAS_BACK_PRESSURE: bool = false;
@@ -23,15 +27,21 @@ pub(super) trait Pool: Sync + 'static {
 
     fn execute(&self, task: impl FnOnce() + Copy + Send + 'static);
 
-    /// Submits, and waits for the result. A pool that has no handles answers through a channel.
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64;
+    /// Submits, and returns what waits for the result. A pool that has no handles answers
+    /// through a channel.
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64;
+
+    /// Submits them all, and then waits for each in turn.
+    fn call_all(&self, tasks: impl Iterator<Item = impl Call>, mut take: impl FnMut(u64)) {
+        Vec::from_iter(tasks.map(|task| self.call(task))).into_iter().for_each(|wait| take(wait()));
+    }
 }
 
 /// The receiver spins before it sleeps, which makes this much quicker than rayon's `install`.
-fn through_channel(send: impl FnOnce(crossbeam_channel::Sender<u64>)) -> u64 {
+fn through_channel(send: impl FnOnce(crossbeam_channel::Sender<u64>)) -> impl FnOnce() -> u64 {
     let (sender, receiver) = crossbeam_channel::bounded(1);
     send(sender);
-    receiver.recv().unwrap()
+    move || receiver.recv().unwrap()
 }
 
 impl Pool for shiftwork_pool::ThreadPool {
@@ -51,8 +61,9 @@ impl Pool for shiftwork_pool::ThreadPool {
         (**self).execute(task).unwrap();
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        self.submit(task).unwrap().join().unwrap()
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        let handle = self.submit(task).unwrap();
+        move || handle.join().unwrap()
     }
 }
 
@@ -65,8 +76,8 @@ impl Pool for rayon_core::ThreadPool {
         self.spawn(task);
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        through_channel(|reply| self.spawn(move || reply.send(task()).unwrap()))
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        through_channel(move |reply| self.spawn(move || reply.send(task()).unwrap()))
     }
 }
 
@@ -79,8 +90,8 @@ impl Pool for threadpool::ThreadPool {
         self.execute(task);
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        through_channel(|reply| self.execute(move || reply.send(task()).unwrap()))
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        through_channel(move |reply| self.execute(move || reply.send(task()).unwrap()))
     }
 }
 
@@ -95,8 +106,9 @@ impl Pool for rusty_pool::ThreadPool {
         self.execute(task);
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        self.evaluate(task).await_complete()
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        let handle = self.evaluate(task);
+        move || handle.await_complete()
     }
 }
 
@@ -112,8 +124,9 @@ impl Pool for threadfin::ThreadPool {
         drop(self.execute(task));
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        self.execute(task).join()
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        let handle = self.execute(task);
+        move || handle.join()
     }
 }
 
@@ -152,12 +165,41 @@ impl Pool for Qubit {
         }
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
         let task = move || Ok::<_, Infallible>(task());
-        match self {
-            Self::Fixed(pool) => pool.submit_callable(task).unwrap().get().unwrap(),
-            Self::Elastic(pool) => pool.submit_callable(task).unwrap().get().unwrap(),
+        let handle = match self {
+            Self::Fixed(pool) => pool.submit_callable(task).unwrap(),
+            Self::Elastic(pool) => pool.submit_callable(task).unwrap(),
+        };
+        move || handle.get().unwrap()
+    }
+}
+
+/// What people write by hand: threads that take boxed closures from crossbeam's channel.
+pub(super) struct Channel(crossbeam_channel::Sender<Box<dyn FnOnce() + Send>>);
+
+impl Pool for Channel {
+    const HAS_BACK_PRESSURE: bool = true;
+
+    fn start(size: Size) -> Self {
+        let (sender, receiver) = size.capacity.map_or_else(
+            crossbeam_channel::unbounded::<Box<dyn FnOnce() + Send>>,
+            crossbeam_channel::bounded,
+        );
+        for tasks in vec![receiver; size.max] {
+            thread::spawn(move || tasks.iter().for_each(|task| task()));
         }
+        Self(sender)
+    }
+
+    fn execute(&self, task: impl FnOnce() + Copy + Send + 'static) {
+        self.0.send(Box::new(task)).unwrap();
+    }
+
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        through_channel(move |reply| {
+            self.0.send(Box::new(move || reply.send(task()).unwrap())).unwrap()
+        })
     }
 }
 
@@ -174,8 +216,9 @@ impl Pool for Blocking {
         blocking::unblock(task).detach();
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        futures_lite::future::block_on(blocking::unblock(task))
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        let handle = blocking::unblock(task);
+        move || futures_lite::future::block_on(handle)
     }
 }
 
@@ -189,7 +232,16 @@ impl Pool for tokio::runtime::Runtime {
         drop(self.spawn_blocking(task));
     }
 
-    fn call(&self, task: impl FnOnce() -> u64 + Copy + Send + 'static) -> u64 {
-        self.block_on(self.spawn_blocking(task)).unwrap()
+    fn call(&self, task: impl Call) -> impl FnOnce() -> u64 {
+        let handle = self.spawn_blocking(task);
+        move || self.block_on(handle).unwrap()
+    }
+
+    fn call_all(&self, tasks: impl Iterator<Item = impl Call>, mut take: impl FnMut(u64)) {
+        self.block_on(async {
+            for handle in Vec::from_iter(tasks.map(|task| self.spawn_blocking(task))) {
+                take(handle.await.unwrap());
+            }
+        });
     }
 }

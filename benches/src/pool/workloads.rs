@@ -12,7 +12,11 @@ use crate::{allocator, load};
 
 /// A pool of fixed size whose threads have started. It is never shut down.
 pub(super) fn warm<P: Pool>(workers: usize) -> &'static P {
-    let pool = Box::leak(Box::new(P::start(Size { core: workers, max: workers, capacity: None })));
+    warmed(P::start(Size { core: workers, max: workers, capacity: None }), workers)
+}
+
+pub(super) fn warmed<P: Pool>(pool: P, workers: usize) -> &'static P {
+    let pool = Box::leak(Box::new(pool));
     // Some pools start a thread only for a backlog.
     tally::wait_for(load::burst(16 * workers as u64, |id| {
         pool.execute(move || {
@@ -26,7 +30,12 @@ pub(super) fn warm<P: Pool>(workers: usize) -> &'static P {
 /// Captures 24 bytes.
 #[inline]
 pub(super) fn tiny(id: u64) -> impl FnOnce() + Copy + Send {
-    let words = [id; 3];
+    capturing::<3>(id)
+}
+
+#[inline]
+pub(super) fn capturing<const WORDS: usize>(id: u64) -> impl FnOnce() + Copy + Send {
+    let words = [id; WORDS];
     move || tally::record(black_box(words)[0])
 }
 
@@ -40,12 +49,17 @@ pub(super) fn with_workers_held<T>(pool: &impl Pool, workers: u64, fill: impl Fn
 
 pub(super) fn tiny_tasks<P: Pool>(submitters: usize, workers: usize) -> f64 {
     let pool = warm::<P>(workers);
+    stream_from(submitters, |id| pool.execute(tiny(id)))
+}
+
+/// Times a stream from several threads until the last task has recorded its number.
+pub(super) fn stream_from(submitters: usize, submit: impl Fn(u64) + Copy + Send) -> f64 {
     let gate = &Barrier::new(submitters + 1);
     thread::scope(|scope| {
         let threads = Vec::from_iter((0..submitters).map(|source| {
             scope.spawn(move || {
                 gate.wait();
-                load::stream(source, 1_000_000 / submitters as u64, |id| pool.execute(tiny(id)))
+                load::stream(source, 1_000_000 / submitters as u64, submit)
             })
         }));
         let start = Instant::now();
@@ -59,7 +73,7 @@ pub(super) fn tiny_tasks<P: Pool>(submitters: usize, workers: usize) -> f64 {
 pub(super) fn round_trip<P: Pool>() -> f64 {
     let pool = warm::<P>(2);
     let start = Instant::now();
-    let sent = load::stream(0, 50_000, |id| assert_eq!(pool.call(move || id), id));
+    let sent = load::stream(0, 50_000, |id| assert_eq!(pool.call(move || id)(), id));
     load::nanos_each(start.elapsed(), sent.count)
 }
 
@@ -94,10 +108,10 @@ pub(super) fn trickle<P: Pool>() -> f64 {
 }
 
 /// Two workers on two free cores would ideally take 5,000 ns a task.
-pub(super) fn ten_microsecond_tasks<P: Pool>() -> f64 {
-    let pool = warm::<P>(2);
+pub(super) fn ten_microsecond_tasks<P: Pool>(workers: usize) -> f64 {
+    let pool = warm::<P>(workers);
     let start = Instant::now();
-    let sent = load::burst(12_000, |id| {
+    let sent = load::burst(6_000 * workers as u64, |id| {
         pool.execute(move || {
             compute_for(Duration::from_micros(10));
             tally::record(id);
@@ -166,7 +180,7 @@ pub(super) fn idle_wake_ups<P: Pool>() -> f64 {
     crate::linux::wake_ups_per_second()
 }
 
-fn compute_for(time: Duration) {
+pub(super) fn compute_for(time: Duration) {
     let start = Instant::now();
     while start.elapsed() < time {}
 }

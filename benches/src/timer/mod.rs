@@ -2,6 +2,7 @@
 
 mod contenders;
 mod heap;
+mod on_pool;
 mod workloads;
 
 use crate::row::{Row, Target};
@@ -57,6 +58,7 @@ pub(crate) fn rows() -> Vec<Row> {
             idle_wake_ups
         ),
     ];
+    rows.push(on_pool::row());
     rows.extend(heap::rows());
     rows
 }
