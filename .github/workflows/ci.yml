@@ -10,7 +10,7 @@ permissions:
 
 env:
   CARGO_TERM_COLOR: always
-  # The oldest supported compiler, and the one whose rustdoc `cargo xtask api` reads.
+  # The compiler for development, whose rustdoc `cargo xtask api` reads.
   RUSTUP_TOOLCHAIN: 1.95.0
 
 jobs:
@@ -36,3 +36,52 @@ jobs:
       - run: .ci/run
       - if: runner.os == 'Linux'
         run: cargo xtask package
+
+  elsewhere:
+    name: ${{ matrix.task }}
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - task: oldest
+            setup: rustup toolchain install 1.88.0 --profile minimal
+          - task: tsan
+          - task: cross aarch64
+            packages: qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+            setup: cargo install cargo-nextest --locked --debug
+          - task: cross windows
+            packages: gcc-mingw-w64-x86-64-win32 wine wine64
+            setup: cargo install cargo-nextest --locked --debug
+          - task: cross macos
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component rust-src
+      - if: matrix.packages
+        run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends ${{ matrix.packages }}
+      - if: matrix.setup
+        run: ${{ matrix.setup }}
+      - run: cargo xtask ${{ matrix.task }}
+
+  # The tests that reach `unsafe` code.
+  miri:
+    strategy:
+      fail-fast: false
+      matrix:
+        tests:
+          - -p shiftwork-blocking-queue --tests
+          - -p shiftwork-task --tests
+          - -p shiftwork-pool --lib
+          - -p shiftwork-pool --test pool scope
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    env:
+      RUSTUP_TOOLCHAIN: nightly
+      # The tests read the real clock, and some leave a thread running.
+      MIRIFLAGS: -Zmiri-disable-isolation -Zmiri-ignore-leaks
+      PROPTEST_CASES: 4
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup toolchain install nightly --profile minimal --component miri,rust-src
+      - run: cargo miri test ${{ matrix.tests }}

@@ -1,12 +1,15 @@
 //! The project's checks and chores, run as `cargo xtask COMMAND`.
 
 mod api;
-mod asan;
 mod bench;
+mod cross;
+mod imports;
 mod loom;
 mod mutants;
+mod oldest;
 mod package;
 mod planted;
+mod sanitizers;
 mod soak;
 mod tool;
 mod verify;
@@ -25,8 +28,13 @@ Usage: cargo xtask COMMAND
   loom [--deep] [FILTER]  The loom models: all, one crate's, or those whose name holds FILTER
                           --deep allows each model one more preemption
   planted [FILTER]        Plant each bug of xtask/planted in a copy; its model must fail
-  mutants [ARGS]          cargo-mutants on the rules, the heap and the queues
+  mutants [ARGS]          cargo-mutants on the files that .cargo/mutants.toml names
   asan [ARGS]             The tests under AddressSanitizer; needs nightly
+  tsan [ARGS]             The tests under ThreadSanitizer; needs rust-src
+  cross SYSTEM [ARGS]     The tests for aarch64 under qemu or windows under wine; type-check macos
+  oldest [--toolchain DIR] [ARGS]
+                          A user's build on the oldest Rust, and the tests at both ends of parking_lot
+  imports                 Fail if a crate's files import each other in a circle
   api [--update]          Compare the public API with the listings in api/, or rewrite them
                           Either way it fails if anything in api/released is gone or changed
   api --release           Make the listings in api/ the released ones
@@ -50,8 +58,11 @@ fn run(mut args: Arguments) -> Result<()> {
     sh.change_dir(workspace::root());
     match args.subcommand()?.as_deref() {
         // These hand their arguments on, `--help` among them.
-        Some("asan") => asan::run(sh, &args.finish()),
+        Some("asan") => sanitizers::address(sh, &args.finish()),
         Some("bench") => bench::run(args),
+        Some("cross") => cross::run(sh, args.subcommand()?.as_deref(), &args.finish()),
+        Some("oldest") => oldest::run(sh, args),
+        Some("tsan") => sanitizers::thread(sh, &args.finish()),
         Some("mutants") => mutants::run(sh, &args.finish()),
         Some("soak") => soak::run(sh, &args.finish()),
         _ if args.contains(["-h", "--help"]) => {
@@ -59,6 +70,7 @@ fn run(mut args: Arguments) -> Result<()> {
             Ok(())
         }
         Some("verify") => finish(args).and_then(|()| verify::run(sh)),
+        Some("imports") => finish(args).and_then(|()| imports::check(sh)),
         Some("loom") => loom::run(sh, args.contains("--deep"), &filter(args)?),
         Some("planted") => planted::run(sh, &filter(args)?),
         Some("api") => {

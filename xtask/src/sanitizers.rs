@@ -1,0 +1,36 @@
+//! `cargo xtask asan` and `cargo xtask tsan`: the tests under a sanitizer.
+
+use std::ffi::OsString;
+
+use anyhow::{Context, Result};
+use xshell::{Shell, cmd};
+
+use crate::tool;
+
+/// Naming the target keeps the sanitizer out of build scripts and macros. The environment also
+/// reaches the tests that build the examples.
+const TARGET: (&str, &str) = ("CARGO_BUILD_TARGET", "host-tuple");
+
+/// AddressSanitizer, which also finds leaks.
+pub(crate) fn address(sh: &Shell, args: &[OsString]) -> Result<()> {
+    cmd!(sh, "rustup run nightly rustc --version").ignore_stderr().read().ok().context(
+        "nothing was checked: AddressSanitizer needs nightly Rust, which is missing. \
+         Install it with `rustup toolchain install nightly`",
+    )?;
+    let build = ["--target-dir", "target/asan"];
+    Ok(cmd!(sh, "rustup run nightly cargo test --tests --all-features {build...} {args...}")
+        .envs([TARGET, ("RUSTFLAGS", "-Zsanitizer=address")])
+        // Tests ask for impossible capacities, and a scope's bugs would touch a dead stack frame.
+        .env("ASAN_OPTIONS", "allocator_may_return_null=1:detect_stack_use_after_return=1")
+        .run()?)
+}
+
+/// ThreadSanitizer. It must see inside std too, or it reports false races in `Arc`.
+pub(crate) fn thread(sh: &Shell, args: &[OsString]) -> Result<()> {
+    Ok(tool::cargo_rebuilding_std(sh)?
+        .args(["test", "--tests", "--all-features", "--target-dir", "target/tsan"])
+        .args(args)
+        .envs([TARGET, ("RUSTFLAGS", "-Zsanitizer=thread")])
+        .env("TSAN_OPTIONS", "allocator_may_return_null=1")
+        .run()?)
+}
