@@ -3,10 +3,14 @@
 //! Each lane has an account of the worker time that it has used, divided by its
 //! share. The lane with the lowest goes next. A running task is charged a guess at
 //! once, and its true time as that passes, so nothing is left to correct at its end.
+//! Time counts only while lanes compete, so a lane that ran alone owes nothing.
 //!
-//! `par` is what a lane would have used by now if it had always got its share. A lane
-//! with no task queued is raised to it, so that idleness banks no credit. A lane that
-//! runs alone moves `par` as fast as its own account, and so owes nothing.
+//! No account counts as lower than the `floor`, which only rises. New lanes begin
+//! there, so idleness banks no credit, and their first task waits for at most one
+//! start of each lane that was there before. The floor follows the lanes that are
+//! served, one task behind. So a lane keeps the credit that it needs to make up for
+//! another's long task, but none from being passed over for its cap or its priority.
+//! Checked by the model in `lanes/tests.rs`.
 
 use shiftwork_sync::Tick;
 
@@ -19,18 +23,21 @@ const START: f64 = 1e3;
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Account {
     used: f64,
-    charged_until: Tick,
+    used_at_last_start: f64,
+    /// In contested time.
+    charged_until: u64,
     pub(super) share: u32,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Fairness {
-    par: f64,
+    floor: f64,
     now: Tick,
-    /// The running tasks of all lanes.
-    pub(super) running: usize,
-    /// The shares of the lanes that have a task queued or running.
-    pub(super) shares: u64,
+    /// For how many nanoseconds lanes have competed.
+    contested: u64,
+    /// The lanes that have a task queued or running, and their shares.
+    lanes: usize,
+    shares: u64,
 }
 
 impl Account {
@@ -39,44 +46,70 @@ impl Account {
     }
 
     /// Lower goes first. A float that is not negative orders as its bits do.
+    #[inline]
     pub(super) fn rank(&self, running: usize) -> u64 {
         (self.used + running as f64 * GUESS / f64::from(self.share)).to_bits()
     }
 }
 
 impl Fairness {
-    pub(super) fn advance(&mut self, now: Tick) {
+    /// `has_waited` says whether a task that could start has had no worker since the last call.
+    #[inline]
+    pub(super) fn advance(&mut self, now: Tick, has_waited: bool) {
         if now > self.now {
-            self.spend((now.0 - self.now.0) as f64 * self.running as f64);
+            self.contested += if has_waited && self.lanes > 1 { now.0 - self.now.0 } else { 0 };
             self.now = now;
         }
     }
 
-    fn spend(&mut self, nanos: f64) {
-        self.par += nanos / self.shares.max(1) as f64;
-    }
-
+    #[inline]
     pub(super) fn is_charged(&self, account: &Account) -> bool {
-        account.charged_until == self.now
+        account.charged_until == self.contested
     }
 
     /// Charges a lane for the `running` tasks that it has had since it was last charged.
+    #[inline]
     pub(super) fn charge(&self, account: &mut Account, running: usize) {
-        let nanos = (self.now.0 - account.charged_until.0) as f64;
-        account.used += nanos * running as f64 / f64::from(account.share);
-        account.charged_until = self.now;
+        let nanos = self.contested - account.charged_until;
+        account.used += nanos as f64 * running as f64 / f64::from(account.share);
+        account.charged_until = self.contested;
     }
 
-    /// A lane that had no task queued gets one. It wins a tie with those that have been served.
-    pub(super) fn join(&self, account: &mut Account) {
-        account.used = account.used.max(self.par - START / 2.0);
+    /// A lane that had no task gets one.
+    #[inline]
+    pub(super) fn enter(&mut self, account: &mut Account) {
+        (account.used, account.used_at_last_start) = (self.floor, self.floor);
+        self.lanes += 1;
+        self.shares += u64::from(account.share);
     }
 
-    /// A task of the lane starts. A lane that gets more than its share, because others
-    /// cannot use theirs, pulls `par` along, or it would owe the next lane to come.
+    /// A task of the lane starts.
+    #[inline]
     pub(super) fn start(&mut self, account: &mut Account) {
-        self.par = self.par.max(account.used);
-        self.spend(START);
-        account.used += START / f64::from(account.share);
+        self.floor = self.floor.max(account.used_at_last_start);
+        account.used_at_last_start = account.used.max(self.floor);
+        account.used = account.used_at_last_start + START / f64::from(account.share);
+    }
+
+    /// A lane's last task has gone, and its account is forgotten. The floor takes over its
+    /// part of that task, or a stream of new keys would stay ahead of every older lane.
+    #[inline]
+    pub(super) fn leave(&mut self, account: &Account) {
+        let nanos = (account.used - account.used_at_last_start) * f64::from(account.share);
+        self.floor += nanos / self.shares as f64;
+        self.lanes -= 1;
+        self.shares -= u64::from(account.share);
+    }
+
+    /// Changes the share of a lane that has been charged. What it owes stays the same time.
+    pub(super) fn set_share(&mut self, account: &mut Account, share: u32, has_tasks: bool) {
+        let scale = f64::from(account.share) / f64::from(share);
+        for used in [&mut account.used, &mut account.used_at_last_start] {
+            *used = self.floor + (*used - self.floor).max(0.0) * scale;
+        }
+        if has_tasks {
+            self.shares = self.shares + u64::from(share) - u64::from(account.share);
+        }
+        account.share = share;
     }
 }

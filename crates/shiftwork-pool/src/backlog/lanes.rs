@@ -60,7 +60,6 @@ struct Listing {
     queued: usize,
     held: usize,
     running: usize,
-    share: u64,
 }
 
 impl LaneState {
@@ -94,6 +93,10 @@ impl LaneState {
         self.queued >= self.limits.max_queued
     }
 
+    fn has_tasks(&self) -> bool {
+        self.queued + self.running > 0
+    }
+
     fn list(&self, id: LaneId) -> Listing {
         let rank = self.account.rank(self.running);
         let in_line =
@@ -110,7 +113,6 @@ impl LaneState {
             queued: self.queued,
             held: self.queued.saturating_sub(self.limits.max_running - self.running),
             running: self.running,
-            share: if self.queued + self.running > 0 { self.account.share.into() } else { 0 },
         }
     }
 }
@@ -163,7 +165,7 @@ impl LaneTable {
 
     #[inline]
     pub(super) fn advance(&mut self, now: Tick) {
-        self.fairness.advance(now);
+        self.fairness.advance(now, !self.ready.is_empty());
     }
 
     pub(crate) fn find(&self, lane: &Lane) -> Option<LaneId> {
@@ -204,8 +206,10 @@ impl LaneTable {
         let lane = &mut self.lanes[id];
         let old = lane.listing;
         self.fairness.charge(&mut lane.account, old.running);
-        if old.queued == 0 && lane.running >= old.running {
-            self.fairness.join(&mut lane.account);
+        match (old.queued + old.running > 0, lane.has_tasks()) {
+            (false, true) => self.fairness.enter(&mut lane.account),
+            (true, false) => self.fairness.leave(&lane.account),
+            _ => {}
         }
         if lane.running > old.running {
             self.fairness.start(&mut lane.account);
@@ -225,14 +229,15 @@ impl LaneTable {
             move_in(by_length, length(old), length(new));
         }
         self.held = self.held + new.held - old.held;
-        self.fairness.running = self.fairness.running + new.running - old.running;
-        self.fairness.shares = self.fairness.shares + new.share - old.share;
     }
 
     pub(crate) fn set_share(&mut self, lane: &Lane) {
         if let Some(id) = self.find(lane) {
-            self.update(id, |_| ());
-            self.update(id, |state| state.account.share = lane.share());
+            self.relist(id);
+            let state = &mut self.lanes[id];
+            let has_tasks = state.has_tasks();
+            self.fairness.set_share(&mut state.account, lane.share(), has_tasks);
+            self.relist(id);
         }
     }
 
@@ -292,3 +297,6 @@ fn move_in<K: Ord>(index: &mut BTreeSet<K>, from: Option<K>, to: Option<K>) {
         to.map(|key| index.insert(key));
     }
 }
+
+#[cfg(test)]
+mod tests;
