@@ -6,11 +6,11 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use shiftwork_task::Job;
-use shiftwork_task::internal::{Ending, Help, Need, Task, with_stop_latch};
+use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
 
 use super::role::{self, Role};
 use super::{Engine, Locked};
-use crate::backlog::{Claimed, LaneId, Place};
+use crate::backlog::{Claimed, Place};
 use crate::entry::{Entry, Stamp};
 use crate::lane::{self, LaneRef};
 use crate::now::Now;
@@ -21,6 +21,9 @@ const DEEPEST_NESTING: u32 = 16;
 shiftwork_sync::thread_local! {
     static NESTING: Cell<u32> = Cell::new(0);
 }
+
+/// Joins nest, so a task stays in its box while it runs, which keeps their frames small.
+type Boxed = Box<Claimed<Option<Job>>>;
 
 /// Why a submitter may not run its task.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,16 +52,16 @@ pub(crate) fn run_on_submitter(
     let Ok(place) = started else { return Err((job, Hindrance::Lane)) };
     let stamp = Stamp { lane: lane.cloned(), ..Stamp::of(&job, false) };
     NESTING.with(|it| it.set(nesting + 1));
-    run(engine, Box::new(Claimed { work: job, stamp, stale: None, lane: place }));
+    run(engine, Box::new(Claimed { work: Some(job), stamp, stale: None, lane: place }));
     NESTING.with(|it| it.set(nesting));
     Ok(())
 }
 
 /// What a thread that waits for a task does next.
 enum Offer {
-    /// It runs that task, or one that must come before it. The box keeps frames small.
+    /// It runs that task, or one that must come before it.
     Run {
-        claimed: Box<Claimed<Job>>,
+        claimed: Boxed,
         is_its_own: bool,
     },
     Wait(Help),
@@ -112,14 +115,15 @@ impl Locked<'_> {
             (sorted.lanes[id].limits.is_serial(), sorted.lanes[id].is_below_cap());
         let (next, takes_place) = match place {
             Place::Queued(_) if is_inside && is_serial => return Offer::Wait(Help::Never),
+            // A joiner lends its place to a child in its own lane, even if it is no worker.
+            Place::Queued(_) if is_inside => (node, is_below_cap),
             _ if !is_worker => return Offer::Wait(Help::NotNeeded),
             Place::Promised { .. } if need == Need::AnyTask => return Offer::Wait(Help::NotNeeded),
             Place::Promised { .. } => (node, true),
             Place::Queued(_) if is_below_cap && is_serial => {
                 (sorted.first_of(id).unwrap_or(node), true)
             }
-            // A joiner lends its place to a child in its own lane.
-            Place::Queued(_) if is_below_cap || is_inside => (node, is_below_cap),
+            Place::Queued(_) if is_below_cap => (node, true),
             Place::Queued(_) => {
                 *waker = waker.take().and_then(|waker| sorted.add_helper(node, need, waker));
                 return Offer::Wait(Help::Later);
@@ -140,28 +144,31 @@ impl Locked<'_> {
     }
 }
 
-fn boxed(Claimed { work, stamp, stale, lane }: Claimed) -> Box<Claimed<Job>> {
-    Box::new(Claimed { work: Entry { work, stamp: Stamp::BLANK }.into_job(), stamp, stale, lane })
+fn boxed(Claimed { work, stamp, stale, lane }: Claimed) -> Boxed {
+    let work = Some(Entry { work, stamp: Stamp::BLANK }.into_job());
+    Box::new(Claimed { work, stamp, stale, lane })
 }
 
-#[expect(clippy::boxed_local, reason = "it keeps the callers' frames small")]
-fn run(engine: &Engine, claimed: Box<Claimed<Job>>) {
-    let (observers, claimed) = (&engine.observers, *claimed);
-    let Claimed { work, stamp, stale, lane } = claimed;
-    let finished = with_stop_latch(&engine.stop, || match stale {
-        None => observers.run(work, &stamp, None, &Now::new(&engine.config.clock)),
-        Some(reason) => observers.discard(work, &stamp, reason),
+fn run(engine: &Engine, mut claimed: Boxed) {
+    let finished = with_stop_latch(&engine.stop, || {
+        let (observers, job) = (&engine.observers, claimed.work.take().expect("it has not run"));
+        match claimed.stale {
+            None => observers.run(job, &claimed.stamp, None, &Now::new(&engine.config.clock)),
+            Some(reason) => observers.discard(job, &claimed.stamp, reason),
+        }
     });
-    count(engine, finished.ending, lane);
-    observers.announce(finished);
-    observers.panics.guard(|| drop(stamp));
+    finish(engine, claimed, finished);
 }
 
 #[inline(never)]
-fn count(engine: &Engine, ending: Ending, lane: Option<LaneId>) {
-    let Some(lane) = lane else { return engine.front.lock().endings.count(ending) };
-    engine.change(|locked| {
-        locked.front.endings.count(ending);
-        locked.front.outbox.finish(lane, &locked.now);
-    });
+fn finish(engine: &Engine, claimed: Boxed, finished: Finished) {
+    match claimed.lane {
+        None => engine.front.lock().endings.count(finished.ending),
+        Some(lane) => engine.change(|locked| {
+            locked.front.endings.count(finished.ending);
+            locked.front.outbox.finish(lane, &locked.now);
+        }),
+    }
+    engine.observers.announce(finished);
+    engine.observers.panics.guard(|| drop(claimed));
 }
