@@ -9,11 +9,13 @@ mod factories;
 mod growth;
 mod handles;
 mod hooks;
+mod lanes;
 mod map;
 #[cfg(feature = "metrics")]
 mod metrics;
 mod panics;
 mod policies;
+mod progress;
 mod queues;
 mod resources;
 mod rig;

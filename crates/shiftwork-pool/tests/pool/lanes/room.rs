@@ -1,0 +1,103 @@
+//! Full lanes, and lanes in a full pool.
+
+use std::thread::JoinHandle;
+
+use shiftwork_pool::rejection::{Block, Discard, DiscardOldest};
+
+use super::*;
+
+fn bounded(pool: &PoolHandle, max_queued: usize) -> Lanes<char> {
+    pool.lanes().max_running(1).max_queued(max_queued).build().unwrap()
+}
+
+fn waiting(lanes: &Lanes<char>, key: char, task: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
+    let lanes = lanes.clone();
+    blocked(move || lanes.task(key).rejection(Block::forever()).execute(task).unwrap())
+}
+
+#[test]
+fn the_policy_decides_on_a_full_lane_for_that_key_alone() {
+    let pool = Rig::new(fixed(1));
+    let lanes = bounded(&pool, 2);
+    let _gate = holding(&lanes, 'a');
+    let submit = |key| lanes.task(key).submit(|| ());
+    let [_, oldest, _] = ['b', 'a', 'a'].map(|key| submit(key).unwrap());
+    assert_eq!(refusal(submit('a')), RejectReason::Full);
+    let timed = lanes.task('a').rejection(Block::at_most(MILLI));
+    assert_eq!(refusal(timed.execute(|| ())), RejectReason::TimedOut);
+    assert_eq!(
+        why(lanes.task('a').rejection(Discard).submit(|| ()).unwrap()),
+        DropReason::Discarded
+    );
+    (0..5).for_each(|_| pool.execute(|| ()).unwrap());
+    lanes.task('a').rejection(DiscardOldest).execute(|| ()).unwrap();
+    assert_eq!(why(oldest), DropReason::Evicted);
+    submit('b').unwrap();
+    assert_eq!((lanes.queued(&'a'), lanes.queued(&'b'), pool.counts().queued), (2, 2, 9));
+}
+
+#[test]
+fn a_lane_with_no_queue_takes_only_what_starts_at_once() {
+    let pool = Rig::new(fixed(2).rejection(DiscardOldest));
+    let lanes = bounded(&pool, 0);
+    let _a = holding(&lanes, 'a');
+    assert_eq!(refusal(lanes.task('a').execute(|| ())), RejectReason::Full);
+    let _b = holding(&lanes, 'b');
+    pool.execute(|| ()).unwrap();
+    assert_eq!(refusal(lanes.task('c').execute(|| ())), RejectReason::Full);
+}
+
+#[test]
+fn a_submitter_that_waits_for_its_lane_holds_up_no_other() {
+    let (pool, log) = (Rig::new(fixed(2).queue_capacity(2)), Log::default());
+    let lanes = bounded(&pool, 1);
+    let (a, b) = (holding(&lanes, 'a'), holding(&lanes, 'b'));
+    lanes.task('a').execute(log.noting(1)).unwrap();
+    let first = waiting(&lanes, 'a', log.noting(2));
+    lanes.task('b').execute(|| ()).unwrap();
+    let second = waiting(&lanes, 'c', || ());
+    drop(b);
+    second.join().unwrap();
+    assert!(!first.is_finished());
+    drop(a);
+    first.join().unwrap();
+    pool.at_rest();
+    assert_eq!(log.take(), [1, 2]);
+}
+
+#[test]
+fn a_task_that_can_start_passes_the_hung_tenant_that_fills_the_pool() {
+    let pool = Rig::new(fixed(2).queue_capacity(3));
+    let lanes = capped(&pool, 1);
+    let hung = holding(&lanes, 'a');
+    (0..3).for_each(|_| lanes.task('a').execute(|| ()).unwrap());
+    assert_eq!(refusal(lanes.task('a').execute(|| ())), RejectReason::Full);
+    let stuck = waiting(&lanes, 'a', || ());
+    let newcomer = holding(&lanes, 'b');
+    let behind = waiting(&lanes, 'c', || ());
+    drop(newcomer);
+    behind.join().unwrap();
+    assert!(!stuck.is_finished());
+    drop(hung);
+    stuck.join().unwrap();
+}
+
+#[test]
+fn room_goes_to_the_waiting_lanes_in_turn() {
+    let (pool, log) = (Rig::new(fixed(1).queue_capacity(0)), Log::default());
+    let (lanes, gate) = (pool.lanes().build().unwrap(), Gate::holding(&pool, 1));
+    let waiters = Vec::from_iter("aaaabbc".chars().map(|it| waiting(&lanes, it, log.noting(it))));
+    drop(gate);
+    waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
+    pool.at_rest();
+    assert_eq!(String::from_iter(log.take()), "abcabaa");
+}
+
+#[test]
+fn a_full_pool_evicts_from_its_longest_lane() {
+    let pool = Rig::new(fixed(1).queue_capacity(6).rejection(DiscardOldest));
+    let (lanes, _gate) = (capped(&pool, 1), Gate::holding(&pool, 1));
+    let tasks = Vec::from_iter("baaaaacb".chars().map(|it| lanes.task(it).submit(|| ()).unwrap()));
+    let evicted = Vec::from_iter((0..8).filter(|&n| tasks[n].is_finished()));
+    assert_eq!((evicted, ['a', 'b', 'c'].map(|key| lanes.queued(&key))), (vec![1, 2], [3, 2, 1]));
+}

@@ -1,0 +1,87 @@
+//! Overload is judged by the tasks that still wait, and not by work that is held back already.
+
+use std::time::Duration;
+
+use super::*;
+
+fn shedding(builder: PoolBuilder) -> Rig {
+    Rig::new(builder.shedding(Shedding::new()))
+}
+
+/// Offers one worker twice what it can do for a second, and says how many tasks start
+/// within 10 ms. One task in a hundred also calls `pass`.
+fn fresh_at_double_load(pool: &Rig, pass: fn(&PoolHandle)) -> usize {
+    fn serve(pool: PoolHandle, clock: ManualClock, waits: Log<Duration>, pass: fn(&PoolHandle)) {
+        clock.advance(MILLI);
+        waits.len().is_multiple_of(100).then(|| pass(&pool));
+        for _ in (0..2).filter(|_| clock.elapsed() < SECOND) {
+            let (clock, waits, arrival) = (clock.clone(), waits.clone(), clock.elapsed());
+            let task = move |pool| {
+                waits.push(clock.elapsed() - arrival);
+                serve(pool, clock, waits, pass);
+            };
+            pool.execute_with(pool.clone(), task).unwrap();
+        }
+    }
+    let (clock, waits) = (pool.clock.clone(), Log::default());
+    let log = waits.clone();
+    on_worker(pool, move |pool| serve(pool, clock, log, pass));
+    pool.at_rest();
+    waits.take().into_iter().filter(|&wait| wait <= 10 * MILLI).count()
+}
+
+#[test]
+fn a_task_that_passes_the_queue_does_not_switch_shedding_off() {
+    let passes: [fn(&PoolHandle); 4] = [
+        |pool| pool.submit(|| ()).unwrap().join().unwrap(),
+        |pool| pool.scope(|scope| scope.execute(|| ()).unwrap()).unwrap(),
+        |pool| pool.map(0..3, drop).for_each(Result::unwrap),
+        |pool| _ = pool.task().priority(1).execute(|| ()),
+    ];
+    for pass in passes {
+        for pool in with_each_queue(10_000).map(shedding) {
+            let fresh = fresh_at_double_load(&pool, pass);
+            assert!(fresh > 850, "{fresh} of 1000");
+        }
+    }
+}
+
+#[test]
+fn the_least_urgent_tasks_are_shed_first() {
+    let shed = Log::default();
+    let log = shed.clone();
+    let builder = fixed(1).priorities(true).on_task_dropped(move |it, _| log.push(it.priority()));
+    let pool = shedding(builder);
+    let gate = Gate::holding(&pool, 1);
+    for priority in (0..3).map(|n| 1 - n).flat_map(|it| [it; 150]) {
+        let task = |clock: ManualClock| clock.advance(MILLI);
+        pool.task().priority(priority).execute_with(pool.clock.clone(), task).unwrap();
+    }
+    drop(gate);
+    pool.at_rest();
+    let mut shed = shed.take();
+    shed.dedup();
+    assert_eq!(shed, [-1, 0, 1]);
+}
+
+#[test]
+fn the_items_of_a_map_are_neither_shed_nor_a_sign_of_overload() {
+    for pool in with_each_queue(100).map(shedding) {
+        let clock = pool.clock.clone();
+        let mut map = pool.map(0..400, move |_| clock.advance(MILLI)).window(64);
+        assert!(map.by_ref().take(300).all(|result| result.is_ok()));
+        // It waits behind a window of items, which is long but within the interval.
+        let ordinary = pool.submit(|| ()).unwrap();
+        assert!(map.all(|result| result.is_ok()) && ordinary.join().is_ok());
+    }
+}
+
+#[test]
+fn a_start_deadline_applies_to_the_items_of_a_map() {
+    let pool = shedding(fixed(1).queue_capacity(1).start_within(SECOND));
+    let (_gate, handle) = (Gate::holding(&pool, 1), pool.handle());
+    let consumer = blocked(move || Vec::from_iter(handle.map(0..2, drop)));
+    pool.clock.advance(2 * SECOND);
+    let reasons = consumer.join().unwrap().into_iter().map(|it| it.unwrap_err().drop_reason());
+    assert!(reasons.eq([Some(DropReason::Expired); 2]));
+}

@@ -1,0 +1,73 @@
+//! Running in place keeps the stack small.
+
+use shiftwork_pool::rejection::{Block, CallerRuns};
+
+use super::*;
+
+/// Where the stack has got to.
+#[inline(never)]
+fn stack_address() -> usize {
+    std::ptr::from_ref(std::hint::black_box(&0_u8.wrapping_add(std::hint::black_box(1)))).addr()
+}
+
+fn span(addresses: &Log<usize>) -> usize {
+    let addresses = addresses.sorted();
+    addresses[addresses.len() - 1] - addresses[0]
+}
+
+#[test]
+fn a_task_that_resubmits_itself_to_a_full_pool_nests_no_deeper_for_a_longer_chain() {
+    fn step(pool: PoolHandle, left: usize, addresses: Log<usize>) {
+        addresses.push(stack_address());
+        // It keeps the queue full.
+        _ = pool.try_execute(|| ());
+        if left > 0 {
+            pool.execute_with(pool.clone(), move |pool| step(pool, left - 1, addresses)).unwrap();
+        }
+    }
+    let queues = || with_each_queue(1).into_iter().chain([fixed(1).queue_capacity(0)]);
+    let blocking = queues().map(|builder| builder.rejection(Block::forever()));
+    for pool in blocking.chain(queues().map(|it| it.rejection(CallerRuns))).map(Rig::new) {
+        let [short, long] = [300, 3000].map(|steps| {
+            let addresses = Log::default();
+            let log = addresses.clone();
+            on_worker(&pool, move |pool| step(pool, steps, log));
+            pool.at_rest();
+            assert_eq!(addresses.len(), steps + 1);
+            span(&addresses)
+        });
+        assert!(long <= short + short / 10 && long < 256 << 10, "{short}, then {long} bytes");
+    }
+}
+
+#[test]
+#[ignore = "they still nest"]
+fn fallbacks_that_evict_one_another_do_not_nest() {
+    fn submit(pool: PoolHandle, left: usize, addresses: Log<usize>) {
+        addresses.push(stack_address());
+        pool.clone().execute_or_else(pool, drop, move |pool, _| {
+            (left > 0).then(|| submit(pool, left - 1, addresses));
+        });
+    }
+    let pool = Rig::new(fixed(1).queue_capacity(1).rejection(rejection::DiscardOldest));
+    let (_gate, addresses) = (Gate::holding(&pool, 1), Log::default());
+    (0..2).for_each(|_| submit(pool.handle(), 5000, addresses.clone()));
+    assert!(addresses.len() > 10_000 && span(&addresses) < 256 << 10);
+}
+
+#[test]
+fn a_chain_of_joins_goes_deep_on_the_default_stack() {
+    fn descend(pool: PoolHandle, left: usize, addresses: Log<usize>) {
+        addresses.push(stack_address());
+        if left > 0 {
+            let same = pool.clone();
+            pool.submit(move || descend(same, left - 1, addresses)).unwrap().join().unwrap();
+        }
+    }
+    let (pool, addresses) = (Rig::new(fixed(1)), Log::default());
+    let log = addresses.clone();
+    on_worker(&pool, |pool| descend(pool, 100, log));
+    let depth = (2 << 20) / (span(&addresses) / 100);
+    println!("a stack of 2 MiB holds {depth} joins");
+    assert!(depth >= if cfg!(debug_assertions) { 500 } else { 2000 }, "{depth}");
+}
