@@ -3,11 +3,14 @@
 //! An ordinary mutex needs an atomic exchange to lock and another to unlock, and
 //! the two are most of the cost of a push. This one saves the second.
 //!
-//! Waiter: after a short spin, under `lobby`, raise `has_sleepers`, try the lock, wait.
-//! Holder: lower `held` (Release); if `has_sleepers`, pass through `lobby` and notify.
-//! No fence parts the holder's two steps, so it can miss a waiter that arrives in
-//! the same instant. A waiter therefore looks again after [`LONGEST_NAP`].
-//! Checked by `contended_lock_admits_one_at_a_time` and `release_wakes_a_sleeper`.
+//! Waiters: after a short spin, sleep on the ordinary mutex `watch`. Its holder is the watcher.
+//! Watcher: under `lobby`, raise `watched`, try the lock, wait.
+//! Holder:  lower `held` (Release); if `watched`, lower it under `lobby` and notify.
+//! No fence parts the holder's two steps, so it can miss a flag that rises in the
+//! same instant. The watcher therefore looks again after [`NAP`]. By then it sees any
+//! release that missed the flag, and later ones see the flag, so it sleeps on until woken.
+//! Checked by `contended_lock_admits_one_at_a_time`, `release_wakes_a_sleeper` and
+//! `long_wait_is_ended_by_the_release`.
 //!
 //! The `real_lock_*` models run whole queues on this lock. It multiplies their
 //! interleavings, so the queues' other models take an ordinary mutex in its place.
@@ -18,19 +21,23 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use shiftwork_sync::atomic::{AtomicBool, Ordering};
+use shiftwork_sync::atomic::{AtomicBool, Ordering, compiler_fence};
 use shiftwork_sync::{Condvar, Deadline, Mutex, UnsafeCell, spin};
 
-/// The most that a missed wake-up can delay a waiter.
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+/// The most that a missed wake-up delays a waiter: far longer than a store takes to show.
+const NAP: Duration = Duration::from_millis(1);
+
+/// The language sets no time for a store to show, so progress must not rest on [`NAP`] alone.
+const BACKSTOP: Duration = Duration::from_secs(60);
 
 /// The spin hints before each retry: a few microseconds in all.
 const BACK_OFF: [u32; 5] = [4, 8, 16, 32, 64];
 
 pub(super) struct Lock<T> {
     held: AtomicBool,
-    has_sleepers: AtomicBool,
+    watched: AtomicBool,
     value: UnsafeCell<T>,
+    watch: Mutex<()>,
     lobby: Mutex<()>,
     released: Condvar,
 }
@@ -42,8 +49,9 @@ impl<T> Lock<T> {
     pub(super) fn new(value: T) -> Self {
         Self {
             held: AtomicBool::new(false),
-            has_sleepers: AtomicBool::new(false),
+            watched: AtomicBool::new(false),
             value: UnsafeCell::new(value),
+            watch: Mutex::new(()),
             lobby: Mutex::new(()),
             released: Condvar::new(),
         }
@@ -70,23 +78,29 @@ impl<T> Lock<T> {
                 return;
             }
         }
+        let _watch = self.watch.lock();
         let mut lobby = self.lobby.lock();
+        let mut end_of_nap = Deadline::NEVER;
         loop {
-            let end_of_nap = Deadline::after(LONGEST_NAP);
-            self.has_sleepers.store(true, Ordering::Relaxed);
-            if self.try_acquire() {
-                return;
+            if !self.watched.swap(true, Ordering::Relaxed) {
+                end_of_nap = Deadline::after(NAP);
             }
-            self.released.wait_until(&mut lobby, end_of_nap);
+            // The clock comes first: only a try that began after the nap settles the doubt.
+            let next_look =
+                if end_of_nap.has_passed() { Deadline::after(BACKSTOP) } else { end_of_nap };
+            if self.try_acquire() {
+                return self.watched.store(false, Ordering::Relaxed);
+            }
+            self.released.wait_until(&mut lobby, next_look);
         }
     }
 
     #[cold]
-    fn wake_sleepers(&self) {
+    fn wake_watcher(&self) {
         let lobby = self.lobby.lock();
-        self.has_sleepers.store(false, Ordering::Relaxed);
+        self.watched.store(false, Ordering::Relaxed);
         drop(lobby);
-        self.released.notify_all();
+        self.released.notify_one();
     }
 }
 
@@ -119,12 +133,14 @@ impl<T> Drop for Guard<'_, T> {
     #[inline]
     fn drop(&mut self) {
         self.lock.held.store(false, Ordering::Release);
-        if self.lock.has_sleepers.load(Ordering::Relaxed) {
-            self.lock.wake_sleepers();
+        // With the load first, being preempted in between would stretch the instant past a nap.
+        compiler_fence(Ordering::SeqCst);
+        if self.lock.watched.load(Ordering::Relaxed) {
+            self.lock.wake_watcher();
         } else {
             // A waiter may have been missed, and a model's clock must be told to end its nap.
             #[cfg(shiftwork_loom)]
-            shiftwork_sync::model::pass_time(LONGEST_NAP);
+            shiftwork_sync::model::pass_time(NAP);
         }
     }
 }
@@ -135,7 +151,7 @@ impl<T> Drop for Guard<'_, T> {
 mod models {
     use std::sync::Arc;
 
-    use shiftwork_sync::model::check;
+    use shiftwork_sync::model::{check, pass_time};
     use shiftwork_sync::thread;
 
     use super::*;
@@ -157,17 +173,34 @@ mod models {
         });
     }
 
+    /// Calls `meanwhile` and then releases the lock, which `rivals` want. Says whether one
+    /// was asleep. If so, the clock stands still from then on, and only the release wakes it.
+    fn hold_against(rivals: u8, meanwhile: fn()) -> bool {
+        let lock = Arc::new(Lock::new(0));
+        let guard = lock.lock();
+        let spawn = |lock: Arc<_>| thread::spawn(move || count(&lock));
+        let threads = Vec::from_iter((0..rivals).map(|_| spawn(Arc::clone(&lock))));
+        meanwhile();
+        let lobby = lock.lobby.lock();
+        let asleep = lock.watched.load(Ordering::Relaxed);
+        drop((lobby, guard));
+        threads.into_iter().for_each(|rival| _ = rival.join().unwrap());
+        assert_eq!(count(&lock), rivals + 1);
+        asleep
+    }
+
     #[test]
     fn release_wakes_a_sleeper() {
-        check([true, false], || {
-            let lock = Arc::new(Lock::new(0));
-            let (guard, theirs) = (lock.lock(), Arc::clone(&lock));
-            let rival = thread::spawn(move || count(&theirs));
-            let lobby = lock.lobby.lock();
-            let asleep = lock.has_sleepers.load(Ordering::Relaxed);
-            drop((lobby, guard));
-            assert_eq!(rival.join().unwrap(), 1);
-            asleep
-        });
+        check([true, false], || hold_against(1, || ()));
+    }
+
+    #[test]
+    fn long_wait_is_ended_by_the_release() {
+        check([true, false], || hold_against(1, || pass_time(NAP)));
+    }
+
+    #[test]
+    fn waiter_behind_the_watcher_gets_its_turn() {
+        check([true, false], || hold_against(2, || ()));
     }
 }

@@ -1,12 +1,12 @@
 //! Waiting, time-outs and closing.
 
 use std::sync::mpsc;
-use std::thread::{self, Scope, ScopedJoinHandle};
+use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use shiftwork_blocking_queue::*;
 
-use crate::support::{Kind, MOMENT, Ranked};
+use crate::support::{Kind, MOMENT, Ranked, four_blocked};
 
 test_each_queue!(
     time_outs_end_no_earlier_than_asked,
@@ -22,17 +22,6 @@ test_each_queue!(
     length_never_shows_half_a_step,
     calls_wait_out_a_slow_predicate,
 );
-
-/// Starts four threads, and gives them time to block.
-fn four_blocked<'scope, R: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    call: impl Fn(u8) -> R + Copy + Send + 'scope,
-) -> [ScopedJoinHandle<'scope, R>; 4] {
-    let threads = [0, 1, 2, 3].map(|n| scope.spawn(move || call(n)));
-    thread::sleep(MOMENT);
-    assert!(!threads.iter().any(ScopedJoinHandle::is_finished), "a call did not wait");
-    threads
-}
 
 fn join<R>(thread: ScopedJoinHandle<'_, R>) -> R {
     thread.join().unwrap()

@@ -1,34 +1,34 @@
 //! A thread that waits for long is asleep, as the kernel sees it.
 
-use std::sync::mpsc;
-use std::{fs, thread};
+use std::thread;
 
 use shiftwork_blocking_queue::*;
 
+use crate::sleepers::Sleepers;
 use crate::support::{Kind, MOMENT};
 
-test_each_queue!(blocked_threads_fall_asleep_and_stay_so);
+test_each_queue!(
+    blocked_threads_fall_asleep_and_stay_so,
+    long_wait_for_the_lock_sleeps_until_woken
+);
 
 /// Runs `blocking` on a thread, and `release` once that has slept through a moment.
 fn release_when_asleep(blocking: impl FnOnce() + Send, release: impl FnOnce()) {
-    let (tell, told) = mpsc::channel();
+    let sleepers = Sleepers::default();
     thread::scope(|scope| {
-        scope.spawn(move || {
-            tell.send(fs::canonicalize("/proc/thread-self").unwrap()).unwrap();
+        scope.spawn(|| {
+            sleepers.enlist();
             blocking();
         });
-        let path = told.recv().unwrap().join("status");
-        let state_and_switches = || -> String {
-            let status = fs::read_to_string(&path).unwrap();
-            status.lines().filter(|line| line.contains("State") || line.contains("ctxt")).collect()
-        };
-        let mut before = String::new();
-        while !(before.contains("sleeping") && before == state_and_switches()) {
-            before = state_and_switches();
-            thread::sleep(MOMENT);
-        }
+        while wake_ups_in_a_moment(&sleepers, 1) != 0 {}
         release();
     });
+}
+
+fn wake_ups_in_a_moment(sleepers: &Sleepers, count: usize) -> u64 {
+    let before = sleepers.wait_for(count);
+    thread::sleep(MOMENT);
+    sleepers.wait_for(count) - before
 }
 
 fn blocked_threads_fall_asleep_and_stay_so<K: Kind>() {
@@ -41,4 +41,22 @@ fn blocked_threads_fall_asleep_and_stay_so<K: Kind>() {
     release_when_asleep(|| assert_eq!(queue.pop(), Ok(2)), || queue.push(2).unwrap());
     queue.push(3).unwrap();
     release_when_asleep(|| queue.push(4).unwrap(), || assert_eq!(queue.pop(), Ok(3)));
+}
+
+fn long_wait_for_the_lock_sleeps_until_woken<K: Kind>() {
+    let (queue, sleepers) = (K::holding([9]), Sleepers::default());
+    let call = |n: usize| {
+        sleepers.enlist();
+        if n.is_multiple_of(2) { queue.try_push(1).is_ok() } else { queue.try_pop().is_ok() }
+    };
+    let mut wake_ups = 0;
+    thread::scope(|scope| {
+        queue.retain(|_| {
+            (0..20).for_each(|n| _ = scope.spawn(move || call(n)));
+            wake_ups = (0..10).map(|_| wake_ups_in_a_moment(&sleepers, 20)).sum();
+            true
+        });
+    });
+    // The one nap at each end of the queue may end late.
+    assert!(wake_ups <= 2, "{wake_ups} wake-ups");
 }

@@ -11,4 +11,5 @@ mod blocking;
 mod idle;
 mod memory;
 mod model;
+mod sleepers;
 mod user_code;

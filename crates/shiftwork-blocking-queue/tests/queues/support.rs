@@ -4,13 +4,16 @@ use std::any::Any;
 use std::cmp::Ordering;
 use std::fmt::Debug;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
+use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::Duration;
 
 use shiftwork_blocking_queue::*;
 
-/// Long enough for other threads to fall asleep. No result depends on that.
+use crate::sleepers::Sleepers;
+
+/// A short time-out, or a time for which to watch.
 pub(crate) const MOMENT: Duration = Duration::from_millis(10);
 
 /// One of the three queues, for any item.
@@ -78,6 +81,24 @@ pub(crate) fn without_hanging(test: impl FnOnce() + Send + 'static) {
     let waited = ended.recv_timeout(Duration::from_secs(60));
     assert_eq!(waited, Err(RecvTimeoutError::Disconnected), "the test hangs");
     runner.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+}
+
+/// Starts four threads, and returns once they are asleep in `call`.
+pub(crate) fn four_blocked<'scope, R: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    call: impl Fn(u8) -> R + Copy + Send + 'scope,
+) -> [ScopedJoinHandle<'scope, R>; 4] {
+    let sleepers = Arc::new(Sleepers::default());
+    let threads = [0, 1, 2, 3].map(|n| {
+        let sleepers = Arc::clone(&sleepers);
+        scope.spawn(move || {
+            sleepers.enlist();
+            call(n)
+        })
+    });
+    sleepers.wait_for(threads.len());
+    assert!(!threads.iter().any(ScopedJoinHandle::is_finished), "a call did not wait");
+    threads
 }
 
 /// The text of the panic that `work` must end in.

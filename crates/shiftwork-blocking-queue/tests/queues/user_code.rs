@@ -9,7 +9,7 @@ use std::thread;
 
 use shiftwork_blocking_queue::*;
 
-use crate::support::{Kind, MOMENT, OnDrop, Ranked, panic_text, without_hanging};
+use crate::support::{Kind, MOMENT, OnDrop, Ranked, four_blocked, panic_text, without_hanging};
 
 test_each_queue!(
     each_item_is_dropped_exactly_once,
@@ -197,10 +197,9 @@ fn panicking_comparison_strands_no_producer() {
         let push = || queue.push(Fragile(Ranked(0, ()))).unwrap();
         (0..2).for_each(|_| push());
         thread::scope(|scope| {
-            let producers = [(); 3].map(|()| scope.spawn(|| manages_with(0, push)));
-            thread::sleep(MOMENT);
+            let producers = four_blocked(scope, |_| manages_with(0, push));
             queue.pop().unwrap();
-            assert_eq!(producers.map(|producer| producer.join().unwrap()), [false; 3]);
+            assert_eq!(producers.map(|producer| producer.join().unwrap()), [false; 4]);
         });
         assert_eq!(queue.len(), 1);
     });

@@ -56,6 +56,8 @@ pub(crate) fn origin() -> Instant {
 /// Loom skips orders in which a load races a load followed by a store. Bumping
 /// `turn` first makes all accesses conflict, and adds no happens-before edge.
 pub mod atomic {
+    pub use std::sync::atomic::compiler_fence;
+
     pub use loom::sync::atomic::Ordering;
 
     macro_rules! atomic {

@@ -13,7 +13,7 @@ use crate::{Deadline, Tick};
 /// Atomics that take part in a protocol.
 pub mod atomic {
     pub use std::sync::atomic::{
-        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering,
+        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence,
     };
 }
 
