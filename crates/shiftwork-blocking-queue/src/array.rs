@@ -4,11 +4,11 @@ use crate::CapacityError;
 use crate::engine::impl_queue_traits;
 use crate::fifo::{Fifo, ring};
 
-/// A bounded first-in-first-out queue that allocates only when it is created.
+/// A bounded first-in-first-out queue that allocates for its items only when it is created.
 ///
 /// Producers share one lock and consumers another, so a push and a pop that succeed
 /// do not wait for each other. A refusal, a time-out and `len` pass through both locks.
-/// Each place takes the size of an item plus its alignment. Its
+/// Each place takes the size of an item plus its alignment. Most of its
 /// methods are those of [`Queue`](crate::Queue) and [`BlockingQueue`](crate::BlockingQueue).
 ///
 /// ```

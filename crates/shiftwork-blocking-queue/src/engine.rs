@@ -1,9 +1,48 @@
-//! Gives each public queue its traits, from the engine that it wraps.
+//! Gives each public queue its methods and traits, from the engine that it wraps.
 
 /// Implements the public traits for `$queue<T>`, whose field `engine` has the
 /// non-blocking methods and is [`Waitable`](crate::waiting::Waitable).
 macro_rules! impl_queue_traits {
     ($queue:ident $(where T: $bound:path)?) => {
+        impl<T: Send $(+ $bound)?> $queue<T> {
+            /// Adds `item`, awaiting room if need be, on any executor.
+            ///
+            /// The item moves only in the poll that returns `Ok`. Dropping the future
+            /// before that adds nothing, and drops the item. A future that was woken
+            /// passes its wake-up on when it is dropped, so drop one that you no longer poll.
+            ///
+            /// # Errors
+            ///
+            /// Gives `item` back if the queue is or becomes closed.
+            pub fn push_async(
+                &self,
+                item: T,
+            ) -> impl Future<Output = Result<(), $crate::PushError<T>>> + Send {
+                $crate::futures::push(&self.engine, item)
+            }
+
+            /// Takes the next item, awaiting one if need be, on any executor.
+            ///
+            /// An item moves only in the poll that returns it. Dropping the future before
+            /// that takes nothing, so it is safe in a `select!` or under a time-out. A
+            /// future that was woken passes its wake-up on when it is dropped, so drop
+            /// one that you no longer poll.
+            ///
+            /// # Errors
+            ///
+            /// Once the queue is closed and empty.
+            pub fn pop_async(&self) -> impl Future<Output = Result<T, $crate::PopError>> + Send {
+                $crate::futures::pop(&self.engine)
+            }
+
+            /// Shows `look` the item that would be popped next, if there is one now.
+            ///
+            /// `look` runs under the queue's lock, so it must not use the queue.
+            pub fn peek_with<R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+                self.engine.peek_with(look)
+            }
+        }
+
         impl<T: Send $(+ $bound)?> $crate::Queue<T> for $queue<T> {
             #[inline]
             fn try_push(&self, item: T) -> Result<(), $crate::PushError<T>> {
@@ -55,6 +94,10 @@ macro_rules! impl_queue_traits {
             #[inline]
             fn pop_timeout(&self, timeout: std::time::Duration) -> Result<T, $crate::PopError> {
                 $crate::waiting::pop(&self.engine, Some(timeout))
+            }
+
+            fn pop_batch(&self, max: usize) -> Result<Vec<T>, $crate::PopError> {
+                $crate::waiting::pop_batch(&self.engine, max, |all, max| all.try_pop_batch(max))
             }
 
             fn close(&self) {

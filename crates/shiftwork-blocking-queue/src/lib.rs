@@ -4,12 +4,14 @@ mod array;
 mod engine;
 mod error;
 mod fifo;
+mod futures;
 mod iter;
 mod level;
 mod linked;
 mod patience;
 mod priority;
 mod traits;
+mod waiters;
 mod waiting;
 
 pub use array::ArrayQueue;

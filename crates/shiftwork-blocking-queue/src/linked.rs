@@ -8,7 +8,7 @@ use crate::fifo::{Fifo, chunks};
 /// with its length.
 ///
 /// Items lie in chunks that are reused, so a steady flow does not allocate.
-/// Producers share one lock and consumers another. Its methods are those of
+/// Producers share one lock and consumers another. Most of its methods are those of
 /// [`Queue`](crate::Queue) and [`BlockingQueue`](crate::BlockingQueue).
 ///
 /// ```

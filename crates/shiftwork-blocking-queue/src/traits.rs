@@ -230,7 +230,22 @@ pub trait BlockingQueue<T>: Queue<T> {
     /// If no item came in time, or once the queue is closed and empty.
     fn pop_timeout(&self, timeout: Duration) -> Result<T, PopError>;
 
-    /// Refuses all further pushes and wakes every waiting thread.
+    /// Waits for an item, and takes it with those queued behind it, up to `max` in all.
+    ///
+    /// It does not wait for the batch to fill, and returns at once if `max` is 0. In this
+    /// crate's queues, no other consumer gets an item from the middle of a batch.
+    ///
+    /// # Errors
+    ///
+    /// Once the queue is closed and empty.
+    fn pop_batch(&self, max: usize) -> Result<Vec<T>, PopError> {
+        let Some(more) = max.checked_sub(1) else { return Ok(Vec::new()) };
+        let mut batch = vec![self.pop()?];
+        batch.extend((0..more.min(self.len())).map_while(|_| self.try_pop().ok()));
+        Ok(batch)
+    }
+
+    /// Refuses all further pushes and wakes every waiter.
     ///
     /// What is queued can still be popped. Closing again changes nothing.
     fn close(&self);

@@ -20,6 +20,7 @@ use std::time::Duration;
 
 use shiftwork_sync::Deadline;
 
+use crate::waiters::Line;
 use crate::{PopError, PushError};
 
 /// What a blocked call waits for.
@@ -29,7 +30,7 @@ pub(crate) enum Need {
     Room,
 }
 
-/// A queue that [`push`] and [`pop`] can wait on.
+/// A queue that threads and futures can wait on.
 ///
 /// Its tries may miss the other side's latest call, unless they follow [`Self::catch_up`].
 pub(crate) trait Waitable {
@@ -42,6 +43,10 @@ pub(crate) trait Waitable {
     /// Waits until `need` is met, the queue is closed or `deadline` passes.
     /// It may return early.
     fn wait(&self, need: Need, deadline: Deadline);
+
+    /// Lends the futures that wait for `need`, under the lock of the calls that meet it, and
+    /// says whether `need` looks met or the queue is closed. False is certain.
+    fn with_line<R>(&self, need: Need, visit: impl FnOnce(&mut Line, bool) -> R) -> R;
 
     /// Passes through the lock of the calls that meet `need`, unless the tries take it anyway.
     fn catch_up(&self, _need: Need) {}
@@ -83,6 +88,23 @@ pub(crate) fn pop<Q: Waitable>(queue: &Q, timeout: Option<Duration>) -> Result<Q
     match queue.try_pop() {
         Err(PopError::Empty) => pop_when_item(queue, deadline(timeout)),
         done => done,
+    }
+}
+
+/// Waits until `try_pop_batch` finds an item, or the queue closed.
+pub(crate) fn pop_batch<Q: Waitable>(
+    queue: &Q,
+    max: usize,
+    try_pop_batch: impl Fn(&Q, usize) -> Result<Vec<Q::Item>, PopError>,
+) -> Result<Vec<Q::Item>, PopError> {
+    if max == 0 {
+        return Ok(Vec::new());
+    }
+    loop {
+        match try_pop_batch(queue, max) {
+            Err(PopError::Empty) => queue.wait(Need::Item, Deadline::NEVER),
+            done => return done,
+        }
     }
 }
 
@@ -153,6 +175,10 @@ mod tests {
 
         fn wait(&self, _: Need, _: Deadline) {
             self.0.update(|waits| waits - 1);
+        }
+
+        fn with_line<R>(&self, _: Need, visit: impl FnOnce(&mut Line, bool) -> R) -> R {
+            visit(&mut Line::default(), self.0.get() == 0)
         }
     }
 

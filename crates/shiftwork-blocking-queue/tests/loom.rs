@@ -5,16 +5,19 @@
 
 use std::cmp::Ordering;
 use std::panic::{self, AssertUnwindSafe};
+use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 
 use shiftwork_blocking_queue::*;
 use shiftwork_sync::atomic::{AtomicBool, Ordering::Relaxed};
 use shiftwork_sync::model::{check, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
+use shiftwork_sync::{Condvar, Mutex};
 
 use self::source::error::CapacityError;
-use self::source::{engine, fifo, level, patience, waiting};
+use self::source::{engine, fifo, futures, level, patience, waiters, waiting};
 
 /// The first-in-first-out queues compiled once more: `cfg(test)` gives them their real lock.
 #[allow(dead_code, unreachable_pub)]
@@ -24,15 +27,42 @@ mod source {
     pub mod engine;
     pub mod error;
     pub mod fifo;
+    pub mod futures;
     pub mod level;
     pub mod linked;
     pub mod patience;
+    pub mod waiters;
     pub mod waiting;
 }
 
 const SECOND: Duration = Duration::from_secs(1);
 
-type Shared = Arc<dyn BlockingQueue<u8>>;
+type Boxed<'a, R> = Pin<Box<dyn Future<Output = R> + 'a>>;
+
+trait Awaitable: BlockingQueue<u8> {
+    fn push_async(&self, item: u8) -> Boxed<'_, Result<(), PushError<u8>>>;
+
+    fn pop_async(&self) -> Boxed<'_, Result<u8, PopError>>;
+}
+
+macro_rules! awaitable {
+    ($($queue:ty),*) => {$(
+        impl Awaitable for $queue {
+            fn push_async(&self, item: u8) -> Boxed<'_, Result<(), PushError<u8>>> {
+                Box::pin(self.push_async(item))
+            }
+
+            fn pop_async(&self) -> Boxed<'_, Result<u8, PopError>> {
+                Box::pin(self.pop_async())
+            }
+        }
+    )*};
+}
+
+awaitable!(ArrayQueue<u8>, LinkedQueue<u8>, PriorityQueue<u8>);
+awaitable!(source::array::ArrayQueue<u8>, source::linked::LinkedQueue<u8>);
+
+type Shared = Arc<dyn Awaitable>;
 
 /// Makes a queue of the given capacity.
 type New = fn(usize) -> Shared;
@@ -75,6 +105,8 @@ model_each_queue! {
         close_and_drain_accounts_for_every_item,
         evicting_push_wakes_a_consumer,
         eviction_racing_a_pop_loses_nothing,
+        item_wakes_a_future,
+        room_wakes_a_future,
     ],
     on_a_mutex_only: [
         item_wakes_a_consumer,
@@ -85,6 +117,12 @@ model_each_queue! {
         time_out_racing_close_ends_either_way,
         close_wakes_every_producer,
         drain_wakes_every_producer,
+        batch_wakes_a_producer_for_each_place,
+        close_wakes_every_future,
+        dropped_future_passes_its_wake_up_on,
+        drops_that_race_pass_on_every_wake_up,
+        needless_poll_swallows_no_wake_up,
+        unpolled_future_holds_up_no_thread,
     ],
 }
 
@@ -325,6 +363,148 @@ fn eviction_racing_a_pop_loses_nothing(new: New) {
         let (len, popped) = join(consumer);
         assert_eq!(len, 1);
         (evicted, popped, queue.drain())
+    });
+}
+
+fn batch_wakes_a_producer_for_each_place(new: New) {
+    check([vec![7, 7]], move || {
+        let queue = full(new, 2);
+        let producers = [(); 2].map(|()| spawn(&queue, |queue| queue.push(7).unwrap()));
+        assert_eq!(queue.pop_batch(5), Ok(vec![9, 9]));
+        producers.into_iter().for_each(join);
+        queue.drain()
+    });
+}
+
+/// A future, and the least of executors.
+struct Task<'a, R>(Boxed<'a, R>, Arc<Signal>);
+
+#[derive(Default)]
+struct Signal(Mutex<bool>, Condvar);
+
+impl Wake for Signal {
+    fn wake(self: Arc<Self>) {
+        *self.0.lock() = true;
+        self.1.notify_one();
+    }
+}
+
+impl<'a, R> Task<'a, R> {
+    fn new(future: Boxed<'a, R>) -> Self {
+        Self(future, Arc::default())
+    }
+
+    fn pending(future: Boxed<'a, R>) -> Self {
+        let mut task = Self::new(future);
+        assert!(task.poll().is_pending());
+        task
+    }
+
+    fn poll(&mut self) -> Poll<R> {
+        self.0.as_mut().poll(&mut Context::from_waker(&Waker::from(Arc::clone(&self.1))))
+    }
+
+    fn run(mut self) -> R {
+        match self.poll() {
+            Poll::Ready(output) => output,
+            Poll::Pending => self.run_when_woken(),
+        }
+    }
+
+    fn run_when_woken(self) -> R {
+        let mut woken = self.1.0.lock();
+        while !std::mem::take(&mut *woken) {
+            self.1.1.wait(&mut woken);
+        }
+        drop(woken);
+        self.run()
+    }
+}
+
+fn item_wakes_a_future(new: New) {
+    check([Some(1)], move || {
+        let queue = new(1);
+        let consumer = spawn(&queue, |queue| Task::new(queue.pop_async()).run());
+        queue.push(1).unwrap();
+        join(consumer).ok()
+    });
+}
+
+fn room_wakes_a_future(new: New) {
+    check([vec![1]], move || {
+        let queue = full(new, 1);
+        let producer = spawn(&queue, |queue| Task::new(queue.push_async(1)).run().unwrap());
+        assert_eq!(queue.pop(), Ok(9));
+        join(producer);
+        queue.drain()
+    });
+}
+
+fn close_wakes_every_future(new: New) {
+    check([()], move || {
+        let queue = new(1);
+        let early = Task::pending(queue.pop_async());
+        let late = spawn(&queue, |queue| Task::new(queue.pop_async()).run());
+        queue.close();
+        assert_eq!([early.run_when_woken(), join(late)], [Err(PopError::Closed); 2]);
+    });
+}
+
+fn dropped_future_passes_its_wake_up_on(new: New) {
+    check([1], move || {
+        let queue = new(1);
+        let [first, second] = [(); 2].map(|()| Task::pending(queue.pop_async()));
+        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
+        drop(first);
+        let item = second.run_when_woken().unwrap();
+        join(producer);
+        item
+    });
+}
+
+fn drops_that_race_pass_on_every_wake_up(new: New) {
+    check([[1, 1]], move || {
+        let queue = new(2);
+        let ours = Task::pending(queue.pop_async());
+        let waiting = Arc::new(Signal::default());
+        let (theirs, gate) = (Arc::clone(&waiting), Arc::new(Mutex::new(())));
+        let (closed, their_gate) = (gate.lock(), Arc::clone(&gate));
+        let rival = spawn(&queue, move |queue| {
+            let _future = Task::pending(queue.pop_async());
+            theirs.wake();
+            drop(their_gate.lock());
+        });
+        Task(Box::pin(async {}), waiting).run_when_woken();
+        let heirs = [(); 2].map(|()| Task::pending(queue.pop_async()));
+        (0..2).for_each(|_| queue.push(1).unwrap());
+        drop((closed, ours));
+        join(rival);
+        heirs.map(|heir| heir.run_when_woken().unwrap())
+    });
+}
+
+/// The second future is polled although the first was woken, while another item comes.
+fn needless_poll_swallows_no_wake_up(new: New) {
+    check([[1, 1]], move || {
+        let queue = new(2);
+        let [first, mut second, third] = [(); 3].map(|()| Task::pending(queue.pop_async()));
+        queue.push(1).unwrap();
+        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
+        let Poll::Ready(Ok(taken)) = second.poll() else { panic!("there was an item") };
+        drop(first);
+        let last = third.run_when_woken().unwrap();
+        join(producer);
+        [taken, last]
+    });
+}
+
+fn unpolled_future_holds_up_no_thread(new: New) {
+    check([1], move || {
+        let queue = new(1);
+        let _unpolled = Task::pending(queue.pop_async());
+        let consumer = spawn(&queue, |queue| queue.pop().unwrap());
+        queue.push(1).unwrap();
+        join(consumer)
     });
 }
 

@@ -143,6 +143,13 @@ impl<T> DelayHeap<T> {
         self.slab.keys()
     }
 
+    /// The keys of all entries, in the order in which they would be popped.
+    pub(crate) fn sorted_keys(&self) -> Vec<Key> {
+        let mut keys = Vec::from_iter(self.keys());
+        keys.sort_by_cached_key(|key| self.order.node(key.slot(), &self.slab));
+        keys
+    }
+
     /// The deadline of `key`, if it is still here.
     #[inline]
     #[must_use]

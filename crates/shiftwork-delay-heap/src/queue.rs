@@ -125,6 +125,31 @@ impl<T> DelayQueue<T> {
         self.change(|state| state.heap.remove(key))
     }
 
+    /// Drops the items that `keep` refuses, due or not, outside the queue's lock.
+    ///
+    /// `keep` sees each item once, in the order of popping. It runs under the lock, so
+    /// it must not use the queue or its clock. If it panics, the queue is left as it was.
+    ///
+    /// # Panics
+    ///
+    /// If destructors panic, all refused items are still dropped and the first panic is resumed.
+    pub fn retain(&self, mut keep: impl FnMut(&T) -> bool) {
+        drop_each(self.change(|State { heap, .. }| {
+            let mut refused = heap.sorted_keys();
+            refused.retain(|&key| heap.get(key).is_some_and(|item| !keep(item)));
+            Vec::from_iter(refused.into_iter().filter_map(|key| heap.remove(key)))
+        }));
+    }
+
+    /// Drops every item, due or not, outside the queue's lock.
+    ///
+    /// # Panics
+    ///
+    /// If destructors panic, all items are still dropped and the first panic is resumed.
+    pub fn clear(&self) {
+        drop_each(self.change(|state| mem::take(&mut state.heap)).into_values());
+    }
+
     /// Makes the item of `key` due `delay` from now, and says whether it is still queued.
     pub fn reset(&self, key: Key, delay: Duration) -> bool {
         let due = self.0.clock.now().after(delay);
@@ -256,8 +281,7 @@ impl<T: Send> Follower for Shared<T> {
 
 impl<T> Drop for DelayQueue<T> {
     fn drop(&mut self) {
-        let heap = mem::take(&mut self.0.state.lock().heap);
-        drop_each(heap.into_values());
+        self.clear();
     }
 }
 
@@ -276,6 +300,6 @@ impl<T> fmt::Debug for DelayQueue<T> {
     }
 }
 
-// No user code runs under the lock, and items are only ever moved.
+// A predicate that panics under the lock does so before anything has changed.
 impl<T> UnwindSafe for DelayQueue<T> {}
 impl<T> RefUnwindSafe for DelayQueue<T> {}

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::mem::{self, MaybeUninit};
+use std::ops::ControlFlow;
 
 use super::{Parts, Store};
 use crate::level::Level;
@@ -117,8 +118,12 @@ impl<T> Store for Chunks<T> {
         }
     }
 
-    fn for_each(reader: &mut VecDeque<T>, writer: &Writer<T>, visit: impl FnMut(&T)) {
-        reader.iter().chain(writer.full.iter().flatten()).chain(&writer.open).for_each(visit);
+    fn try_for_each<B>(
+        reader: &mut VecDeque<T>,
+        writer: &Writer<T>,
+        visit: impl FnMut(&T) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
+        reader.iter().chain(writer.full.iter().flatten()).chain(&writer.open).try_for_each(visit)
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! The engine of both first-in-first-out queues: a store for one writer and one
 //! reader, with a lock on each end.
 //!
-//! A thread sleeps on the *other* end: a consumer on `back`, where every push
+//! A thread or future waits on the *other* end: a consumer on `back`, where every push
 //! looks for it, and a producer on `front`. So neither a push nor a pop needs a
 //! fence, or the other side's lock, to learn that nobody waits.
 //!
@@ -17,14 +17,16 @@ pub(crate) mod ring;
 mod side;
 
 use std::iter;
+use std::ops::ControlFlow;
 
 use shiftwork_sync::{Deadline, drop_each};
 
 use self::side::{Locked, Side};
 use crate::level::Level;
 use crate::patience::Patience;
+use crate::waiters::{Claim, Line};
 use crate::waiting::{Need, Waitable};
-use crate::{PopError, PushError};
+use crate::{PopError, PushError, futures};
 
 /// Holds items in order, and lets one writer and one reader work at once.
 pub(crate) trait Store {
@@ -47,8 +49,12 @@ pub(crate) trait Store {
     /// After `pop` found nothing: fetches some of the writer's items, if it has any.
     fn refill(_reader: &mut Self::Reader, _writer: &mut Self::Writer) {}
 
-    /// Shows every item, oldest first.
-    fn for_each(reader: &mut Self::Reader, writer: &Self::Writer, visit: impl FnMut(&Self::Item));
+    /// Shows the items, oldest first, until `visit` breaks.
+    fn try_for_each<B>(
+        reader: &mut Self::Reader,
+        writer: &Self::Writer,
+        visit: impl FnMut(&Self::Item) -> ControlFlow<B>,
+    ) -> ControlFlow<B>;
 
     /// A guess, for threads that poll without a lock.
     fn looks_met(&self, level: &Level, need: Need) -> bool;
@@ -97,7 +103,7 @@ impl<S: Store> Fifo<S> {
         let evicted = if self.level.looks_met(Need::Room) { None } else { both.pop() };
         both.push_into_room(item);
         drop(both.front);
-        self.back.unlock_and_wake_one(both.back);
+        self.unlock_and_wake(both.back, Need::Item, 1);
         Ok(Vec::from_iter(evicted))
     }
 
@@ -105,14 +111,36 @@ impl<S: Store> Fifo<S> {
         let mut both = self.lock_both();
         // Asking first leaves the queue as it was if the predicate panics.
         let mut picks = Vec::new();
-        S::for_each(&mut both.front.end, &both.back.end, |item| picks.push(predicate(item)));
+        _ = S::try_for_each(&mut both.front.end, &both.back.end, |item| {
+            picks.push(predicate(item));
+            ControlFlow::<()>::Continue(())
+        });
         if !picks.contains(&true) {
             return Vec::new();
         }
-        let removed = picks.into_iter().filter_map(|picked| both.pop_or_requeue(picked)).collect();
+        let removed: Vec<_> =
+            picks.into_iter().filter_map(|picked| both.pop_or_requeue(picked)).collect();
         drop(both.back);
-        self.front.unlock_and_wake_all(both.front);
+        self.unlock_and_wake(both.front, Need::Room, removed.len());
         removed
+    }
+
+    pub(crate) fn peek_with<R>(&self, look: impl FnOnce(&S::Item) -> R) -> Option<R> {
+        let (mut both, mut look) = (self.lock_both(), Some(look));
+        let at_the_first = |item: &_| ControlFlow::Break(look.take().map(|look| look(item)));
+        S::try_for_each(&mut both.front.end, &both.back.end, at_the_first).break_value()?
+    }
+
+    pub(crate) fn try_pop_batch(&self, max: usize) -> Result<Vec<S::Item>, PopError> {
+        let mut front = self.front.lock();
+        // Items that come meanwhile are left, so that producers cannot keep the lock held.
+        let count = max.min(self.level.len().max(1));
+        let first = self.take_oldest(&mut front)?;
+        let mut batch = Vec::with_capacity(count);
+        batch.push(first);
+        batch.extend((1..count).map_while(|_| self.take_oldest(&mut front).ok()));
+        self.unlock_and_wake(front, Need::Room, batch.len());
+        Ok(batch)
     }
 
     pub(crate) fn close(&self) {
@@ -128,13 +156,49 @@ impl<S: Store> Fifo<S> {
         both.front.closed = true;
         both.back.closed = true;
         let output = in_the_same_step(&mut both);
-        self.back.unlock_and_wake_all(both.back);
-        self.front.unlock_and_wake_all(both.front);
+        let consumers = both.back.waiters.claim(usize::MAX);
+        let producers = both.front.waiters.claim(usize::MAX);
+        drop(both);
+        self.wake(Need::Item, consumers);
+        self.wake(Need::Room, producers);
         output
     }
 
     fn lock_both(&self) -> Both<'_, S> {
         Both { front: self.front.lock(), back: self.back.lock(), level: &self.level }
+    }
+
+    /// `side` has just met `need`, `count` times.
+    #[inline]
+    fn unlock_and_wake<E>(&self, side: Locked<'_, E>, need: Need, count: usize) {
+        if side.waiters.any() {
+            self.claim_unlock_and_wake(side, need, count);
+        }
+    }
+
+    #[cold]
+    fn claim_unlock_and_wake<E>(&self, mut side: Locked<'_, E>, need: Need, count: usize) {
+        let claim = side.waiters.claim(count);
+        drop(side);
+        self.wake(need, claim);
+    }
+
+    fn wake(&self, need: Need, claim: Claim) {
+        match need {
+            Need::Item => self.back.notify(claim.threads),
+            Need::Room => self.front.notify(claim.threads),
+        }
+        futures::wake(self, need, claim.futures);
+    }
+
+    #[inline]
+    fn take_oldest(&self, front: &mut Locked<'_, S::Reader>) -> Result<S::Item, PopError> {
+        let Some(item) = S::pop(&mut front.end).or_else(|| self.refill_and_pop(&mut front.end))
+        else {
+            return Err(if front.closed { PopError::Closed } else { PopError::Empty });
+        };
+        self.level.record_pops(1);
+        Ok(item)
     }
 
     #[cold]
@@ -158,19 +222,15 @@ impl<S: Store> Waitable for Fifo<S> {
         }
         S::push(&mut back.end, &self.level, item).map_err(PushError::Full)?;
         self.level.record_push();
-        self.back.unlock_and_wake_one(back);
+        self.unlock_and_wake(back, Need::Item, 1);
         Ok(())
     }
 
     #[inline]
     fn try_pop(&self) -> Result<S::Item, PopError> {
         let mut front = self.front.lock();
-        let Some(item) = S::pop(&mut front.end).or_else(|| self.refill_and_pop(&mut front.end))
-        else {
-            return Err(if front.closed { PopError::Closed } else { PopError::Empty });
-        };
-        self.level.record_pops(1);
-        self.front.unlock_and_wake_one(front);
+        let item = self.take_oldest(&mut front)?;
+        self.unlock_and_wake(front, Need::Room, 1);
         Ok(item)
     }
 
@@ -181,6 +241,14 @@ impl<S: Store> Waitable for Fifo<S> {
             Need::Item => self.back.sleep(deadline, is_met),
             Need::Room => self.front.sleep(deadline, is_met),
         });
+    }
+
+    fn with_line<R>(&self, need: Need, visit: impl FnOnce(&mut Line, bool) -> R) -> R {
+        let is_met = || self.level.looks_met(need);
+        match need {
+            Need::Item => self.back.with_line(is_met, visit),
+            Need::Room => self.front.with_line(is_met, visit),
+        }
     }
 
     fn catch_up(&self, need: Need) {

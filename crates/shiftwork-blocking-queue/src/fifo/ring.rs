@@ -13,6 +13,7 @@
 
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
+use std::ops::ControlFlow;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
@@ -113,12 +114,17 @@ impl<T> Store for Ring<T> {
         Some(item)
     }
 
-    fn for_each(reader: &mut Reader<T>, _: &Writer<T>, mut visit: impl FnMut(&T)) {
+    fn try_for_each<B>(
+        reader: &mut Reader<T>,
+        _: &Writer<T>,
+        mut visit: impl FnMut(&T) -> ControlFlow<B>,
+    ) -> ControlFlow<B> {
         let (behind, ahead) = reader.0.slots.split_at(reader.0.index);
         for slot in ahead.iter().chain(behind).take_while(|slot| slot.is_filled()) {
             // SAFETY: as in `pop`. The flag stays up while `reader` is borrowed.
-            slot.item.with(|place| visit(unsafe { (*place).assume_init_ref() }));
+            slot.item.with(|place| visit(unsafe { (*place).assume_init_ref() }))?;
         }
+        ControlFlow::Continue(())
     }
 
     /// Looks at the next slot, which leaves the other side's count in its cache.

@@ -1,16 +1,17 @@
-//! One end of a queue under its lock, and the other side's threads that wait for it.
+//! One end of a queue under its lock, and those of the other side that wait for it.
 //!
 //! This is the protocol of [`waiting`](crate::waiting) for a lock that has no
 //! condition variable. A sleeper holds `lobby` from before its last look until it
 //! waits, and a waker passes through `lobby` before it notifies, so a sleeper
 //! that was claimed is really waiting by then.
 
-use shiftwork_sync::{CachePadded, Condvar, Deadline, Mutex, Sleepers};
+use shiftwork_sync::{CachePadded, Condvar, Deadline, Mutex};
 #[cfg(all(shiftwork_loom, not(test)))]
 use shiftwork_sync::{Mutex as Lock, MutexGuard as Guard};
 
 #[cfg(any(test, not(shiftwork_loom)))]
 use super::lock::{Guard, Lock};
+use crate::waiters::{Line, Waiters};
 
 pub(super) struct Side<E> {
     state: CachePadded<Lock<State<E>>>,
@@ -21,14 +22,14 @@ pub(super) struct Side<E> {
 pub(super) struct State<E> {
     pub(super) end: E,
     pub(super) closed: bool,
-    sleepers: Sleepers,
+    pub(super) waiters: Waiters,
 }
 
 pub(super) type Locked<'a, E> = Guard<'a, State<E>>;
 
 impl<E> Side<E> {
     pub(super) fn new(end: E) -> Self {
-        let state = Lock::new(State { end, closed: false, sleepers: Sleepers::default() });
+        let state = Lock::new(State { end, closed: false, waiters: Waiters::default() });
         Self { state: CachePadded::new(state), lobby: Mutex::new(()), changed: Condvar::new() }
     }
 
@@ -44,31 +45,28 @@ impl<E> Side<E> {
         if state.closed || has_acted() {
             return;
         }
-        state.sleepers.enter();
+        state.waiters.threads.enter();
         drop(state);
         self.changed.wait_until(&mut lobby, deadline);
         drop(lobby);
-        self.lock().sleepers.leave();
+        self.lock().waiters.threads.leave();
     }
 
-    #[inline]
-    pub(super) fn unlock_and_wake_one(&self, mut state: Locked<'_, E>) {
-        // Looking first spares the usual case a store.
-        if state.sleepers.any() && state.sleepers.claim_one() {
-            self.unlock_and_notify(state, Condvar::notify_one);
+    pub(super) fn with_line<R>(
+        &self,
+        is_met: impl FnOnce() -> bool,
+        visit: impl FnOnce(&mut Line, bool) -> R,
+    ) -> R {
+        let mut state = self.lock();
+        let can_go_on = state.closed || is_met();
+        visit(&mut state.waiters.futures, can_go_on)
+    }
+
+    /// Wakes `count` threads that were claimed. No lock may be held.
+    pub(super) fn notify(&self, count: usize) {
+        if count != 0 {
+            drop(self.lobby.lock());
+            (0..count).for_each(|_| self.changed.notify_one());
         }
-    }
-
-    pub(super) fn unlock_and_wake_all(&self, mut state: Locked<'_, E>) {
-        if state.sleepers.claim_all() {
-            self.unlock_and_notify(state, Condvar::notify_all);
-        }
-    }
-
-    #[cold]
-    fn unlock_and_notify(&self, state: Locked<'_, E>, notify: fn(&Condvar)) {
-        drop(state);
-        drop(self.lobby.lock());
-        notify(&self.changed);
     }
 }

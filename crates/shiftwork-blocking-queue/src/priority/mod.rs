@@ -12,7 +12,7 @@ use crate::engine::impl_queue_traits;
 ///
 /// Wrap items in [`Reverse`](std::cmp::Reverse) to pop the least first. Pushing,
 /// popping and evicting take O(log n) time under one lock, and memory grows and
-/// shrinks with the length. Its methods are those of [`Queue`](crate::Queue)
+/// shrinks with the length. Most of its methods are those of [`Queue`](crate::Queue)
 /// and [`BlockingQueue`](crate::BlockingQueue).
 ///
 /// Only pushes compare items. The comparison runs under the lock, so it must not

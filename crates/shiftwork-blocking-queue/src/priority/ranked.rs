@@ -9,13 +9,14 @@ use std::cmp::Ordering;
 use std::panic::{self, AssertUnwindSafe};
 use std::{iter, mem};
 
-use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard, Sleepers, drop_each};
+use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard, drop_each};
 
 use super::sorted::{End, Sorted};
 use crate::level::Level;
 use crate::patience::Patience;
+use crate::waiters::{Claim, Line, Waiters};
 use crate::waiting::{Need, Waitable};
-use crate::{PopError, PushError};
+use crate::{PopError, PushError, futures};
 
 pub(super) struct Ranked<T> {
     state: Mutex<State<T>>,
@@ -29,14 +30,20 @@ struct State<T> {
     items: Sorted<T>,
     closed: bool,
     /// One for each [`Need`].
-    sleepers: [Sleepers; 2],
+    waiters: [Waiters; 2],
+}
+
+impl<T> State<T> {
+    fn why_no_item(&self) -> PopError {
+        if self.closed { PopError::Closed } else { PopError::Empty }
+    }
 }
 
 type Locked<'a, T> = MutexGuard<'a, State<T>>;
 
 impl<T> Ranked<T> {
     pub(super) fn new(capacity: Option<usize>) -> Self {
-        let state = State { items: Sorted::default(), closed: false, sleepers: Default::default() };
+        let state = State { items: Sorted::default(), closed: false, waiters: Default::default() };
         Self {
             state: Mutex::new(state),
             need_met: Default::default(),
@@ -58,14 +65,39 @@ impl<T> Ranked<T> {
         self.state.lock().closed
     }
 
+    fn sleep(&self, need: Need, deadline: Deadline) {
+        let mut state = self.state.lock();
+        if !self.can_go_on(&state, need) {
+            state.waiters[need as usize].threads.enter();
+            self.need_met[need as usize].wait_until(&mut state, deadline);
+            state.waiters[need as usize].threads.leave();
+        }
+    }
+
+    fn can_go_on(&self, state: &State<T>, need: Need) -> bool {
+        state.closed || self.level.looks_met(need)
+    }
+}
+
+impl<T: Ord> Ranked<T> {
+    pub(super) fn peek_with<R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+        self.state.lock().items.peek(End::Greatest).map(|item| look(item))
+    }
+
+    pub(super) fn try_pop_batch(&self, max: usize) -> Result<Vec<T>, PopError> {
+        let mut state = self.state.lock();
+        let batch = Vec::from_iter((0..max).map_while(|_| state.items.pop(End::Greatest)));
+        if batch.is_empty() {
+            return Err(state.why_no_item());
+        }
+        self.unlock_after_pops(state, batch.len());
+        Ok(batch)
+    }
+
     pub(super) fn remove_if(&self, predicate: &mut dyn FnMut(&T) -> bool) -> Vec<T> {
         let mut state = self.state.lock();
         let removed = state.items.remove_if(predicate);
-        self.level.record_pops(removed.len());
-        if !removed.is_empty() && state.sleepers[Need::Room as usize].claim_all() {
-            drop(state);
-            self.need_met[Need::Room as usize].notify_all();
-        }
+        self.unlock_after_pops(state, removed.len());
         removed
     }
 
@@ -85,29 +117,35 @@ impl<T> Ranked<T> {
         let mut state = self.state.lock();
         state.closed = true;
         let output = in_the_same_step(&mut state.items);
+        let [consumers, producers] = state.waiters.each_mut().map(|all| all.claim(usize::MAX));
         drop(state);
-        self.need_met.iter().for_each(Condvar::notify_all);
+        self.wake(Need::Item, consumers);
+        self.wake(Need::Room, producers);
         output
     }
 
-    fn sleep(&self, need: Need, deadline: Deadline) {
-        let mut state = self.state.lock();
-        if !state.closed && !self.level.looks_met(need) {
-            state.sleepers[need as usize].enter();
-            self.need_met[need as usize].wait_until(&mut state, deadline);
-            state.sleepers[need as usize].leave();
-        }
+    #[inline]
+    fn unlock_after_pops(&self, state: Locked<'_, T>, count: usize) {
+        self.level.record_pops(count);
+        self.unlock_and_wake(state, Need::Room, count);
     }
 
-    fn unlock_and_wake_one(&self, mut state: Locked<'_, T>, need: Need) {
-        if state.sleepers[need as usize].claim_one() {
+    #[inline]
+    fn unlock_and_wake(&self, mut state: Locked<'_, T>, need: Need, count: usize) {
+        let waiters = &mut state.waiters[need as usize];
+        if waiters.any() {
+            let claim = waiters.claim(count);
             drop(state);
-            self.need_met[need as usize].notify_one();
+            self.wake(need, claim);
         }
     }
-}
 
-impl<T: Ord> Ranked<T> {
+    #[cold]
+    fn wake(&self, need: Need, claim: Claim) {
+        (0..claim.threads).for_each(|_| self.need_met[need as usize].notify_one());
+        futures::wake(self, need, claim.futures);
+    }
+
     pub(super) fn push_evicting(&self, item: T) -> Result<Vec<T>, PushError<T>> {
         let state = self.state.lock();
         if state.closed {
@@ -124,7 +162,7 @@ impl<T: Ord> Ranked<T> {
     fn insert(&self, state: Locked<'_, T>, item: T) {
         let (state, ()) = self.compare(state, item, Sorted::insert);
         self.level.record_push();
-        self.unlock_and_wake_one(state, Need::Item);
+        self.unlock_and_wake(state, Need::Item, 1);
     }
 
     /// Calls `place`, which compares `item` with others and so may panic.
@@ -138,7 +176,7 @@ impl<T: Ord> Ranked<T> {
         match panic::catch_unwind(AssertUnwindSafe(|| place(&mut state.items, &mut item))) {
             Ok(output) => (state, output),
             Err(payload) => {
-                self.unlock_and_wake_one(state, Need::Room);
+                self.unlock_and_wake(state, Need::Room, 1);
                 drop(item);
                 panic::resume_unwind(payload)
             }
@@ -148,7 +186,7 @@ impl<T: Ord> Ranked<T> {
 
 /// Puts `item` in the place of the least item, and returns whichever is left out.
 fn displace_least<T: Ord>(items: &mut Sorted<T>, item: &mut Option<T>) -> Option<T> {
-    let least = items.least()?;
+    let least = items.peek(End::Least)?;
     match item.as_ref()?.cmp(least) {
         Ordering::Less => item.take(),
         Ordering::Equal => Some(mem::replace(least, item.take()?)),
@@ -176,17 +214,20 @@ impl<T: Ord> Waitable for Ranked<T> {
 
     fn try_pop(&self) -> Result<T, PopError> {
         let mut state = self.state.lock();
-        let Some(item) = state.items.pop(End::Greatest) else {
-            return Err(if state.closed { PopError::Closed } else { PopError::Empty });
-        };
-        self.level.record_pops(1);
-        self.unlock_and_wake_one(state, Need::Room);
+        let item = state.items.pop(End::Greatest).ok_or_else(|| state.why_no_item())?;
+        self.unlock_after_pops(state, 1);
         Ok(item)
     }
 
     fn wait(&self, need: Need, deadline: Deadline) {
         let ready = || self.level.looks_met(need) || deadline.has_passed();
         self.patience.wait(need, &self.level, ready, || self.sleep(need, deadline));
+    }
+
+    fn with_line<R>(&self, need: Need, visit: impl FnOnce(&mut Line, bool) -> R) -> R {
+        let mut state = self.state.lock();
+        let can_go_on = self.can_go_on(&state, need);
+        visit(&mut state.waiters[need as usize].futures, can_go_on)
     }
 }
 

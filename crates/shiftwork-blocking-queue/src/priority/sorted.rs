@@ -55,8 +55,8 @@ impl<T> Sorted<T> {
         self.insert_by(item, &T::ge);
     }
 
-    pub(super) fn least(&mut self) -> Option<&mut T> {
-        self.children.back_mut().and_then(Self::least).or(self.items.back_mut())
+    pub(super) fn peek(&mut self, end: End) -> Option<&mut T> {
+        end.peek(&mut self.children).and_then(|child| child.peek(end)).or(end.peek(&mut self.items))
     }
 
     pub(super) fn pop(&mut self, end: End) -> Option<T> {

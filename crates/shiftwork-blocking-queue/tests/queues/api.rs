@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::error::Error;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::time::Duration;
 
 use shiftwork_blocking_queue::*;
 
@@ -117,6 +118,49 @@ fn own_queue_is_unbounded_unless_it_says_otherwise() {
     }
 
     assert_eq!(Refusing.capacity(), None);
+}
+
+#[test]
+fn own_blocking_queue_pops_batches() {
+    struct Own(LinkedQueue<u8>);
+
+    /// Implements each method by calling the inner queue's.
+    macro_rules! forward {
+        ($($method:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
+            $(fn $method(&self, $($argument: $type),*) -> $output {
+                self.0.$method($($argument),*)
+            })*
+        };
+    }
+
+    impl Queue<u8> for Own {
+        forward! {
+            try_push(item: u8) -> Result<(), PushError<u8>>;
+            try_pop() -> Result<u8, PopError>;
+            len() -> usize;
+            remove_if(predicate: &mut dyn FnMut(&u8) -> bool) -> Vec<u8>;
+            push_evicting(item: u8) -> Result<Vec<u8>, PushError<u8>>;
+        }
+    }
+
+    impl BlockingQueue<u8> for Own {
+        forward! {
+            push(item: u8) -> Result<(), PushError<u8>>;
+            push_timeout(item: u8, timeout: Duration) -> Result<(), PushError<u8>>;
+            pop() -> Result<u8, PopError>;
+            pop_timeout(timeout: Duration) -> Result<u8, PopError>;
+            close() -> ();
+            close_and_drain() -> Vec<u8>;
+            is_closed() -> bool;
+        }
+    }
+
+    let queue = Own(LinkedQueue::unbounded());
+    (1..=5).for_each(|n| queue.push(n).unwrap());
+    let batches = [0, 2, usize::MAX].map(|max| queue.pop_batch(max).unwrap());
+    assert_eq!(batches, [vec![], vec![1, 2], vec![3, 4, 5]]);
+    queue.close();
+    assert_eq!(queue.pop_batch(1), Err(PopError::Closed));
 }
 
 #[test]

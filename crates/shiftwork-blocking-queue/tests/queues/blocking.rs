@@ -15,6 +15,7 @@ test_each_queue!(
     close_wakes_every_consumer,
     close_gives_blocked_producers_their_items_back,
     one_removal_lets_every_blocked_producer_proceed,
+    batch_waits_for_one_item_only,
     evicting_push_wakes_a_consumer,
     every_item_arrives_once_and_in_its_producers_order,
     time_outs_racing_hand_offs_lose_nothing,
@@ -78,8 +79,12 @@ fn close_gives_blocked_producers_their_items_back<K: Kind>() {
 }
 
 fn one_removal_lets_every_blocked_producer_proceed<K: Kind>() {
-    let removals: [fn(&K::Of<u8>); _] =
-        [Queue::clear, |queue| drop(queue.drain()), |queue| queue.retain(|_| false)];
+    let removals: [fn(&K::Of<u8>); _] = [
+        Queue::clear,
+        |queue| drop(queue.drain()),
+        |queue| queue.retain(|_| false),
+        |queue| drop(queue.pop_batch(4)),
+    ];
     for remove in removals {
         let queue = K::holding([9; 4]);
         thread::scope(|scope| {
@@ -89,6 +94,19 @@ fn one_removal_lets_every_blocked_producer_proceed<K: Kind>() {
         });
         assert_eq!(queue.drain(), [7; 4]);
     }
+}
+
+fn batch_waits_for_one_item_only<K: Kind>() {
+    let queue = K::bounded(4);
+    thread::scope(|scope| {
+        let consumers = four_blocked(scope, |_| queue.pop_batch(4));
+        queue.push(7).unwrap();
+        while !consumers.iter().any(ScopedJoinHandle::is_finished) {
+            thread::yield_now();
+        }
+        queue.close();
+        assert_eq!(Vec::from_iter(consumers.map(join).into_iter().flatten()), [[7]]);
+    });
 }
 
 fn evicting_push_wakes_a_consumer<K: Kind>() {

@@ -9,7 +9,8 @@ use crate::support::{Kind, MOMENT};
 
 test_each_queue!(
     blocked_threads_fall_asleep_and_stay_so,
-    long_wait_for_the_lock_sleeps_until_woken
+    long_wait_for_the_lock_sleeps_until_woken,
+    removal_wakes_one_thread_for_each_place,
 );
 
 /// Runs `blocking` on a thread, and `release` once that has slept through a moment.
@@ -59,4 +60,23 @@ fn long_wait_for_the_lock_sleeps_until_woken<K: Kind>() {
     });
     // The one nap at each end of the queue may end late.
     assert!(wake_ups <= 2, "{wake_ups} wake-ups");
+}
+
+fn removal_wakes_one_thread_for_each_place<K: Kind>() {
+    let (queue, sleepers) = (K::holding([9, 8]), Sleepers::default());
+    let (before, after) = thread::scope(|scope| {
+        for _ in 0..50 {
+            scope.spawn(|| {
+                sleepers.enlist();
+                // It lives on, so that its count of sleeps stays in the sum.
+                while queue.push(1).is_ok() {}
+            });
+        }
+        let before = sleepers.wait_for(50);
+        queue.retain(|&n| n == 9);
+        let after = sleepers.wait_for(50);
+        queue.close();
+        (before, after)
+    });
+    assert!((1..10).contains(&(after - before)), "{} wake-ups", after - before);
 }

@@ -7,6 +7,7 @@ mod support;
 
 mod api;
 mod blocking;
+mod futures;
 #[cfg(target_os = "linux")]
 mod idle;
 mod memory;

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use shiftwork_blocking_queue::*;
 
-use crate::support::Ranked;
+use crate::support::{Inherent, Ranked};
 
 /// The padding makes a linked queue's chunks short, so that steps cross them.
 type Item = Ranked<(u32, [u8; 1000])>;
@@ -31,6 +31,7 @@ enum Step {
     Push(Vec<u8>),
     PushEvicting(Vec<u8>),
     Pop(usize),
+    PopBatch(usize),
     RemoveMultiplesOf(u32),
     RetainMultiplesOf(u32),
     Clear,
@@ -45,6 +46,7 @@ fn step() -> impl Strategy<Value = Step> {
         60 => ranks().prop_map(Step::Push),
         30 => ranks().prop_map(Step::PushEvicting),
         40 => (1..70_usize).prop_map(Step::Pop),
+        10 => prop_oneof![9 => 0..70_usize, 1 => Just(usize::MAX)].prop_map(Step::PopBatch),
         10 => (1..200_u32).prop_map(Step::RemoveMultiplesOf),
         4 => (1..4_u32).prop_map(Step::RetainMultiplesOf),
         1 => Just(Step::Clear),
@@ -97,7 +99,7 @@ impl Model {
     }
 }
 
-fn replay(queue: &impl BlockingQueue<Item>, mut model: Model, steps: Vec<Step>) {
+fn replay(queue: &impl Inherent<Item>, mut model: Model, steps: Vec<Step>) {
     let mut serials = 0..;
     for step in steps {
         match step {
@@ -115,6 +117,15 @@ fn replay(queue: &impl BlockingQueue<Item>, mut model: Model, steps: Vec<Step>) 
             }
             Step::Pop(count) => {
                 (0..count).for_each(|_| assert_eq!(queue.try_pop().map(label), model.pop()));
+            }
+            Step::PopBatch(max) if max > 0 && model.items.is_empty() => {
+                if model.closed {
+                    assert_eq!(queue.pop_batch(max).map(labels), Err(PopError::Closed));
+                }
+            }
+            Step::PopBatch(max) => {
+                let batch = model.items.drain(..max.min(model.items.len())).collect();
+                assert_eq!(queue.pop_batch(max).map(labels), Ok(batch));
             }
             Step::RemoveMultiplesOf(factor) => {
                 let mut seen = Vec::new();
@@ -146,6 +157,7 @@ fn replay(queue: &impl BlockingQueue<Item>, mut model: Model, steps: Vec<Step>) 
             }
         }
         assert_eq!((queue.len(), queue.is_empty()), (model.items.len(), model.items.is_empty()));
+        assert_eq!(queue.peek_with(|&item| label(item)), model.items.front().copied());
         assert_eq!((queue.capacity(), queue.is_closed()), (model.capacity, model.closed));
     }
     assert_eq!(labels(queue.drain()), model.drain());

@@ -16,9 +16,20 @@ use crate::sleepers::Sleepers;
 /// A short time-out, or a time for which to watch.
 pub(crate) const MOMENT: Duration = Duration::from_millis(10);
 
+/// The methods that the three queues have outside their traits.
+pub(crate) trait Inherent<T>: BlockingQueue<T> {
+    fn push_async(&self, item: T) -> impl Future<Output = Result<(), PushError<T>>> + Send + Unpin
+    where
+        T: Unpin;
+
+    fn pop_async(&self) -> impl Future<Output = Result<T, PopError>> + Send + Unpin;
+
+    fn peek_with<R>(&self, look: impl FnOnce(&T) -> R) -> Option<R>;
+}
+
 /// One of the three queues, for any item.
 pub(crate) trait Kind: 'static {
-    type Of<T: Ord + Send + 'static>: BlockingQueue<T> + Debug + 'static;
+    type Of<T: Ord + Send + 'static>: Inherent<T> + Debug + 'static;
 
     fn bounded<T: Ord + Send + 'static>(capacity: usize) -> Self::Of<T>;
 
@@ -33,6 +44,23 @@ pub(crate) trait Kind: 'static {
 macro_rules! kind {
     ($kind:ident, $queue:ident, $constructor:ident) => {
         pub(crate) struct $kind;
+
+        impl<T: Ord + Send> Inherent<T> for $queue<T> {
+            fn push_async(&self, item: T) -> impl Future<Output = Result<(), PushError<T>>> + Unpin
+            where
+                T: Unpin,
+            {
+                self.push_async(item)
+            }
+
+            fn pop_async(&self) -> impl Future<Output = Result<T, PopError>> + Unpin {
+                self.pop_async()
+            }
+
+            fn peek_with<R>(&self, look: impl FnOnce(&T) -> R) -> Option<R> {
+                self.peek_with(look)
+            }
+        }
 
         impl Kind for $kind {
             type Of<T: Ord + Send + 'static> = $queue<T>;

@@ -9,7 +9,9 @@ use std::thread;
 
 use shiftwork_blocking_queue::*;
 
-use crate::support::{Kind, MOMENT, OnDrop, Ranked, four_blocked, panic_text, without_hanging};
+use crate::support::{
+    Inherent, Kind, MOMENT, OnDrop, Ranked, four_blocked, panic_text, without_hanging,
+};
 
 test_each_queue!(
     each_item_is_dropped_exactly_once,
@@ -109,6 +111,7 @@ fn panicking_predicate_changes_nothing<K: Kind>() {
         let queue = K::holding([4, 3, 2, 1]);
         let keep = |&n: &u8| if n == fatal { panic!("predicate") } else { n % 2 == 1 };
         assert_eq!(panic_text(|| queue.retain(keep)), "predicate");
+        assert_eq!(panic_text(|| queue.peek_with(|_| panic!("look"))), "look");
         assert_eq!(queue.drain(), [4, 3, 2, 1]);
     }
 }

@@ -6,3 +6,5 @@ mod heap;
 mod memory;
 mod model;
 mod queue;
+#[path = "../../../shiftwork-blocking-queue/tests/queues/sleepers.rs"]
+mod sleepers;

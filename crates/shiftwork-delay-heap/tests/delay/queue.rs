@@ -4,16 +4,36 @@ use std::{panic, thread};
 
 use shiftwork_delay_heap::{DelayQueue, ManualClock, PopError, PushError};
 
+use crate::sleepers::Sleepers;
+
 const SECOND: Duration = Duration::from_secs(1);
 
-/// Starts `count` consumers that pop once each. The result waits for the next of them.
-fn consumers(queue: &Arc<DelayQueue<u32>>, count: usize) -> impl Fn() -> Result<u32, PopError> {
-    let (sender, results) = mpsc::channel();
-    for _ in 0..count {
-        let (queue, sender) = (Arc::clone(queue), sender.clone());
-        thread::spawn(move || sender.send(queue.pop()));
+struct Bomb(mpsc::Sender<()>);
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        self.0.send(()).unwrap();
+        panic::resume_unwind(Box::new("bomb"));
     }
-    move || results.recv_timeout(10 * SECOND).expect("a consumer was left asleep")
+}
+
+/// Starts `count` consumers that pop once each, and lets them fall asleep. The result
+/// waits for the next of them, and lets the others fall asleep again.
+fn consumers(queue: &Arc<DelayQueue<u32>>, count: usize) -> impl Fn() -> Result<u32, PopError> {
+    let ((sender, results), sleepers) = (mpsc::channel(), Arc::new(Sleepers::default()));
+    for _ in 0..count {
+        let (queue, sender, sleepers) = (Arc::clone(queue), sender.clone(), Arc::clone(&sleepers));
+        thread::spawn(move || {
+            sleepers.enlist();
+            sender.send(queue.pop())
+        });
+    }
+    sleepers.wait_for(count);
+    move || {
+        let result = results.recv_timeout(10 * SECOND).expect("a consumer was left asleep");
+        sleepers.wait_for(count);
+        result
+    }
 }
 
 #[test]
@@ -56,12 +76,8 @@ fn a_sleeping_consumer_is_woken_by_a_push_and_by_the_clock() {
     let queue = Arc::new(DelayQueue::with_clock(&clock));
     queue.push_after(SECOND, 2).unwrap();
     let next = consumers(&queue, 2);
-    // Nothing shows when they are asleep. If they are not yet, the test is only weaker.
-    let let_them_sleep = || thread::sleep(Duration::from_millis(30));
-    let_them_sleep();
     queue.push_after(Duration::ZERO, 1).unwrap();
     assert_eq!(next(), Ok(1));
-    let_them_sleep();
     clock.advance(SECOND);
     assert_eq!(next(), Ok(2));
 }
@@ -138,15 +154,6 @@ fn deadlines_from_before_the_clock_began_keep_their_order() {
 
 #[test]
 fn dropping_the_queue_drops_every_item_although_several_panic() {
-    struct Bomb(mpsc::Sender<()>);
-
-    impl Drop for Bomb {
-        fn drop(&mut self) {
-            self.0.send(()).unwrap();
-            panic::resume_unwind(Box::new("bomb"));
-        }
-    }
-
     let (queue, (sender, drops)) = (DelayQueue::new(), mpsc::channel());
     (0..3).for_each(|_| _ = queue.push_after(SECOND, Bomb(sender.clone())).unwrap());
     let payload = panic::catch_unwind(|| drop(queue)).unwrap_err();
@@ -163,4 +170,70 @@ fn try_iter_takes_only_what_is_due_and_a_loop_takes_the_rest() {
     queue.close();
     clock.advance(SECOND);
     assert_eq!(Vec::from_iter(&queue), [3]);
+}
+
+#[test]
+fn retain_asks_in_order_and_keeps_keys_and_deadlines() {
+    let clock = ManualClock::new();
+    let queue = DelayQueue::with_clock(&clock);
+    let keys = [(3, 'e'), (1, 'a'), (2, 'c'), (1, 'b'), (2, 'd')]
+        .map(|(seconds, item)| queue.push_after(seconds * SECOND, item).unwrap());
+    let mut seen = String::new();
+    queue.retain(|&item| {
+        seen.push(item);
+        item != 'a' && item != 'd'
+    });
+    assert_eq!(seen, "abcde");
+    assert_eq!([keys[1], keys[0]].map(|key| queue.remove(key)), [None, Some('e')]);
+    clock.advance(SECOND);
+    assert_eq!((String::from_iter(queue.try_iter()), queue.len()), ("b".into(), 1));
+}
+
+#[test]
+fn a_panicking_predicate_changes_nothing() {
+    let queue = DelayQueue::new();
+    (1..=3).for_each(|n| _ = queue.push_after(n * SECOND, n).unwrap());
+    let keep = |&n: &u32| if n < 3 { false } else { panic::resume_unwind(Box::new(())) };
+    panic::catch_unwind(|| queue.retain(keep)).unwrap_err();
+    assert_eq!(queue.close_and_drain(), [1, 2, 3]);
+}
+
+fn ways_to_empty<T>() -> [fn(&DelayQueue<T>); 2] {
+    [DelayQueue::clear, |queue| queue.retain(|_| false)]
+}
+
+#[test]
+fn emptying_leaves_the_queue_open_and_releases_consumers_once_it_is_closed() {
+    for empty in ways_to_empty() {
+        let queue = Arc::new(DelayQueue::new());
+        let old = queue.push_after(3600 * SECOND, 9).unwrap();
+        let next = consumers(&queue, 3);
+        empty(&queue);
+        queue.push_after(Duration::MAX, 9).unwrap();
+        assert_eq!(queue.remove(old), None);
+        queue.push_after(Duration::ZERO, 1).unwrap();
+        assert_eq!(next(), Ok(1));
+        queue.close();
+        empty(&queue);
+        assert_eq!([next(), next()], [Err(PopError::Closed); 2]);
+    }
+}
+
+#[test]
+fn emptying_drops_every_item_outside_the_lock_although_several_panic() {
+    struct CallsBack(Arc<DelayQueue<(CallsBack, Bomb)>>);
+
+    impl Drop for CallsBack {
+        fn drop(&mut self) {
+            assert!(self.0.is_empty());
+        }
+    }
+
+    for empty in ways_to_empty() {
+        let (queue, (sender, drops)) = (Arc::new(DelayQueue::new()), mpsc::channel());
+        let item = || (CallsBack(Arc::clone(&queue)), Bomb(sender.clone()));
+        (0..3).for_each(|_| _ = queue.push_after(SECOND, item()).unwrap());
+        let payload = panic::catch_unwind(|| empty(&queue)).unwrap_err();
+        assert_eq!((payload.downcast_ref(), drops.try_iter().count()), (Some(&"bomb"), 3));
+    }
 }
