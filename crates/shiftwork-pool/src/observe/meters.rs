@@ -3,9 +3,9 @@
 use std::cell::Cell;
 
 use metrics::{Counter, Gauge, Histogram, IntoF64, Unit};
-use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_task::internal::Ending;
 
+use super::peak::PeakGauge;
 use crate::stats::{ENDING_NAMES, ending_index};
 
 pub(super) struct Meters {
@@ -13,8 +13,8 @@ pub(super) struct Meters {
     threads: Gauge,
     idle: Gauge,
     active: Gauge,
-    peak_threads: Gauge,
-    peak: AtomicU64,
+    /// None if nobody records it.
+    pub(super) peak_threads: Option<PeakGauge>,
     pub(super) queued: Gauge,
     pub(super) submitted: Counter,
     endings: [Counter; ENDING_NAMES.len()],
@@ -26,7 +26,7 @@ pub(super) struct Meters {
 }
 
 impl Meters {
-    /// Gauges only ever move by differences, so pools with one label add up.
+    /// Gauges other than the peak move by differences, so pools with one label add up.
     pub(super) fn register(pool: &str, timings: bool) -> Self {
         let labels = [("pool", pool.to_owned())];
         let gauge = |name: &str, help: &'static str| {
@@ -48,13 +48,14 @@ impl Meters {
             metrics::histogram!(name, &labels)
         };
         let threads = gauge("threads", "Worker threads");
+        let are_recorded = is_recorded(&threads);
+        let peak = gauge("peak_threads", "The most threads there have been at once");
         Self {
-            are_recorded: is_recorded(&threads),
+            are_recorded,
             threads,
-            peak: AtomicU64::new(0),
             idle: gauge("idle_threads", "Workers without a task"),
             active: gauge("active_threads", "Workers that are running a task"),
-            peak_threads: gauge("peak_threads", "The most threads there have been at once"),
+            peak_threads: are_recorded.then(|| PeakGauge::new(peak, pool)),
             queued: gauge("queued_tasks", "Tasks that are submitted and have not started"),
             submitted: counter("tasks_submitted", "Tasks submitted".into()),
             endings: ENDING_NAMES
@@ -69,11 +70,6 @@ impl Meters {
 
     pub(super) fn count(&self, ending: Ending) {
         self.endings[ending_index(ending)].increment(1);
-    }
-
-    pub(super) fn raise_peak(&self, threads: usize) {
-        let rise = (threads as u64).saturating_sub(self.peak.fetch_max(threads as u64, Relaxed));
-        self.peak_threads.increment(rise as f64);
     }
 
     pub(super) fn staff(&self, more_threads: f64) {

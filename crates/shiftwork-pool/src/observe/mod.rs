@@ -5,6 +5,8 @@
 mod desk;
 #[cfg(feature = "metrics")]
 mod meters;
+#[cfg(feature = "metrics")]
+mod peak;
 mod running;
 mod telemetry;
 

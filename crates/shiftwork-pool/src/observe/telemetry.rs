@@ -105,8 +105,8 @@ impl Telemetry {
     pub(super) fn thread_started(&self, number: u64, peak_threads: usize) {
         #[cfg(feature = "metrics")]
         {
+            self.meters.peak_threads.iter().for_each(|peak| peak.thread_started(peak_threads));
             self.meters.threads_started.increment(1);
-            self.meters.raise_peak(peak_threads);
             self.meters.staff(1.0);
         }
         #[cfg(feature = "tracing")]
@@ -116,6 +116,7 @@ impl Telemetry {
     pub(super) fn thread_stopped(&self, number: u64) {
         #[cfg(feature = "metrics")]
         {
+            self.meters.peak_threads.iter().for_each(|peak| peak.thread_stopped());
             self.meters.threads_retired.increment(1);
             self.meters.staff(-1.0);
         }

@@ -64,6 +64,29 @@ fn the_gauges_follow_the_load_and_pools_with_one_label_add_up() {
 }
 
 #[test]
+fn the_peak_is_the_most_threads_at_once_however_many_pools_came_and_went() {
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let assert_peak = |peak| assert_shows(&recorder.handle(), "peak", &[("peak_threads", peak)]);
+    let staffed = |threads| {
+        let build = || Rig::new(fixed(threads).name("peak"));
+        let pool = metrics::with_local_recorder(&recorder, build);
+        drop(Gate::holding(&pool, threads));
+        pool
+    };
+    let (_other_recorder, [namesake]) = metered([fixed(1).name("peak")]);
+    on_worker(&namesake, drop);
+
+    (0..10).for_each(|_| drop(staffed(4)));
+    assert_peak(4);
+    let handles = Vec::from_iter((0..3).map(|_| staffed(4).handle()));
+    assert_peak(4);
+    drop((staffed(4), staffed(2), handles));
+    assert_peak(6);
+    drop(staffed(1));
+    assert_peak(1);
+}
+
+#[test]
 fn a_label_with_quotes_and_a_newline_stays_text() {
     let builder = fixed(1).thread_factory(failing(|_| true)).label("a\"} 9\nb");
     let (exporter, [pool]) = metered([builder]);
