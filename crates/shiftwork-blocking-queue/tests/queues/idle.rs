@@ -53,8 +53,8 @@ fn long_wait_for_the_lock_sleeps_until_woken<K: Kind>() {
     let mut wake_ups = 0;
     thread::scope(|scope| {
         queue.retain(|_| {
-            (0..20).for_each(|n| _ = scope.spawn(move || call(n)));
-            wake_ups = (0..10).map(|_| wake_ups_in_a_moment(&sleepers, 20)).sum();
+            (0..1_000).for_each(|n| _ = scope.spawn(move || call(n)));
+            wake_ups = (0..3).map(|_| wake_ups_in_a_moment(&sleepers, 1_000)).sum();
             true
         });
     });
