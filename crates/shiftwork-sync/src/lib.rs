@@ -9,6 +9,10 @@
 
 #![forbid(unsafe_code)]
 
+// The 64-bit types are left out below as well, so that this is the only error.
+#[cfg(not(target_has_atomic = "64"))]
+compile_error!("shiftwork needs 64-bit atomics, which this target does not have");
+
 #[cfg(all(shiftwork_loom, feature = "loom"))]
 pub mod model;
 #[cfg(all(shiftwork_loom, feature = "loom"))]
@@ -39,5 +43,7 @@ pub use wakers::{WakerKey, Wakers};
 /// They stay std's under loom, so they add no interleavings to a model and can
 /// be `static`.
 pub mod tally {
-    pub use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU32, AtomicU64, Ordering::Relaxed};
+    pub use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+    #[cfg(target_has_atomic = "64")]
+    pub use std::sync::atomic::{AtomicI64, AtomicU64};
 }

@@ -12,8 +12,10 @@ use crate::{Deadline, Tick};
 
 /// Atomics that take part in a protocol.
 pub mod atomic {
+    #[cfg(target_has_atomic = "64")]
+    pub use std::sync::atomic::AtomicU64;
     pub use std::sync::atomic::{
-        AtomicBool, AtomicU8, AtomicU32, AtomicU64, AtomicUsize, Ordering, compiler_fence,
+        AtomicBool, AtomicU8, AtomicU32, AtomicUsize, Ordering, compiler_fence,
     };
 }
 
