@@ -21,6 +21,7 @@ mod shedding;
 mod stats;
 mod submit;
 mod task_builder;
+mod worker_local;
 
 pub use builder::PoolBuilder;
 pub use handle::PoolHandle;
@@ -41,3 +42,4 @@ pub use shiftwork_task::{
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;
+pub use worker_local::WorkerLocal;

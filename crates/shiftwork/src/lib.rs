@@ -3,6 +3,9 @@
 
 #[doc(inline)]
 pub use shiftwork_blocking_queue as queue;
+// For a missing trait, rustc would else suggest a path through the crate's own name.
+#[doc(no_inline)]
+pub use shiftwork_blocking_queue::{BlockingQueue, Queue};
 #[cfg(feature = "calendar")]
 #[doc(inline)]
 pub use shiftwork_calendar as calendar;
@@ -13,7 +16,7 @@ pub use shiftwork_pool::{
     LanesBuilder, ManualClock, Map, NewThread, Outcome, Panic, Percentiles, PoolBuilder,
     PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask, RunningTasks,
     Scope, ScopedHandle, Shedding, ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo,
-    TaskSet, ThreadFactory, ThreadPool, join_all, rejection, wait_any,
+    TaskSet, ThreadFactory, ThreadPool, WorkerLocal, join_all, rejection, wait_any,
 };
 pub use shiftwork_timer::{
     AfterPanic, MissedTicks, Next, Periodic, ScheduledTask, Scheduler, Timer, TimerBuilder,

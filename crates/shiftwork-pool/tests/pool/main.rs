@@ -24,3 +24,4 @@ mod shutdown;
 #[cfg(feature = "tracing")]
 mod tracing;
 mod watching;
+mod worker_local;
