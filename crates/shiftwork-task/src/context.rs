@@ -1,10 +1,15 @@
 //! What a task inherits from its submitter: with `tracing`, the current span.
 
+#[cfg(feature = "tracing")]
+mod span;
+
 /// The submitter's surroundings. It takes no space without `tracing`.
-#[derive(Clone, Debug)]
+///
+/// Whatever a subscriber does, no method unwinds on its account, and neither does a drop.
+#[derive(Debug)]
 pub struct Context {
     #[cfg(feature = "tracing")]
-    span: tracing::Span,
+    span: Option<span::Inherited>,
 }
 
 impl Context {
@@ -12,13 +17,11 @@ impl Context {
     #[inline]
     pub fn current() -> Self {
         Self {
+            // That nobody listens is much cheaper to learn than that there is no span.
             #[cfg(feature = "tracing")]
-            span: if tracing::level_filters::LevelFilter::current().into_level().is_some() {
-                tracing::Span::current()
-            } else {
-                // Nobody listens, which is much cheaper to learn.
-                tracing::Span::none()
-            },
+            span: tracing::level_filters::LevelFilter::current()
+                .into_level()
+                .and_then(|_| span::Inherited::current()),
         }
     }
 
@@ -35,30 +38,7 @@ impl Context {
     #[inline]
     pub fn enter<R>(&self, task: impl FnOnce() -> R) -> R {
         #[cfg(feature = "tracing")]
-        let (_subscriber, _entered) = (self.borrow_subscriber(), self.span.enter());
+        let _entered = self.span.as_ref().and_then(span::Inherited::enter);
         task()
-    }
-
-    /// A span's subscriber may have been the default on the submitter's thread only.
-    #[cfg(feature = "tracing")]
-    fn borrow_subscriber(&self) -> Option<tracing::dispatcher::DefaultGuard> {
-        use tracing::{dispatcher, subscriber::NoSubscriber};
-
-        self.span.with_subscriber(|(_, subscriber)| {
-            dispatcher::get_default(|here| here.is::<NoSubscriber>())
-                .then(|| dispatcher::set_default(subscriber))
-        })?
-    }
-}
-
-/// A span that closes releases its parent through the thread's default subscriber.
-#[cfg(feature = "tracing")]
-impl Drop for Context {
-    #[inline]
-    fn drop(&mut self) {
-        if !self.is_empty() {
-            let _subscriber = self.borrow_subscriber();
-            self.span = tracing::Span::none();
-        }
     }
 }

@@ -1,11 +1,17 @@
 //! The `tracing` feature, as a subscriber prints it.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::{io, thread};
 
 use shiftwork_pool::*;
 use tracing::dispatcher::with_default;
-use tracing::{Dispatch, Level, info, info_span};
+use tracing::span::{Attributes, Id};
+use tracing::{Dispatch, Event, Level, Span, info, info_span, warn_span};
+use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::FmtSpan;
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
+use tracing_subscriber::registry::{LookupSpan, Registry};
 
 use crate::factories::failing;
 use crate::rig::*;
@@ -96,4 +102,254 @@ fn a_failed_start_is_an_event() {
         Rig::new(fixed(1).thread_factory(failing(|_| true))).prestart().unwrap_err();
     });
     assert_eq!(lines, [r#"ERROR thread failed to start pool="shiftwork" error=no luck"#]);
+}
+
+/// A layer that tells a closure which of its methods is called.
+struct Calls<F>(F);
+
+impl<F: Fn(&'static str) + 'static> Layer<Registry> for Calls<F> {
+    fn on_new_span(&self, _: &Attributes<'_>, _: &Id, _: Context<'_, Registry>) {
+        self.0("new");
+    }
+
+    fn on_follows_from(&self, _: &Id, _: &Id, _: Context<'_, Registry>) {
+        self.0("link");
+    }
+
+    fn on_event(&self, _: &Event<'_>, _: Context<'_, Registry>) {
+        self.0("event");
+    }
+
+    fn on_enter(&self, _: &Id, _: Context<'_, Registry>) {
+        self.0("enter");
+    }
+
+    fn on_exit(&self, _: &Id, _: Context<'_, Registry>) {
+        self.0("exit");
+    }
+
+    fn on_close(&self, _: Id, _: Context<'_, Registry>) {
+        self.0("close");
+    }
+}
+
+fn calling(level: Level, call: impl Fn(&'static str) + Send + Sync + 'static) -> Dispatch {
+    let _other = Dispatch::new(tracing_subscriber::registry());
+    let layers = tracing_subscriber::registry().with(Calls(call));
+    Dispatch::new(layers.with(LevelFilter::from_level(level)))
+}
+
+fn logging(level: Level) -> (Dispatch, Log<&'static str>) {
+    let calls = Log::default();
+    let log = calls.clone();
+    (calling(level, move |call| log.push(call)), calls)
+}
+
+/// How often each of `names` is in `calls`.
+fn counts<const N: usize>(calls: &Log<&'static str>, names: [&str; N]) -> [usize; N] {
+    let calls = calls.take();
+    names.map(|name| calls.iter().filter(|&&call| call == name).count())
+}
+
+/// The names of the current span and its ancestors.
+fn ancestry() -> Vec<&'static str> {
+    let names = Span::current().with_subscriber(|(id, subscriber)| {
+        let span = subscriber.downcast_ref::<Registry>().unwrap().span(id).unwrap();
+        Vec::from_iter(span.scope().map(|span| span.name()))
+    });
+    names.unwrap_or_default()
+}
+
+type Submit = fn(&PoolHandle, Box<dyn FnOnce() + Send>);
+
+const SUBMITS: [Submit; 3] = [
+    |pool, task| pool.execute(task).unwrap(),
+    |pool, task| drop(pool.submit(task).unwrap()),
+    |pool, task| pool.task().name("next").execute(task).unwrap(),
+];
+
+/// Each round opens a span, notes its depth, and submits the next.
+fn chain(pool: PoolHandle, submit: Submit, rounds: usize, depths: Log<usize>) {
+    let _round = warn_span!("round").entered();
+    depths.push(ancestry().len());
+    if rounds > 1 {
+        submit(&pool.clone(), Box::new(move || chain(pool, submit, rounds - 1, depths)));
+    }
+}
+
+#[test]
+fn a_chain_of_spans_is_cut_by_links_and_closes() {
+    for submit in SUBMITS {
+        let ((subscriber, calls), depths) = (logging(Level::INFO), Log::default());
+        let pool = Rig::new(fixed(2));
+        with_default(&subscriber, || chain(pool.handle(), submit, 3_300, depths.clone()));
+        pool.at_rest();
+        let depths = depths.take();
+        assert_eq!(depths[..35], Vec::from_iter((1..=33).chain([2, 3])));
+        assert_eq!((depths.len(), depths.iter().max()), (3_300, Some(&34)));
+        assert_eq!(counts(&calls, ["new", "close", "link"]), [3_399, 3_399, 99]);
+    }
+}
+
+#[test]
+fn a_chain_is_cut_and_keeps_its_subscriber_although_a_filter_refuses_the_links() {
+    let ((subscriber, calls), depths) = (logging(Level::WARN), Log::default());
+    let pool = Rig::new(fixed(1));
+    with_default(&subscriber, || chain(pool.handle(), SUBMITS[0], 99, depths.clone()));
+    pool.at_rest();
+    assert_eq!(depths.take(), Vec::from_iter((1..=33).cycle().take(99)));
+    assert_eq!(counts(&calls, ["new", "close", "link"]), [99, 99, 0]);
+}
+
+#[test]
+fn a_chain_is_cut_although_its_tasks_are_joined_in_place() {
+    let joined: Submit = |pool, task| pool.submit(task).unwrap().join().unwrap();
+    let ((subscriber, _), depths) = (logging(Level::INFO), Log::default());
+    let (pool, log) = (Rig::new(fixed(1)), depths.clone());
+    on_worker(&pool, move |pool| with_default(&subscriber, || chain(pool, joined, 35, log)));
+    assert_eq!(depths.take(), Vec::from_iter((1..=33).chain([2, 3])));
+}
+
+#[test]
+fn tasks_that_open_no_span_stay_in_the_first_submitters_for_good() {
+    fn relay(pool: PoolHandle, rounds: usize, names: Log<&'static str>) {
+        match rounds.checked_sub(1) {
+            Some(left) => pool.clone().execute(move || relay(pool, left, names)).unwrap(),
+            None => ancestry().into_iter().for_each(|name| names.push(name)),
+        }
+    }
+    let (pool, names) = (Rig::new(fixed(1)), Log::default());
+    with_default(&logging(Level::INFO).0, || {
+        info_span!("request").in_scope(|| relay(pool.handle(), 300, names.clone()));
+    });
+    pool.at_rest();
+    assert_eq!(names.take(), ["request"]);
+}
+
+#[test]
+fn a_task_runs_under_its_submitters_subscriber_whatever_the_workers_is() {
+    let [(ours, our_calls), (workers, workers_calls)] = [Level::INFO; 2].map(logging);
+    let factory = move |new: NewThread| {
+        let workers = workers.clone();
+        thread::Builder::new().spawn(move || with_default(&workers, || new.run()))
+    };
+    let pool = Rig::new(fixed(1).thread_factory(factory));
+    let gate = Gate::holding(&pool, 1);
+    let answer = with_default(&ours, || {
+        let _outer = info_span!("outer").entered();
+        info_span!("inner").in_scope(|| pool.submit(|| (info!("task"), 42).1).unwrap())
+    });
+    drop(gate);
+    assert_eq!(answer.join().unwrap(), 42);
+    assert_eq!(counts(&our_calls, ["event", "close"]), [1, 2]);
+    on_worker(&pool, |_| info!("outside any span"));
+    assert_eq!(workers_calls.take(), ["event"]);
+}
+
+#[test]
+fn a_panicking_layer_costs_no_task_result_or_fallback() {
+    for fatal in ["enter", "exit", "close"] {
+        let (is_armed, fallbacks) = (Arc::new(AtomicBool::new(false)), Log::default());
+        let armed = Arc::clone(&is_armed);
+        let subscriber = calling(Level::INFO, move |call| {
+            (call == fatal && armed.load(Relaxed)).then(|| fail("layer"));
+        });
+        let pool = Rig::new(fixed(1));
+        let gate = Gate::holding(&pool, 1);
+        let (good, bad) = with_default(&subscriber, || {
+            let (log, hasty) = (fallbacks.clone(), pool.task().start_within(MILLI));
+            let fallback = move |value, reason| log.push((value, reason));
+            info_span!("late").in_scope(|| hasty.execute_or_else(7, drop, fallback));
+            let good = info_span!("good").in_scope(|| pool.submit(|| 42).unwrap());
+            (good, info_span!("bad").in_scope(|| pool.submit(|| fail("task")).unwrap()))
+        });
+        is_armed.store(true, Relaxed);
+        pool.clock.advance(SECOND);
+        drop(gate);
+        assert_eq!(good.join().unwrap(), 42);
+        assert!(bad.join().unwrap_err().to_string().ends_with("task"));
+        assert_eq!(fallbacks.take(), [(7, DropReason::Expired)]);
+        let left_over = on_worker(&pool, move |_| with_default(&subscriber, ancestry));
+        assert_eq!(left_over, [""; 0]);
+    }
+}
+
+#[test]
+fn a_subscriber_that_panics_when_a_span_is_cloned_costs_only_the_span() {
+    struct NoClones(Registry);
+
+    impl tracing::Subscriber for NoClones {
+        fn enabled(&self, _: &tracing::Metadata<'_>) -> bool {
+            true
+        }
+
+        fn new_span(&self, attributes: &Attributes<'_>) -> Id {
+            self.0.new_span(attributes)
+        }
+
+        fn record(&self, _: &Id, _: &tracing::span::Record<'_>) {}
+
+        fn record_follows_from(&self, _: &Id, _: &Id) {}
+
+        fn event(&self, _: &Event<'_>) {}
+
+        fn enter(&self, id: &Id) {
+            self.0.enter(id);
+        }
+
+        fn exit(&self, id: &Id) {
+            self.0.exit(id);
+        }
+
+        fn current_span(&self) -> tracing_core::span::Current {
+            self.0.current_span()
+        }
+
+        fn clone_span(&self, id: &Id) -> Id {
+            fail("clone");
+            id.clone()
+        }
+    }
+
+    let (pool, ran) = (Rig::new(fixed(1)), Log::default());
+    let _other = Dispatch::new(tracing_subscriber::registry());
+    with_default(&Dispatch::new(NoClones(Registry::default())), || {
+        let _request = info_span!("request").entered();
+        SUBMITS.iter().for_each(|submit| submit(&pool, Box::new(ran.noting(()))));
+    });
+    assert_eq!((pool.at_rest().completed, ran.len()), (3, 3));
+}
+
+#[test]
+fn a_layer_may_run_or_cancel_a_task_that_has_a_span() {
+    let (handles, results) = (Log::<TaskHandle<u8>>::default(), Log::default());
+    let (theirs, log) = (handles.clone(), results.clone());
+    let subscriber = calling(Level::INFO, move |call| {
+        if call == "event" {
+            let [joined, cancelled] = theirs.take().try_into().unwrap();
+            log.push((joined.join().unwrap(), cancelled.cancel()));
+            info!("tracing must still mute this, or it would come back here");
+        }
+    });
+    on_worker(&Rig::new(fixed(1)), move |pool| {
+        with_default(&subscriber, || {
+            let submit = || handles.push(pool.submit(|| 42).unwrap());
+            (0..2).for_each(|_| info_span!("request").in_scope(submit));
+            info!("go");
+        });
+    });
+    assert_eq!(results.take(), [(42, true)]);
+}
+
+#[test]
+fn a_layer_that_submits_whenever_a_span_is_entered_does_not_feed_itself() {
+    let pool = Rig::new(fixed(1));
+    let (handle, calls) = (pool.handle(), AtomicUsize::new(0));
+    let subscriber = calling(Level::INFO, move |call| {
+        if call == "enter" && calls.fetch_add(1, Relaxed) < 100 {
+            handle.execute(|| ()).unwrap();
+        }
+    });
+    with_default(&subscriber, || drop(info_span!("request").entered()));
+    assert_eq!(pool.at_rest().completed, 2);
 }

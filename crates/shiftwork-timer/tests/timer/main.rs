@@ -13,6 +13,8 @@ mod panics;
 mod repeating;
 mod rig;
 mod shutdown;
+#[cfg(feature = "tracing")]
+mod span_chains;
 mod thread;
 mod token;
 #[cfg(feature = "tracing")]
