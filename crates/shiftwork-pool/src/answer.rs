@@ -59,6 +59,11 @@ impl Answer {
         is_pending
     }
 
+    pub(crate) fn unwatch(&self) {
+        let waker = self.slot.lock().waker.take();
+        drop(waker);
+    }
+
     /// The result, once.
     pub(crate) fn take(&self) -> Poll<Admitted> {
         self.slot.lock().result.take().map_or(Poll::Pending, Poll::Ready)

@@ -81,7 +81,7 @@ impl PoolHandle {
         &self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        self.task().rejection(Abort).submit(task)
+        self.task().try_submit(task)
     }
 
     /// Runs `task(value)` on the pool.
@@ -150,8 +150,9 @@ impl PoolHandle {
         self.task().execute_or_else(value, task, fallback);
     }
 
-    /// Starts on a task with a name, a priority, a start deadline or a
+    /// Starts on a task with a name, a priority, a deadline, a token or a
     /// rejection policy of its own.
+    #[inline]
     pub fn task(&self) -> TaskBuilder<'_> {
         TaskBuilder::new(&self.intake, None)
     }

@@ -7,12 +7,14 @@ mod builder;
 mod compile_fail;
 mod engine;
 mod entry;
+mod futures;
 mod handle;
 mod lane;
 mod lanes;
 mod map;
 mod now;
 mod observe;
+mod options;
 mod pool;
 pub mod rejection;
 mod rules;
@@ -31,14 +33,14 @@ pub use observe::{RunningTask, RunningTasks};
 pub use pool::{ShutdownReport, ThreadPool};
 pub use rejection::RejectionPolicy;
 pub use rules::Growth;
-pub use scope::{Scope, ScopedHandle};
+pub use scope::{Scope, ScopedHandle, ScopedTaskBuilder, TryScope};
 pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable, NewThread, Outcome,
-    Panic, Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, TaskSet,
-    ThreadFactory, join_all, wait_any,
+    CancelGuard, CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Job,
+    Joinable, NewThread, Outcome, Panic, Percentiles, RejectReason, Rejected, TaskError,
+    TaskHandle, TaskInfo, TaskSet, ThreadFactory, join_all, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;

@@ -12,7 +12,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 use crate::engine::Engine;
 use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
 use crate::engine::in_place::{self, Hindrance};
-use crate::entry::{Entry, Stamp, Work};
+use crate::entry::{Entry, Runnable, Stamp, Work};
 use crate::rejection::{Abort, FullPool, RejectionPolicy, Verdict};
 
 /// A pool as its submitters see it: the engine, and the policy that they apply when that is full.
@@ -31,9 +31,18 @@ impl Intake {
     #[inline]
     #[track_caller]
     pub(crate) fn stamp(&self, start_within: Option<Duration>) -> Stamp {
+        self.stamp_at(Location::caller(), start_within)
+    }
+
+    #[inline]
+    pub(crate) fn stamp_at(
+        &self,
+        location: &'static Location<'static>,
+        start_within: Option<Duration>,
+    ) -> Stamp {
         let (config, mut stamp) = (&self.engine.config, Stamp::BLANK);
         if config.stamps_tasks || start_within.is_some() {
-            stamp.location = Some(Location::caller());
+            stamp.location = Some(location);
         }
         if config.times_tasks || start_within.is_some() {
             let now = config.clock.now();
@@ -82,7 +91,7 @@ impl Intake {
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
         self.engine.observers.submitted();
-        match admission::sure_room(&self.engine, &stamp) {
+        match admission::sure_room(&self.engine, &stamp, work.job()) {
             Some(room) => {
                 room.push(work, stamp);
                 Ok(())
@@ -145,7 +154,7 @@ impl Intake {
         stamp: Stamp,
     ) -> Result<Option<PlaceInLine>, Rejected> {
         self.engine.observers.submitted();
-        if let Some(room) = admission::sure_room(&self.engine, &stamp) {
+        if let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) {
             room.push(Work::Job(job), stamp);
             return Ok(None);
         }

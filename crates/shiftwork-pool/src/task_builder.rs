@@ -3,14 +3,16 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
+use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_task::internal::{Call, Context, Describe, Dispatch, Draft, Label, WithValue};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskHandle, TaskInfo};
+use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskHandle, TaskInfo};
 
-use crate::entry::{Entry, Stamp, Work};
+use crate::entry::Work;
 use crate::lane::LaneRef;
-use crate::rejection::RejectionPolicy;
+use crate::options::{Limited, Options};
+use crate::rejection::{Abort, RejectionPolicy};
 use crate::submit::{Intake, take_back};
 
 /// Options for one task. [`PoolHandle::task`](crate::PoolHandle::task) makes it.
@@ -32,30 +34,19 @@ use crate::submit::{Intake, take_back};
 /// ```
 #[must_use = "nothing is submitted until `execute` or `submit` is called"]
 pub struct TaskBuilder<'a> {
-    intake: &'a Intake,
-    lane: Option<LaneRef>,
-    info: TaskInfo,
-    has_priority: bool,
-    start_within: Option<Duration>,
-    policy: Option<Box<dyn RejectionPolicy>>,
+    pub(crate) intake: &'a Arc<Intake>,
+    pub(crate) options: Options,
 }
 
 impl<'a> TaskBuilder<'a> {
     #[inline]
-    pub(crate) fn new(intake: &'a Intake, lane: Option<LaneRef>) -> Self {
-        Self {
-            intake,
-            lane,
-            info: TaskInfo::NONE,
-            has_priority: false,
-            start_within: None,
-            policy: None,
-        }
+    pub(crate) fn new(intake: &'a Arc<Intake>, lane: Option<LaneRef>) -> Self {
+        Self { intake, options: Options::new(lane) }
     }
 
     /// Names the task, for hooks, panics and [`running_tasks`](crate::PoolHandle::running_tasks).
     pub fn name(mut self, name: impl Into<Cow<'static, str>>) -> Self {
-        self.info.set_name(name.into());
+        self.options.info.set_name(name.into());
         self
     }
 
@@ -66,27 +57,45 @@ impl<'a> TaskBuilder<'a> {
     /// refuses the task.
     #[inline]
     pub fn priority(mut self, priority: i32) -> Self {
-        self.info.set_priority(priority);
-        Self { has_priority: true, ..self }
+        self.options.set_priority(priority);
+        self
     }
 
     /// Sets the task's size, for a [custom queue](crate::PoolBuilder::queue)
     /// that is bounded by bytes, say. The pool itself ignores it.
     pub fn weight(mut self, weight: usize) -> Self {
-        self.info.set_weight(weight);
+        self.options.info.set_weight(weight);
         self
     }
 
     /// Replaces the pool's [start deadline](crate::PoolBuilder::start_within).
-    pub fn start_within(self, limit: Duration) -> Self {
-        Self { start_within: Some(limit), ..self }
+    pub fn start_within(mut self, limit: Duration) -> Self {
+        self.options.start_within = Some(limit);
+        self
+    }
+
+    /// Sets the task's [`CancelToken`] once it has run for `limit`, by the pool's clock.
+    /// What the task then returns is still its result.
+    pub fn run_within(mut self, limit: Duration) -> Self {
+        self.options.run_within = Some(limit);
+        self
+    }
+
+    /// [Cancels](TaskHandle::cancel) the task when `token` is set, whether it waits for
+    /// room, is queued or runs. A task can be tied to several.
+    ///
+    /// If the token is set already, the submit succeeds and the task is cancelled.
+    pub fn token(mut self, token: &CancelToken) -> Self {
+        self.options.tokens.push(token.clone());
+        self
     }
 
     /// Replaces the pool's rejection policy. [`Block`](crate::rejection::Block)
-    /// makes this a blocking or timed submit, and [`Abort`](crate::rejection::Abort)
+    /// makes this a blocking or timed submit, and [`Abort`]
     /// one that never waits for room.
-    pub fn rejection(self, policy: impl RejectionPolicy) -> Self {
-        Self { policy: Some(Box::new(policy)), ..self }
+    pub fn rejection(mut self, policy: impl RejectionPolicy) -> Self {
+        self.options.policy = Some(Box::new(policy));
+        self
     }
 
     /// Like [`PoolHandle::execute`](crate::PoolHandle::execute).
@@ -94,11 +103,12 @@ impl<'a> TaskBuilder<'a> {
     /// # Errors
     ///
     /// Gives the task back if it is refused.
+    #[inline]
     #[track_caller]
     pub fn execute(mut self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        let work = if !Context::current().is_empty() {
-            Work::Job(Draft::detached(Call(task), self.take_info(), None).into_job())
-        } else if self.info.name().is_some() || self.info.weight() != 0 {
+        let work = if self.options.can_cancel() || !Context::current().is_empty() {
+            Work::Job(Draft::detached(self.limit(Call(task)), self.take_info(), None).into_job())
+        } else if self.options.info.name().is_some() || self.options.info.weight() != 0 {
             Work::Job(Job::new(task).labelled(Label::from(self.take_info())))
         } else {
             Work::new(task)
@@ -116,9 +126,32 @@ impl<'a> TaskBuilder<'a> {
         mut self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let (job, handle) =
-            Draft::with_result(Call(task), self.take_info(), self.intake.owner()).into_parts();
+        let (work, info) = (self.limit(Call(task)), self.take_info());
+        let (job, handle) = Draft::with_result(work, info, self.intake.owner()).into_parts();
         self.send(Work::Job(job)).map(|()| handle)
+    }
+
+    /// Like [`PoolHandle::try_execute`](crate::PoolHandle::try_execute).
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if it is refused.
+    #[track_caller]
+    pub fn try_execute(self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.rejection(Abort).execute(task)
+    }
+
+    /// Like [`PoolHandle::try_submit`](crate::PoolHandle::try_submit).
+    ///
+    /// # Errors
+    ///
+    /// Gives the task back if it is refused.
+    #[track_caller]
+    pub fn try_submit<T: Send + 'static>(
+        self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        self.rejection(Abort).submit(task)
     }
 
     /// Like [`PoolHandle::execute_with`](crate::PoolHandle::execute_with).
@@ -132,9 +165,9 @@ impl<'a> TaskBuilder<'a> {
         value: V,
         task: impl FnOnce(V) + Send + 'static,
     ) -> Result<(), Rejected<V>> {
-        let work = WithValue { value, task, fallback: |_, _| {} };
+        let work = self.limit(WithValue { value, task, fallback: |_, _| {} });
         let draft = Draft::detached(work, self.take_info(), None);
-        take_back(self.send(Work::Job(draft.job())), &draft, |work| work.value)
+        take_back(self.send(Work::Job(draft.job())), &draft, |it| it.work.value)
     }
 
     /// Like [`PoolHandle::submit_with`](crate::PoolHandle::submit_with).
@@ -148,9 +181,9 @@ impl<'a> TaskBuilder<'a> {
         value: V,
         task: impl FnOnce(V) -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected<V>> {
-        let work = WithValue { value, task, fallback: |_, _| {} };
+        let work = self.limit(WithValue { value, task, fallback: |_, _| {} });
         let draft = Draft::with_result(work, self.take_info(), self.intake.owner());
-        take_back(self.send(Work::Job(draft.job())), &draft, |work| work.value)?;
+        take_back(self.send(Work::Job(draft.job())), &draft, |it| it.work.value)?;
         Ok(draft.into_handle())
     }
 
@@ -162,7 +195,8 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce(V) + Send + 'static,
         fallback: impl FnOnce(V, DropReason) + Send + 'static,
     ) {
-        let draft = Draft::detached(WithValue { value, task, fallback }, self.take_info(), None);
+        let work = self.limit(WithValue { value, task, fallback });
+        let draft = Draft::detached(work, self.take_info(), None);
         let observers = &self.intake.engine.observers;
         if let Err(rejected) = self.send(Work::Job(draft.into_job())) {
             // It has been counted already.
@@ -172,38 +206,29 @@ impl<'a> TaskBuilder<'a> {
         }
     }
 
-    /// The info for a task or a label. The priority stays, for the stamp.
     #[inline]
-    #[track_caller]
-    fn take_info(&mut self) -> TaskInfo {
-        let mut info = std::mem::replace(&mut self.info, TaskInfo::NONE);
-        self.info.set_priority(info.priority());
-        info.set_location(Location::caller());
-        info
+    fn limit<W>(&self, work: W) -> Limited<W> {
+        self.options.limit(self.intake, work)
     }
 
     #[inline]
     #[track_caller]
-    fn send(self, work: Work) -> Result<(), Rejected> {
-        let (intake, priority) = (self.intake, self.info.priority());
-        let mut stamp = Stamp { lane: self.lane, priority, ..intake.stamp(self.start_within) };
-        if self.has_priority || stamp.lane.is_some() {
-            stamp.location = Some(Location::caller());
-        }
-        if self.has_priority && !intake.engine.config.has_priorities {
-            intake.engine.observers.submitted();
-            let job = Entry { work, stamp }.into_job();
-            return Err(intake.reject(Rejected::new(job, RejectReason::NoPriorities)));
-        }
-        intake.submit(work, stamp, self.policy.as_deref())
+    fn take_info(&mut self) -> TaskInfo {
+        self.options.take_info(Location::caller())
+    }
+
+    #[inline]
+    #[track_caller]
+    fn send(&mut self, work: Work) -> Result<(), Rejected> {
+        self.options.send(self.intake, work)
     }
 }
 
 impl fmt::Debug for TaskBuilder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TaskBuilder")
-            .field("info", &self.info)
-            .field("start_within", &self.start_within)
+            .field("info", &self.options.info)
+            .field("start_within", &self.options.start_within)
             .finish_non_exhaustive()
     }
 }

@@ -4,7 +4,8 @@
 //! Setter: raise the flag, then take the wakers under the lock.
 //! Checked by `shutdown_now_wakes_a_task_that_sleeps_on_its_token` in shiftwork-pool.
 
-use std::task::Waker;
+use std::future;
+use std::task::{Poll, Waker};
 
 use crate::atomic::{AtomicBool, Ordering};
 use crate::{Mutex, WakerKey, Wakers};
@@ -39,6 +40,23 @@ impl Latch {
         let waker = waker.clone();
         let mut wakers = self.wakers.lock();
         if self.is_set() { None } else { Some(wakers.insert(waker)) }
+    }
+
+    /// Resolves once the latch is set. It keeps only the waker of its last poll.
+    pub async fn wait(&self) {
+        struct Watch<'a>(&'a Latch, WakerKey);
+
+        impl Drop for Watch<'_> {
+            fn drop(&mut self) {
+                self.0.unwatch(self.1);
+            }
+        }
+        let mut watch = None;
+        future::poll_fn(|context| {
+            watch = self.watch(context.waker()).map(|key| Watch(self, key));
+            if watch.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        })
+        .await;
     }
 
     /// Takes back a waker that [`Self::watch`] registered, unless it is being woken.

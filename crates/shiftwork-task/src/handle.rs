@@ -18,18 +18,20 @@ use crate::wait::{sleep_for_any, wait_for, wait_for_any};
 /// A handle always resolves: with the value, with the panic, or with the reason
 /// why the task never ran. It is also a [`Future`], for any runtime.
 ///
-/// Dropping it does not cancel the task. A panic that nobody takes from the
-/// handle goes to the panic handler.
+/// Dropping it does not cancel the task, unless it was told to
+/// [`cancel_on_drop`](Self::cancel_on_drop). A panic that nobody takes from the handle
+/// goes to the panic handler.
 pub struct TaskHandle<T> {
     receiver: Receiver<T>,
     /// The waker of the last `poll`.
     waker: Option<WakerKey>,
+    cancels_on_drop: bool,
 }
 
 impl<T> TaskHandle<T> {
     #[inline]
     pub(crate) fn new(receiver: Receiver<T>) -> Self {
-        Self { receiver, waker: None }
+        Self { receiver, waker: None, cancels_on_drop: false }
     }
 
     /// Waits for the task to end.
@@ -97,6 +99,14 @@ impl<T> TaskHandle<T> {
         self.task().cancel()
     }
 
+    /// Makes dropping the handle [`cancel`](Self::cancel) the task, if that has not ended.
+    #[must_use = "dropping the handle now cancels the task"]
+    #[inline]
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.cancels_on_drop = true;
+        self
+    }
+
     #[inline]
     fn take_result(&mut self) -> Result<T, TaskError> {
         // The task's end has taken the waker.
@@ -130,6 +140,9 @@ impl<T> Drop for TaskHandle<T> {
     #[inline]
     fn drop(&mut self) {
         self.forget_waker();
+        if self.cancels_on_drop && !self.is_finished() {
+            self.cancel();
+        }
     }
 }
 

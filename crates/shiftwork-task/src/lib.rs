@@ -17,7 +17,7 @@ mod task;
 mod wait;
 mod work;
 
-pub use cancel::{CancelToken, Cancelled};
+pub use cancel::{CancelGuard, CancelSource, CancelToken, Cancelled};
 pub use error::{ConfigError, DropReason, RejectReason, TaskError};
 pub use executor::Executor;
 pub use factory::{NewThread, ThreadFactory};
@@ -42,7 +42,7 @@ pub mod internal {
     pub use crate::job::{Closure, Dispatch};
     pub use crate::panic::{PanicHandler, Report, contain, contain_and_report};
     pub use crate::set::JoinInSteps;
-    pub use crate::task::current::with_stop_latch;
+    pub use crate::task::current::{task as current_task, with_stop_latch};
     pub use crate::task::{Finished, Help, Lease, Need, Owner, Promise, Task};
     pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};
     pub use crate::work::{Call, WithValue, Work};

@@ -5,10 +5,11 @@
 //! has a key. Checked by `set_is_woken_by_either_task`.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
+use std::time::Duration;
+use std::{fmt, future};
 
 use shiftwork_sync::tally::{AtomicBool, Relaxed};
 use shiftwork_sync::{Deadline, Mutex, Slab};
@@ -22,6 +23,18 @@ use crate::wait::{ENDLESS_WAIT, block_until, expire_overdue, help};
 ///
 /// Each result costs the same, however many tasks are outstanding. Dropping the
 /// set drops its handles, which does not cancel their tasks.
+///
+/// ```
+/// use shiftwork_task::{TaskHandle, TaskSet};
+///
+/// /// The first answer, like Java's `invokeAny`.
+/// fn first_answer(mirrors: Vec<TaskHandle<String>>) -> Option<String> {
+///     let mut set = TaskSet::from_iter(mirrors);
+///     let answer = std::iter::from_fn(|| set.join_next()).find_map(Result::ok);
+///     set.cancel_all();
+///     answer
+/// }
+/// ```
 pub struct TaskSet<T> {
     members: Slab<Member<T>>,
     /// The keys of the members that may not have started, in order of insertion.
@@ -46,6 +59,13 @@ struct Ended {
 struct EndedList {
     keys: VecDeque<u32>,
     joiner: Option<Waker>,
+}
+
+impl Ended {
+    fn set_joiner(&self, waker: Option<Waker>) {
+        let former = std::mem::replace(&mut self.list.lock().joiner, waker);
+        drop(former);
+    }
 }
 
 /// Woken by the end of one member.
@@ -113,6 +133,40 @@ impl<T> TaskSet<T> {
         None
     }
 
+    /// Like [`join_next`](Self::join_next), but it never runs a task, and also returns
+    /// `None` after `timeout` of real time. With zero it does not wait.
+    pub fn join_next_timeout(&mut self, timeout: Duration) -> Option<Result<T, TaskError>> {
+        if !self.is_empty() && !self.has_ended_task() {
+            let prepare = |waker: &Waker| {
+                self.ended.set_joiner(Some(waker.clone()));
+                self.expire_overdue()
+            };
+            block_until(Some(timeout), || self.has_ended_task(), prepare);
+        }
+        self.take_ended()
+    }
+
+    /// Like [`join_next`](Self::join_next), for async code. It never runs a task, and
+    /// dropping the future loses no result.
+    pub async fn join_next_async(&mut self) -> Option<Result<T, TaskError>> {
+        struct Joining(Arc<Ended>);
+
+        impl Drop for Joining {
+            fn drop(&mut self) {
+                self.0.set_joiner(None);
+            }
+        }
+        if self.is_empty() || self.has_ended_task() {
+            return self.take_ended();
+        }
+        let joining = Joining(Arc::clone(&self.ended));
+        future::poll_fn(|context| {
+            joining.0.set_joiner(Some(context.waker().clone()));
+            self.take_ended().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
+        })
+        .await
+    }
+
     /// Cancels every task, as [`TaskHandle::cancel`] does. Their results stay in the set.
     pub fn cancel_all(&self) {
         // Newest first, or a worker freed by one cancel would start the next task.
@@ -123,6 +177,11 @@ impl<T> TaskSet<T> {
 
     fn task(&self, key: u32) -> &Arc<Task> {
         self.members[key].handle.task()
+    }
+
+    fn expire_overdue(&self) -> Deadline {
+        let newest = self.unstarted.last_key_value();
+        newest.map_or(Deadline::NEVER, |(_, &key)| expire_overdue(self.task(key)))
     }
 
     /// Offers to run the oldest task that may start.
@@ -180,16 +239,28 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
         }
         let ended = Arc::clone(&self.ended);
         let prepare = |waker: &Waker| {
-            let former = ended.list.lock().joiner.replace(waker.clone());
-            drop(former);
+            ended.set_joiner(Some(waker.clone()));
             watch(waker);
             if !self.has_ended_task() {
                 self.help(Some(waker));
             }
-            let oldest = self.unstarted.first_key_value();
-            oldest.map_or(Deadline::NEVER, |(_, &key)| expire_overdue(self.task(key)))
+            self.expire_overdue()
         };
         block_until(None, || ended.has_keys.load(Relaxed) || is_over(), prepare);
+    }
+}
+
+impl<T> Extend<TaskHandle<T>> for TaskSet<T> {
+    fn extend<I: IntoIterator<Item = TaskHandle<T>>>(&mut self, handles: I) {
+        handles.into_iter().for_each(|handle| self.insert(handle));
+    }
+}
+
+impl<T> FromIterator<TaskHandle<T>> for TaskSet<T> {
+    fn from_iter<I: IntoIterator<Item = TaskHandle<T>>>(handles: I) -> Self {
+        let mut set = Self::new();
+        set.extend(handles);
+        set
     }
 }
 

@@ -12,11 +12,12 @@ pub use shiftwork_calendar as calendar;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{
-    CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable, Lanes,
-    LanesBuilder, ManualClock, Map, NewThread, Outcome, Panic, Percentiles, PoolBuilder,
-    PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask, RunningTasks,
-    Scope, ScopedHandle, Shedding, ShutdownReport, TaskBuilder, TaskError, TaskHandle, TaskInfo,
-    TaskSet, ThreadFactory, ThreadPool, WorkerLocal, join_all, rejection, wait_any,
+    CancelGuard, CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth,
+    Job, Joinable, Lanes, LanesBuilder, ManualClock, Map, NewThread, Outcome, Panic, Percentiles,
+    PoolBuilder, PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask,
+    RunningTasks, Scope, ScopedHandle, ScopedTaskBuilder, Shedding, ShutdownReport, TaskBuilder,
+    TaskError, TaskHandle, TaskInfo, TaskSet, ThreadFactory, ThreadPool, TryScope, WorkerLocal,
+    join_all, rejection, wait_any,
 };
 pub use shiftwork_timer::{
     AfterPanic, MissedTicks, Next, Periodic, ScheduledTask, Scheduler, Timer, TimerBuilder,

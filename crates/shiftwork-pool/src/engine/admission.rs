@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, MutexGuard};
-use shiftwork_task::internal::Ending;
-use shiftwork_task::{DropReason, RejectReason, Rejected};
+use shiftwork_task::internal::{Dispatch, Ending};
+use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use super::crew::Alert;
-use super::starts::{self, Reservation};
-use super::{Engine, Locked, State};
+use super::reservation::Reservation;
+use super::{Engine, Locked, State, starts};
 use crate::answer::Answer;
 use crate::backlog::{NodeId, NotQueued};
-use crate::entry::{Entry, Stamp, Work};
+use crate::entry::{Entry, Runnable, Stamp, Work};
 use crate::rules::{Admission, Limits, Load};
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
@@ -86,8 +86,15 @@ pub(crate) struct SureRoom<'a> {
 
 /// Finds room for an entry with `stamp` if that takes no decision.
 #[inline(always)]
-pub(crate) fn sure_room<'a>(engine: &'a Engine, stamp: &Stamp) -> Option<SureRoom<'a>> {
+pub(crate) fn sure_room<'a>(
+    engine: &'a Engine,
+    stamp: &Stamp,
+    job: Option<&Job>,
+) -> Option<SureRoom<'a>> {
     let state = engine.state.lock();
+    if job.is_some_and(Job::is_called_off) {
+        return None;
+    }
     let has_room = match &stamp.lane {
         None => state.sure_room > 0,
         Some(lane) => {
@@ -260,6 +267,13 @@ impl Locked<'_> {
         let refuse = |entry, reason| Placed::Not(entry, NotQueued::Refused(reason));
         if self.state.is_shut_down {
             return refuse(entry, RejectReason::ShutDown);
+        }
+        // A token is set before its setter looks for the task here, so one of the two sees the other.
+        // Checked by `token_set_during_a_submit_frees_the_place`.
+        if entry.work.job().is_some_and(Job::is_called_off) {
+            self.state.submitted += 1;
+            self.drop_later(entry, DropReason::Cancelled);
+            return Placed::Accepted;
         }
         if !attempt.may_grow && self.state.crew.threads == 0 {
             return refuse(entry, RejectReason::NoThread);

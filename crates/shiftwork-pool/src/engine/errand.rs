@@ -1,13 +1,13 @@
 //! What a change leaves to be done outside the locks, since it runs user code.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Waker;
 
-use shiftwork_task::internal::Ending;
+use shiftwork_task::internal::{Ending, Task};
 use shiftwork_task::{DropReason, Job, Panic};
 
-use super::{Engine, Locked, starts, watch};
+use super::Locked;
+use super::reservation::Reservation;
 use crate::answer::{Admitted, Answer};
 use crate::backlog::Removed;
 use crate::entry::{Entry, Runnable};
@@ -20,8 +20,11 @@ pub(super) enum Errand {
     Wake(Waker),
     DropSpares(Vec<Job>),
     Report(Panic),
-    StartThreads(Vec<starts::Reservation>),
+    StartThreads(Vec<Reservation>),
     StartWatch,
+    SetToken(Arc<Task>),
+    /// No more threads will start.
+    CloseExits,
 }
 
 impl Locked<'_> {
@@ -51,38 +54,4 @@ impl Locked<'_> {
             self.errands.push(Errand::Answer(answer, result));
         }
     }
-}
-
-/// An errand may lead to more, which are run in turn so that the stack stays flat.
-#[inline(never)]
-pub(super) fn run_all(engine: &Engine, errands: Vec<Errand>) {
-    let (observers, clock) = (&engine.observers, &engine.config.clock);
-    let mut errands = VecDeque::from(errands);
-    // A manual clock may be waiting for this thread: a free worker, or one with an answer.
-    let holds_clock = errands.iter().any(|errand| matches!(errand, Errand::Answer(..)));
-    let mut run = || {
-        while let Some(errand) = errands.pop_front() {
-            match errand {
-                Errand::Drop(Entry { work, stamp }, reason) => {
-                    observers.announce(observers.discard(work, &stamp, reason));
-                    observers.panics.guard(|| drop(stamp));
-                }
-                Errand::Answer(answer, result) => {
-                    observers.panics.guard(move || answer.give(result));
-                    if clock.is_manual() {
-                        let count = |locked: &mut Locked<'_>| locked.state.answers_under_way -= 1;
-                        errands.extend(engine.change_locked(&mut engine.state.lock(), count).1);
-                    }
-                }
-                Errand::Wake(waker) => observers.panics.guard(|| waker.wake()),
-                Errand::DropSpares(spares) => {
-                    spares.into_iter().for_each(|spare| observers.panics.guard(|| drop(spare)));
-                }
-                Errand::Report(panic) => observers.panics.report(panic),
-                Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
-                Errand::StartWatch => errands.extend(watch::start(engine)),
-            }
-        }
-    };
-    if holds_clock { clock.awaited(run) } else { run() }
 }

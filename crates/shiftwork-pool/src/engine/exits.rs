@@ -10,15 +10,16 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use shiftwork_sync::thread::{self, JoinHandle};
-use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard};
-use shiftwork_task::internal::contain;
+use shiftwork_sync::{Condvar, Deadline, Latch, Mutex, MutexGuard};
+use shiftwork_task::internal::{contain, set_and_wake};
 
 #[derive(Default)]
-pub(super) struct Exits {
+pub(crate) struct Exits {
     threads: Mutex<Threads>,
     one_has_exited: Condvar,
     /// Held for as long as all are being joined, so that every caller waits for that.
     joining: Mutex<()>,
+    all_are_gone: Latch,
 }
 
 #[derive(Default)]
@@ -27,6 +28,8 @@ struct Threads {
     alive: BTreeMap<u64, Option<JoinHandle<()>>>,
     exited: Vec<JoinHandle<()>>,
     last_key: u64,
+    /// Whether no more will be started.
+    is_closed: bool,
 }
 
 struct Witness {
@@ -65,6 +68,29 @@ impl Exits {
         Ok(())
     }
 
+    /// Notes that no more threads will be started. It may call wakers.
+    pub(super) fn close(&self) {
+        let mut threads = self.threads.lock();
+        threads.is_closed = true;
+        self.tell_if_all_are_gone(threads);
+    }
+
+    /// Resolves once it is closed and every witness has gone.
+    /// Checked by `terminated_resolves_after_the_stop_hook`.
+    pub(crate) async fn all_gone(&self) {
+        self.all_are_gone.wait().await;
+    }
+
+    fn tell_if_all_are_gone(&self, threads: MutexGuard<'_, Threads>) {
+        if threads.alive.is_empty() {
+            self.one_has_exited.notify_all();
+            if threads.is_closed {
+                drop(threads);
+                set_and_wake(&self.all_are_gone, &drop);
+            }
+        }
+    }
+
     fn join_exited(&self) {
         let exited = mem::take(&mut self.threads.lock().exited);
         join(exited);
@@ -99,9 +125,7 @@ impl Drop for Witness {
         }
         let handle = threads.alive.remove(&self.key).flatten();
         threads.exited.extend(handle);
-        if threads.alive.is_empty() {
-            self.exits.one_has_exited.notify_all();
-        }
+        self.exits.tell_if_all_are_gone(threads);
     }
 }
 

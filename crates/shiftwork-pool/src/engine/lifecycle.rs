@@ -80,7 +80,7 @@ fn await_last_worker(engine: &Engine, deadline: Deadline) -> bool {
         return false;
     }
     let mut state = engine.state.lock();
-    while !is_terminated(engine) || state.starts.under_way > 0 {
+    while !state.is_closed {
         if deadline.has_passed() {
             return false;
         }

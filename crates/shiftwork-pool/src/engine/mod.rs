@@ -17,7 +17,10 @@ pub(crate) mod in_place;
 pub(crate) mod lifecycle;
 mod line;
 mod owner;
+mod reservation;
 mod role;
+pub(crate) mod run_limits;
+mod runner;
 mod settle;
 pub(crate) mod sizing;
 mod starts;
@@ -27,10 +30,12 @@ mod worker;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
 use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard};
 use shiftwork_task::ThreadFactory;
+use shiftwork_task::internal::Task;
 
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
@@ -77,7 +82,7 @@ pub(crate) struct Engine {
     terminated: AtomicBool,
     /// Set by `shutdown_now`, for the tokens of running tasks.
     stop: Arc<Latch>,
-    exits: Arc<Exits>,
+    pub(crate) exits: Arc<Exits>,
     /// For the threads that it starts.
     this: Weak<Self>,
     number: u64,
@@ -101,7 +106,11 @@ struct State {
     crew: Crew,
     starts: Starts,
     watch: Watch,
+    /// The running tasks that have a limit, by when it passes.
+    run_limits: DelayHeap<Arc<Task>>,
     is_shut_down: bool,
+    /// Whether it has terminated, and every thread's handle is known.
+    is_closed: bool,
     /// Counts the idle moments that someone was waiting for.
     idle_moments: u64,
     idle_is_awaited: bool,
@@ -138,7 +147,9 @@ impl Engine {
             crew: Crew::default(),
             starts: Starts::default(),
             watch: Watch::default(),
+            run_limits: DelayHeap::new(),
             is_shut_down: false,
+            is_closed: false,
             idle_moments: 0,
             idle_is_awaited: false,
             clock_is_waiting: false,
@@ -192,7 +203,7 @@ impl Engine {
     #[inline]
     fn run_errands(&self, errands: Vec<Errand>) {
         if !errands.is_empty() {
-            errand::run_all(self, errands);
+            runner::run_all(self, errands);
         }
     }
 

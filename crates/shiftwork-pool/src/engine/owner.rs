@@ -33,8 +33,8 @@ impl Owner for Engine {
             return Deadline::NEVER;
         }
         self.change(|locked| {
-            locked.drop_expired();
-            self.config.clock.deadline(locked.backlog().next_expiry())
+            locked.act_on_deadlines();
+            self.config.clock.deadline(locked.next_deadline())
         })
     }
 }

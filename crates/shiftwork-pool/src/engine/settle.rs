@@ -23,8 +23,8 @@ impl Locked<'_> {
         self.wake_callers(load);
     }
 
-    /// Gives out the room, the workers and the threads that there are. Only this
-    /// part adds errands, and doing it twice adds no more.
+    /// Gives out the room, the workers and the threads that there are. Doing it twice
+    /// adds no more errands.
     #[inline]
     pub(super) fn hand_out(&mut self) {
         let surplus = self.state.limits.idle_surplus(self.load());
@@ -97,6 +97,10 @@ impl Locked<'_> {
             if state.is_shut_down && state.crew.threads + state.crew.dismissed == 0 {
                 engine.terminated.store(true, Ordering::Release);
                 engine.state_changed.notify_all();
+                state.watch.wake(&engine.watch_wake);
+                if state.starts.under_way == 0 && !std::mem::replace(&mut state.is_closed, true) {
+                    self.errands.push(Errand::CloseExits);
+                }
             }
         }
         if state.clock_is_waiting {

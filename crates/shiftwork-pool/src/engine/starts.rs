@@ -12,9 +12,10 @@ use std::sync::Arc;
 use shiftwork_task::internal::spawn_thread;
 use shiftwork_task::{DropReason, RejectReason};
 
+use super::reservation::Reservation;
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked, State, worker};
-use crate::backlog::{NodeId, Place};
+use crate::backlog::Place;
 use crate::entry::Entry;
 
 #[derive(Default)]
@@ -41,15 +42,6 @@ enum Progress {
     Spawned,
 }
 
-/// A thread that has been counted, and must now be started.
-#[must_use]
-pub(super) struct Reservation {
-    number: u64,
-    above_core: bool,
-    /// The entry to give back if the thread does not start.
-    first_entry: Option<NodeId>,
-}
-
 /// Why a thread did not start, and the entry that it was for.
 pub(super) type Failure = (io::Error, Option<Entry>);
 
@@ -57,13 +49,6 @@ pub(super) type Failure = (io::Error, Option<Entry>);
 struct ThreadBody {
     engine: Option<Arc<Engine>>,
     number: u64,
-}
-
-impl Reservation {
-    /// For an entry whose submitter has been told that it is accepted.
-    pub(super) fn keeping_its_entry(self) -> Self {
-        Self { first_entry: None, ..self }
-    }
 }
 
 impl Starts {

@@ -63,7 +63,7 @@ impl Watch {
         self.activity == Activity::Busy
     }
 
-    fn wake(&mut self, wake: &Condvar) {
+    pub(super) fn wake(&mut self, wake: &Condvar) {
         if self.activity == Activity::Asleep {
             self.activity = Activity::Awake;
             wake.notify_one();
@@ -85,8 +85,12 @@ impl Watch {
 impl Locked<'_> {
     /// When the watch next has something to do, or earlier.
     #[inline]
-    fn next_deadline(&mut self) -> Tick {
-        self.backlog().next_expiry()
+    pub(super) fn next_deadline(&mut self) -> Tick {
+        if self.state.is_closed {
+            // A task that `shutdown_now` handed out may bring a run limit at any time.
+            return Tick::NEVER;
+        }
+        self.backlog().next_expiry().min(self.next_run_limit())
     }
 
     /// Has the watch awake by the next deadline, or gone if the pool is.
@@ -141,10 +145,15 @@ impl Locked<'_> {
         count > 0
     }
 
+    pub(super) fn act_on_deadlines(&mut self) {
+        self.drop_expired();
+        self.enforce_run_limits();
+    }
+
     /// One look at the pool by the watch. Returns what it does next.
     fn look(&mut self) -> Activity {
         (self.state.watch.activity, self.state.watch.alarm) = (Activity::Awake, Tick::ZERO);
-        self.drop_expired();
+        self.act_on_deadlines();
         self.hand_out();
         let (next, now) = (self.next_deadline(), self.now.get());
         let watch = &mut self.state.watch;
@@ -192,13 +201,15 @@ fn live(engine: &Engine) {
     role::take_for_good(engine.number, Role::Watch);
     let mut state = engine.state.lock();
     loop {
-        match engine.change_locked(&mut state, |locked| locked.look()) {
-            (Activity::Absent { .. }, _) => return,
-            (Activity::Asleep, _) => {
-                let deadline = engine.config.clock.deadline(state.watch.alarm);
-                engine.watch_wake.wait_until(&mut state, deadline);
-            }
-            (_, errands) => MutexGuard::unlocked(&mut state, || engine.run_errands(errands)),
+        let (activity, errands) = engine.change_locked(&mut state, |locked| locked.look());
+        if !errands.is_empty() {
+            MutexGuard::unlocked(&mut state, || engine.run_errands(errands));
+        } else if activity == Activity::Asleep && state.watch.activity == Activity::Asleep {
+            let deadline = engine.config.clock.deadline(state.watch.alarm);
+            engine.watch_wake.wait_until(&mut state, deadline);
+        }
+        if matches!(activity, Activity::Absent { .. }) {
+            return;
         }
     }
 }

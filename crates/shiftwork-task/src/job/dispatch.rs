@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Indirect, Job, Kind};
+use crate::cancel::{self, CancelToken};
 use crate::error::DropReason;
 use crate::info::Label;
 use crate::panic::Report;
@@ -29,6 +30,12 @@ pub trait Dispatch: Sized {
 
     /// Sets the reason that the job gives if it is simply dropped.
     fn set_drop_reason(&mut self, reason: DropReason);
+
+    /// Has the job's task, which it must have, cancelled when `token` is set. It may drop the work.
+    fn tie(&mut self, token: &CancelToken);
+
+    /// Whether it is tied to a token that is set. It runs no user code.
+    fn is_called_off(&self) -> bool;
 
     /// Wins the task's claim for this job, if it is still open. From then on a
     /// cancel comes too late. It runs no user code.
@@ -73,6 +80,18 @@ impl Dispatch for Job {
         if let Some(permit) = self.permit_mut() {
             permit.if_dropped = Some(reason);
         }
+    }
+
+    fn tie(&mut self, token: &CancelToken) {
+        if let Some(permit) = self.permit_mut() {
+            permit.is_tied = true;
+            permit.task().inspect(|task| cancel::tie(task, token));
+        }
+    }
+
+    #[inline]
+    fn is_called_off(&self) -> bool {
+        self.permit().is_some_and(Permit::is_called_off)
     }
 
     #[inline]

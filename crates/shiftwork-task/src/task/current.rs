@@ -49,7 +49,8 @@ pub(super) fn as_task<R>(task: &Arc<Task>, run: impl FnOnce() -> R) -> R {
     TASK.with(|slot| lending(slot, task, run))
 }
 
-pub(crate) fn task() -> Option<Arc<Task>> {
+/// The task that is running on this thread, unless that is a bare closure.
+pub fn task() -> Option<Arc<Task>> {
     // SAFETY: the lender has not returned, or it would have restored the slot.
     unsafe { TASK.with(Cell::get).as_ref() }.cloned()
 }

@@ -26,8 +26,8 @@ pub use self::result::{Lease, Promise};
 pub(crate) use self::result::{Receiver, Typed};
 pub(crate) use self::state::RELEASED;
 use self::state::{ADOPTING, Bits, CANCELLED, CLAIMED, ENDED, OWNED, State};
-pub(crate) use self::watchers::Event;
 use self::watchers::Watchers;
+pub(crate) use self::watchers::{Event, Tie};
 use crate::error::{DropReason, TaskError};
 use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
@@ -106,7 +106,7 @@ impl Task {
     /// Whether its token is set.
     #[inline]
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.state.has(CANCELLED)
+        self.state.has(CANCELLED) || self.is_called_off()
     }
 
     /// Whether it borrows from a scope, which waits for it.

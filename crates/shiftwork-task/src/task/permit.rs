@@ -18,6 +18,8 @@ pub(crate) struct Permit {
     task: Option<Arc<Task>>,
     /// Invariant: true only if this permit won the claim.
     has_claim: bool,
+    /// Whether the task is tied to a token. Asking the task would cost every claim a second miss.
+    pub(crate) is_tied: bool,
     /// `None` for a spare.
     pub(crate) if_dropped: Option<DropReason>,
 }
@@ -25,7 +27,7 @@ pub(crate) struct Permit {
 impl Permit {
     #[inline]
     pub(crate) fn new(task: Arc<Task>, if_dropped: Option<DropReason>) -> Self {
-        Self { task: Some(task), has_claim: false, if_dropped }
+        Self { task: Some(task), has_claim: false, is_tied: false, if_dropped }
     }
 
     #[inline]
@@ -33,11 +35,17 @@ impl Permit {
         self.task.as_ref()
     }
 
+    /// Whether a token has been set, whose setter sees to the task.
+    #[inline]
+    pub(crate) fn is_called_off(&self) -> bool {
+        self.is_tied && self.task.as_ref().is_some_and(|task| task.is_called_off())
+    }
+
     /// Wins the claim, if it is still open.
     #[inline]
     pub(crate) fn claim(&mut self) -> bool {
-        self.has_claim =
-            self.has_claim || self.task.as_ref().is_some_and(|it| it.state.win(CLAIMED));
+        self.has_claim = self.has_claim
+            || !self.is_called_off() && self.task.as_ref().is_some_and(|it| it.state.win(CLAIMED));
         self.has_claim
     }
 

@@ -8,6 +8,7 @@
 //! | `ENDED` | the claim's winner, once its executor has counted the task | The handle resolves. |
 //! | `CANCELLED` | a cancel that lost the claim | The task's token is set. |
 //! | `WATCHED` | a waiter, under the watchers' lock | `ENDED` and `CANCELLED` must wake someone. |
+//! | `TIED` | its submitter | The watchers hold a token that cancels it. |
 //! | `ADOPTING`, `OWNED` | whoever adopts a task that was made with no owner | The owner is being written; it may be read. |
 //!
 //! Whoever raises the second of `STORED` and `RELEASED` owns the result. `ENDED` never
@@ -18,9 +19,9 @@
 //! Checked by `join_is_woken_by_the_result`, `cancel_and_start_never_both_win` and
 //! `result_is_dropped_once_when_the_handle_goes`.
 
-use shiftwork_sync::atomic::{AtomicU8, Ordering};
+use shiftwork_sync::atomic::{AtomicU32, Ordering};
 
-pub(crate) type Bits = u8;
+pub(crate) type Bits = u32;
 
 pub(super) const CLAIMED: Bits = 1;
 pub(super) const STORED: Bits = 1 << 1;
@@ -30,13 +31,14 @@ pub(super) const CANCELLED: Bits = 1 << 4;
 pub(super) const WATCHED: Bits = 1 << 5;
 pub(super) const ADOPTING: Bits = 1 << 6;
 pub(super) const OWNED: Bits = 1 << 7;
+pub(super) const TIED: Bits = 1 << 8;
 
-pub(super) struct State(AtomicU8);
+pub(super) struct State(AtomicU32);
 
 impl State {
     #[inline]
     pub(super) fn new(bits: Bits) -> Self {
-        Self(AtomicU8::new(bits))
+        Self(AtomicU32::new(bits))
     }
 
     /// Whether all of `bits` are up. If so, what preceded their raising is visible.

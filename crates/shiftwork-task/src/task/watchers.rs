@@ -1,11 +1,12 @@
 //! Who waits for a task to end or to be cancelled. `state.rs` has the protocol.
 
+use std::mem::take;
 use std::task::Waker;
 
 use shiftwork_sync::{WakerKey, Wakers};
 
 use super::Task;
-use super::state::{Bits, CANCELLED, ENDED, WATCHED};
+use super::state::{Bits, CANCELLED, ENDED, TIED, WATCHED};
 use crate::panic::{Report, contain_and_report};
 
 /// What can be waited for.
@@ -24,6 +25,12 @@ impl Event {
     }
 }
 
+/// A token that a task is tied to. Whoever sets it goes on to cancel the task, but
+/// the task goes by it from that very moment.
+pub(crate) trait Tie: Send {
+    fn is_set(&self) -> bool;
+}
+
 #[derive(Default)]
 pub(super) struct Watchers {
     of_end: Wakers,
@@ -33,10 +40,15 @@ pub(super) struct Watchers {
 #[derive(Default)]
 struct Rare {
     of_cancel: Wakers,
+    ties: Vec<Box<dyn Tie>>,
     after_end: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 impl Watchers {
+    fn has_set_tie(&self) -> bool {
+        self.rare.as_ref().is_some_and(|rare| rare.ties.iter().any(|tie| tie.is_set()))
+    }
+
     fn of(&mut self, event: Event) -> &mut Wakers {
         match event {
             Event::End => &mut self.of_end,
@@ -73,6 +85,20 @@ impl Task {
         }
     }
 
+    /// Keeps `tie` until the task ends.
+    pub(crate) fn add_tie(&self, tie: Box<dyn Tie>) {
+        let mut watchers = self.watchers.lock();
+        if self.state.raise(WATCHED | TIED) & ENDED == 0 {
+            watchers.rare.get_or_insert_default().ties.push(tie);
+        }
+    }
+
+    /// Whether a token that it is tied to is set. It runs no user code.
+    #[inline]
+    pub(super) fn is_called_off(&self) -> bool {
+        self.state.has(TIED) && self.watchers.lock().has_set_tie()
+    }
+
     /// Sets the task's token, and wakes whoever waits on it. No lock may be held.
     pub fn set_token(&self) {
         if self.state.raise(CANCELLED) & WATCHED != 0 {
@@ -86,9 +112,14 @@ impl<B: ?Sized> Task<B> {
     pub(super) fn tell_of_end(&self, report: Report<'_>) {
         let mut watchers = self.watchers.lock();
         let wakers = watchers.of_end.take_all();
-        let epilogues = watchers.rare.as_mut().map(|rare| std::mem::take(&mut rare.after_end));
+        // A tie that is set stays, or the task's token could seem to be unset again.
+        let keeps_ties = watchers.has_set_tie();
+        let (epilogues, ties) = watchers.rare.as_mut().map_or_else(Default::default, |rare| {
+            (take(&mut rare.after_end), (!keeps_ties).then(|| take(&mut rare.ties)))
+        });
         drop(watchers);
+        drop(ties);
         wakers.for_each(|waker| contain_and_report(report, || waker.wake()));
-        epilogues.into_iter().flatten().for_each(|epilogue| contain_and_report(report, epilogue));
+        epilogues.into_iter().for_each(|epilogue| contain_and_report(report, epilogue));
     }
 }

@@ -4,18 +4,20 @@ use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::Waker;
+use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::{Deadline, Latch, Parker, WakerKey};
 
+use super::flag::Flag;
 use crate::panic::{Report, contain_and_report};
-use crate::task::{Event, Task, current};
+use crate::task::{Event, Task, Tie, current};
 
 /// Tells a running task that it has been asked to stop, like Java's interrupt.
 ///
-/// [`TaskHandle::cancel`](crate::TaskHandle::cancel) and `shutdown_now` set it.
-/// It belongs to the task, so the next task on the same thread never sees it.
+/// A task's own token is set by [`TaskHandle::cancel`](crate::TaskHandle::cancel), by
+/// `shutdown_now`, by its run limit, and by a [`CancelSource`](crate::CancelSource) that
+/// it is tied to. The next task on the same thread never sees it.
 /// Nothing stops a task that does not look.
 ///
 /// ```
@@ -31,9 +33,16 @@ use crate::task::{Event, Task, current};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct CancelToken {
-    task: Option<Arc<Task>>,
-    stop: Option<Arc<Latch>>,
+pub struct CancelToken(pub(super) Kind);
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    /// A bare closure has no task, and only a pool or a timer has a latch that stops it.
+    Task {
+        task: Option<Arc<Task>>,
+        stop: Option<Arc<Latch>>,
+    },
+    Source(Arc<Flag>),
 }
 
 impl CancelToken {
@@ -41,14 +50,13 @@ impl CancelToken {
     /// token that is never set.
     #[must_use]
     pub fn current() -> Self {
-        Self { task: current::task(), stop: current::stop_latch() }
+        Self(Kind::Task { task: current::task(), stop: current::stop_latch() })
     }
 
     /// Whether the task has been asked to stop.
     #[must_use]
     pub fn is_cancelled(&self) -> bool {
-        self.task.as_deref().is_some_and(Task::is_cancelled)
-            || self.stop.as_deref().is_some_and(Latch::is_set)
+        self.task().is_some_and(Task::is_cancelled) || self.latch().is_some_and(Latch::is_set)
     }
 
     /// [`is_cancelled`](Self::is_cancelled), for use with `?`.
@@ -74,32 +82,65 @@ impl CancelToken {
         }
         self.check()
     }
+
+    fn task(&self) -> Option<&Task> {
+        if let Kind::Task { task, .. } = &self.0 { task.as_deref() } else { None }
+    }
+
+    fn latch(&self) -> Option<&Latch> {
+        match &self.0 {
+            Kind::Task { stop, .. } => stop.as_deref(),
+            Kind::Source(flag) => Some(&flag.latch),
+        }
+    }
 }
 
 /// A waker's registration with a token. Dropping it takes the waker back.
-struct TokenWatch {
+pub(super) struct TokenWatch {
     token: CancelToken,
     on_task: Option<WakerKey>,
-    on_stop: Option<WakerKey>,
+    on_latch: Option<WakerKey>,
 }
 
 impl TokenWatch {
     /// The caller must look at the token after this.
-    fn new(token: CancelToken, waker: &Waker) -> Self {
-        let on_task = token.task.as_ref().and_then(|task| task.watch(Event::Cancel, waker));
-        let on_stop = token.stop.as_ref().and_then(|stop| stop.watch(waker));
-        Self { token, on_task, on_stop }
+    pub(super) fn new(token: CancelToken, waker: &Waker) -> Self {
+        let on_task = token.task().and_then(|task| task.watch(Event::Cancel, waker));
+        let on_latch = token.latch().and_then(|latch| latch.watch(waker));
+        Self { token, on_task, on_latch }
     }
 }
 
 impl Drop for TokenWatch {
     fn drop(&mut self) {
-        if let Some((task, key)) = self.token.task.as_ref().zip(self.on_task) {
+        if let Some((task, key)) = self.token.task().zip(self.on_task) {
             task.unwatch(Event::Cancel, key);
         }
-        if let Some((stop, key)) = self.token.stop.as_ref().zip(self.on_stop) {
-            stop.unwatch(key);
+        if let Some((latch, key)) = self.token.latch().zip(self.on_latch) {
+            latch.unwatch(key);
         }
+    }
+}
+
+impl Tie for TokenWatch {
+    fn is_set(&self) -> bool {
+        self.token.is_cancelled()
+    }
+}
+
+/// Has `task` cancelled when `token` is set, until it ends.
+pub(crate) fn tie(task: &Arc<Task>, token: &CancelToken) {
+    struct Canceller(Arc<Task>);
+
+    impl Wake for Canceller {
+        fn wake(self: Arc<Self>) {
+            self.0.cancel();
+        }
+    }
+    let waker = Waker::from(Arc::new(Canceller(Arc::clone(task))));
+    task.add_tie(Box::new(TokenWatch::new(token.clone(), &waker)));
+    if token.is_cancelled() {
+        waker.wake();
     }
 }
 

@@ -5,6 +5,9 @@
 //! list is empty. What may outlive the scope, in a queue or a leaked handle, is
 //! an empty cell. Checked by `scope_outlives_its_tasks`.
 
+mod task_builder;
+mod try_scope;
+
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem;
@@ -18,8 +21,12 @@ use shiftwork_task::internal::{
     Call, Describe, Draft, HasTaskHandle, Help, Lease, Need, Owner, Task, Work, contain, help,
     wait_for,
 };
-use shiftwork_task::{DropReason, Job, Joinable, Rejected, TaskError, TaskHandle, TaskInfo};
+use shiftwork_task::{
+    CancelSource, DropReason, Job, Joinable, Panic, Rejected, TaskError, TaskHandle, TaskInfo,
+};
 
+pub use self::task_builder::ScopedTaskBuilder;
+pub use self::try_scope::TryScope;
 use crate::handle::PoolHandle;
 use crate::submit::{Intake, take_back};
 
@@ -39,6 +46,8 @@ pub struct Scope<'scope, 'env: 'scope> {
 struct ScopeOwner {
     intake: Arc<Intake>,
     failure: Mutex<Option<TaskError>>,
+    /// What that failure cancels.
+    rest: Option<CancelSource>,
 }
 
 impl PoolHandle {
@@ -78,26 +87,37 @@ impl PoolHandle {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> Result<R, TaskError> {
-        let owner = ScopeOwner { intake: Arc::clone(&self.intake), failure: Mutex::new(None) };
-        let scope =
-            Scope { owner: Arc::new(owner), tasks: Mutex::default(), lifetimes: PhantomData };
-        let result = contain(|| body(&scope));
-        if contain(|| scope.finish()).is_err() {
-            // It contains all user code, so this is our bug. Unwinding would free what tasks borrow.
-            std::process::abort();
-        }
-        let failure = scope.owner.failure.lock().take();
-        match result {
-            Ok(value) => failure.map_or(Ok(value), Err),
-            Err(panic) => {
-                failure.into_iter().for_each(|failure| self.intake.engine.unobserved(failure));
-                panic.resume()
-            }
-        }
+        let scope = Scope::new(self, None);
+        let (value, failure) = scope.close(contain(|| body(&scope)));
+        failure.map_or(Ok(value), Err)
     }
 }
 
 impl<'scope> Scope<'scope, '_> {
+    /// The caller must [`close`](Self::close) it within `'scope`, whatever happens.
+    fn new(pool: &PoolHandle, rest: Option<CancelSource>) -> Self {
+        let owner =
+            ScopeOwner { intake: Arc::clone(&pool.intake), failure: Mutex::new(None), rest };
+        Self { owner: Arc::new(owner), tasks: Mutex::default(), lifetimes: PhantomData }
+    }
+
+    /// Waits for every task. Then it goes on with the body's panic, or returns its
+    /// value and the first failure that nobody saw.
+    fn close<R>(&self, body: Result<R, Panic>) -> (R, Option<TaskError>) {
+        if contain(|| self.finish()).is_err() {
+            // It contains all user code, so this is our bug. Unwinding would free what tasks borrow.
+            std::process::abort();
+        }
+        let failure = self.owner.failure.lock().take();
+        match body {
+            Ok(value) => (value, failure),
+            Err(panic) => {
+                failure.into_iter().for_each(|failure| self.intake().engine.unobserved(failure));
+                panic.resume()
+            }
+        }
+    }
+
     /// Like [`PoolHandle::execute`], for a task that borrows.
     ///
     /// # Errors
@@ -200,6 +220,8 @@ impl Owner for ScopeOwner {
         let mut failure = self.failure.lock();
         if failure.is_none() {
             *failure = Some(error);
+            drop(failure);
+            self.rest.iter().for_each(CancelSource::cancel);
         } else {
             drop(failure);
             self.intake.engine.unobserved(error);

@@ -1,0 +1,145 @@
+//! What a submitter can say about one task, and the work and the stamp that come of it.
+
+use std::panic::Location;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_task::internal::{self, Describe, Dispatch};
+use shiftwork_task::{CancelToken, DropReason, Job, RejectReason, Rejected, TaskInfo};
+
+use crate::engine::Engine;
+use crate::engine::admission::PlaceInLine;
+use crate::engine::run_limits::RunLimit;
+use crate::entry::{Entry, Stamp, Work};
+use crate::lane::LaneRef;
+use crate::rejection::RejectionPolicy;
+use crate::submit::Intake;
+
+pub(crate) struct Options {
+    lane: Option<LaneRef>,
+    pub(crate) info: TaskInfo,
+    has_priority: bool,
+    pub(crate) start_within: Option<Duration>,
+    pub(crate) run_within: Option<Duration>,
+    pub(crate) tokens: Vec<CancelToken>,
+    pub(crate) policy: Option<Box<dyn RejectionPolicy>>,
+}
+
+/// Work that may have a run limit. That goes wherever the work does, even out of the pool.
+pub(crate) struct Limited<W> {
+    pub(crate) work: W,
+    limit: Option<Box<(Arc<Engine>, Duration)>>,
+}
+
+impl<W: internal::Work> internal::Work for Limited<W> {
+    type Output = W::Output;
+
+    #[inline]
+    fn run(self) -> W::Output {
+        let _limit = self.limit.as_deref().and_then(|(engine, it)| RunLimit::start(engine, *it));
+        self.work.run()
+    }
+
+    fn discard(self, reason: DropReason) {
+        self.work.discard(reason);
+    }
+}
+
+impl Options {
+    #[inline]
+    pub(crate) fn new(lane: Option<LaneRef>) -> Self {
+        Self {
+            lane,
+            info: TaskInfo::NONE,
+            has_priority: false,
+            start_within: None,
+            run_within: None,
+            tokens: Vec::new(),
+            policy: None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn set_priority(&mut self, priority: i32) {
+        self.info.set_priority(priority);
+        self.has_priority = true;
+    }
+
+    /// Whether the task needs a token of its own, which a bare closure lacks.
+    #[inline]
+    pub(crate) fn can_cancel(&self) -> bool {
+        self.run_within.is_some() || !self.tokens.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn limit<W>(&self, intake: &Intake, work: W) -> Limited<W> {
+        let limit = self.run_within.map(|limit| Box::new((Arc::clone(&intake.engine), limit)));
+        Limited { work, limit }
+    }
+
+    /// The info for a task or a label. The priority stays, for the stamp.
+    #[inline]
+    pub(crate) fn take_info(&mut self, location: &'static Location<'static>) -> TaskInfo {
+        let mut info = std::mem::replace(&mut self.info, TaskInfo::NONE);
+        self.info.set_priority(info.priority());
+        info.set_location(location);
+        info
+    }
+
+    /// Submits `work` under the task's policy, or else the pool's.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn send(&mut self, intake: &Intake, mut work: Work) -> Result<(), Rejected> {
+        let stamp = self.stamp(intake, Location::caller());
+        if self.has_priority && !intake.engine.config.has_priorities {
+            return Err(refuse_priority(intake, Entry { work, stamp }));
+        }
+        if let (Work::Job(job), false) = (&mut work, self.tokens.is_empty()) {
+            self.tie(intake, job);
+        }
+        intake.submit(work, stamp, self.policy.as_deref())
+    }
+
+    /// See [`Intake::submit_in_turn`].
+    #[inline]
+    pub(crate) fn send_in_turn(
+        &mut self,
+        intake: &Intake,
+        mut job: Job,
+        location: &'static Location<'static>,
+    ) -> Result<Option<PlaceInLine>, Rejected> {
+        let stamp = self.stamp(intake, location);
+        if self.has_priority && !intake.engine.config.has_priorities {
+            return Err(refuse_priority(intake, Entry::new(job, stamp)));
+        }
+        if !self.tokens.is_empty() {
+            self.tie(intake, &mut job);
+        }
+        intake.submit_in_turn(job, stamp)
+    }
+
+    #[inline]
+    fn stamp(&mut self, intake: &Intake, location: &'static Location<'static>) -> Stamp {
+        let mut stamp = intake.stamp_at(location, self.start_within);
+        if self.has_priority || self.lane.is_some() {
+            (stamp.lane, stamp.priority) = (self.lane.take(), self.info.priority());
+            stamp.location = Some(location);
+        }
+        stamp
+    }
+
+    #[inline(never)]
+    fn tie(&self, intake: &Intake, job: &mut Job) {
+        // Only through its owner can a cancel free the task's place.
+        if let Some((task, owner)) = job.task().zip(intake.owner()) {
+            task.adopt(owner);
+        }
+        self.tokens.iter().for_each(|token| job.tie(token));
+    }
+}
+
+#[cold]
+fn refuse_priority(intake: &Intake, entry: Entry) -> Rejected {
+    intake.engine.observers.submitted();
+    intake.reject(Rejected::new(entry.into_job(), RejectReason::NoPriorities))
+}
