@@ -25,6 +25,7 @@ mod parker;
 mod removal;
 mod slab;
 mod sleepers;
+mod steps;
 mod time;
 mod wakers;
 
@@ -35,6 +36,9 @@ pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, threa
 pub use removal::{drop_each, drop_payload};
 pub use slab::Slab;
 pub use sleepers::Sleepers;
+#[cfg(feature = "steps")]
+#[doc(hidden)]
+pub use steps::steps_taken;
 pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
 pub use wakers::{WakerKey, Wakers};
 

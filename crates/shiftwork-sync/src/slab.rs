@@ -96,12 +96,14 @@ impl<T> Slab<T> {
     /// The value of `key`, if it has one.
     #[inline]
     pub fn get(&self, key: u32) -> Option<&T> {
+        crate::steps::count();
         if let Slot::Full(value) = self.slots.get(key as usize)? { Some(value) } else { None }
     }
 
     /// The value of `key`, if it has one.
     #[inline]
     pub fn get_mut(&mut self, key: u32) -> Option<&mut T> {
+        crate::steps::count();
         if let Slot::Full(value) = self.slots.get_mut(key as usize)? { Some(value) } else { None }
     }
 
