@@ -184,7 +184,7 @@ impl<T> TaskSet<T> {
         newest.map_or(Deadline::NEVER, |(_, &key)| expire_overdue(self.task(key)))
     }
 
-    /// Offers to run the oldest task that may start.
+    /// Offers to run the oldest task that has not started.
     fn help(&mut self, ask_again: Option<&Waker>) -> bool {
         let need = if self.len() == 1 { Need::ThisTask } else { Need::AnyTask };
         while let Some((_, &key)) = self.unstarted.first_key_value()
@@ -198,7 +198,9 @@ impl<T> TaskSet<T> {
                 Help::Given => return true,
                 Help::NotNeeded if !task.is_claimed() => return false,
                 Help::Never => blocked += 1,
-                Help::NotNeeded | Help::Later => {}
+                // Asking for each of a lane's tasks would cost every result a pass over them all.
+                Help::Later => return false,
+                Help::NotNeeded => {}
             }
         }
         assert!(blocked == 0 || blocked < self.len(), "{ENDLESS_WAIT}");

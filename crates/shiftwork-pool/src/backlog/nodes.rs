@@ -151,6 +151,12 @@ impl Nodes {
         *self.nodes.get_mut(previous).map_or(&mut list.first, |node| &mut node.next) = id;
     }
 
+    pub(super) fn link_front(&mut self, list: &mut List, id: NodeId) {
+        let next = std::mem::replace(&mut list.first, id);
+        (self.nodes[id].previous, self.nodes[id].next) = (END, next);
+        *self.nodes.get_mut(next).map_or(&mut list.last, |node| &mut node.previous) = id;
+    }
+
     #[inline]
     pub(super) fn unlink(&mut self, list: &mut List, id: NodeId) {
         let Node { previous, next, .. } = self.nodes[id];

@@ -107,14 +107,24 @@ impl Queues {
 
     #[inline]
     pub(super) fn push(&mut self, nodes: &mut Nodes, id: QueueId, node: NodeId) {
-        let queue = &mut self.queues[id];
-        nodes.link(&mut queue.list, node);
-        if let (Some(shedder), None) = (&queue.shedder, queue.oldest_sheddable)
-            && nodes[node].stamp.is_sheddable()
-        {
-            let look = shedder.next_change(nodes[node].stamp.submitted_at);
-            (queue.oldest_sheddable, queue.look) =
-                (Some(node), Some(self.looks.insert(look.0, id)));
+        nodes.link(&mut self.queues[id].list, node);
+        if self.sheds() && self.queues[id].oldest_sheddable.is_none() {
+            self.note_oldest(nodes, id, node);
+        }
+    }
+
+    pub(super) fn push_front(&mut self, nodes: &mut Nodes, id: QueueId, node: NodeId) {
+        nodes.link_front(&mut self.queues[id].list, node);
+        self.note_oldest(nodes, id, node);
+    }
+
+    /// Makes `node` the one that its queue is judged by, if it is sheddable.
+    fn note_oldest(&mut self, nodes: &Nodes, id: QueueId, node: NodeId) {
+        let (queue, stamp) = (&mut self.queues[id], &nodes[node].stamp);
+        if let Some(shedder) = queue.shedder.filter(|_| stamp.is_sheddable()) {
+            let look = self.looks.insert(shedder.next_change(stamp.submitted_at).0, id);
+            queue.look.replace(look).and_then(|former| self.looks.remove(former));
+            queue.oldest_sheddable = Some(node);
         }
     }
 

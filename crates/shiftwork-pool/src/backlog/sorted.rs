@@ -199,6 +199,34 @@ impl Sorted {
         }
     }
 
+    /// Puts the newest promised nodes back at the front of their queues, until each that
+    /// remains has one of the `free` workers. Or a lane could wait for a thread that never comes.
+    pub(crate) fn break_promises_beyond(&mut self, free: usize) {
+        while self.lanes.is_in_use
+            && self.promised > free
+            && let Some(node) = self.promised_list.last()
+            && let Place::Promised { is_counted, .. } = self.nodes[node].place
+        {
+            let (id, priority) = (self.nodes[node].lane, self.nodes[node].stamp.priority);
+            self.unpromise(node, is_counted);
+            self.queued += 1;
+            self.surplus += usize::from(self.nodes[node].stamp.is_surplus);
+            self.lanes.update(id, |lane| {
+                let is_serial = lane.limits.is_serial();
+                if lane.queued == 0 || priority > lane.urgency || is_serial {
+                    lane.urgency = priority;
+                }
+                lane.queued += 1;
+                lane.running -= usize::from(is_counted);
+                let queue =
+                    self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
+                self.nodes.set_place(node, Place::Queued(queue));
+                self.queues.push_front(&mut self.nodes, queue, node);
+            });
+            self.call_helper(id);
+        }
+    }
+
     /// Takes a promised node. Returns the lane that counts it as running.
     #[inline]
     fn unpromise(&mut self, node: NodeId, is_counted: bool) -> Option<LaneId> {
@@ -250,8 +278,17 @@ impl Sorted {
     /// Frees the place of a task that has ended, and calls a helper to it.
     #[inline]
     pub(crate) fn finish(&mut self, id: LaneId) {
+        self.lanes.update(id, |lane| lane.running -= 1);
+        self.call_helper(id);
+        self.lanes.close_if_unused(id);
+    }
+
+    #[inline]
+    fn call_helper(&mut self, id: LaneId) {
+        if self.helpers == 0 || !self.lanes[id].is_below_cap() {
+            return;
+        }
         self.lanes.update(id, |lane| {
-            lane.running -= 1;
             // One that waits for any of several tasks may have gone on since.
             while let Some((_, (need, waker))) = lane.helpers.pop_first() {
                 self.helpers -= 1;
@@ -261,7 +298,6 @@ impl Sorted {
                 }
             }
         });
-        self.lanes.close_if_unused(id);
     }
 
     /// Has `waker` woken when the queued `node` may be able to start. Returns the one that it replaces.
@@ -293,6 +329,8 @@ impl Sorted {
             }
             Place::Queued(_) => {
                 self.dequeue(node, false);
+                // The helper that was called last may have been waiting for this one.
+                self.call_helper(id);
                 self.lanes.close_if_unused(id);
             }
             Place::Waiting(number) => {

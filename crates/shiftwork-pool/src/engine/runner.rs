@@ -1,14 +1,50 @@
 //! Runs the errands of a change, once the locks are released.
 
+use std::cell::Cell;
 use std::collections::VecDeque;
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
 
 use super::errand::Errand;
 use super::{Engine, Locked, starts, watch};
 use crate::entry::Entry;
 
-/// An errand may lead to more, which are run in turn so that the stack stays flat.
+/// A fallback may submit, and so evict a task whose fallback does the same. Past this
+/// depth, tasks are dropped by the outermost call instead.
+const DEEPEST_NESTING: u32 = 16;
+
+type PutOff = Vec<(Arc<Engine>, Errand)>;
+
+shiftwork_sync::thread_local! {
+    static NESTING: Cell<u32> = Cell::new(0);
+}
+shiftwork_sync::thread_local! {
+    /// It is empty whenever `NESTING` is zero, and so needs no destructor.
+    static PUT_OFF: Cell<ManuallyDrop<PutOff>> = Cell::new(ManuallyDrop::new(Vec::new()));
+}
+
+fn take_put_off() -> PutOff {
+    ManuallyDrop::into_inner(PUT_OFF.with(Cell::take))
+}
+
 #[inline(never)]
-pub(super) fn run_all(engine: &Engine, errands: Vec<Errand>) {
+pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
+    let nesting = NESTING.with(|it| it.replace(it.get() + 1));
+    if nesting >= DEEPEST_NESTING {
+        let drops = errands.extract_if(.., |errand| matches!(errand, Errand::Drop(..)));
+        let mut put_off = take_put_off();
+        put_off.extend(drops.map(|errand| (engine.share(), errand)));
+        PUT_OFF.with(|it| it.set(ManuallyDrop::new(put_off)));
+    }
+    run_in_turn(engine, errands);
+    while let Some(put_off) = (nesting == 0).then(take_put_off).filter(|it| !it.is_empty()) {
+        put_off.into_iter().for_each(|(engine, errand)| run_in_turn(&engine, vec![errand]));
+    }
+    NESTING.with(|it| it.set(nesting));
+}
+
+/// An errand may lead to more, which are run in turn so that the stack stays flat.
+fn run_in_turn(engine: &Engine, errands: Vec<Errand>) {
     let (observers, clock) = (&engine.observers, &engine.config.clock);
     let mut errands = VecDeque::from(errands);
     // A manual clock may be waiting for this thread: a free worker, or one with an answer.

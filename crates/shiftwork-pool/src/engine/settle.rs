@@ -97,8 +97,8 @@ impl Locked<'_> {
             if state.is_shut_down && state.crew.threads + state.crew.dismissed == 0 {
                 engine.terminated.store(true, Ordering::Release);
                 engine.state_changed.notify_all();
-                state.watch.wake(&engine.watch_wake);
                 if state.starts.under_way == 0 && !std::mem::replace(&mut state.is_closed, true) {
+                    state.watch.wake(&engine.watch_wake);
                     self.errands.push(Errand::CloseExits);
                 }
             }

@@ -103,6 +103,8 @@ impl Locked<'_> {
     fn cancel_reservation(&mut self, error: &io::Error) {
         self.state.starts.last_has_failed = true;
         self.state.crew.remove_free();
+        let free = self.state.crew.free;
+        self.sorted().break_promises_beyond(free);
         if self.state.crew.threads == 0 {
             let reason = DropReason::Rejected(RejectReason::NoThread);
             self.backlog()

@@ -224,7 +224,7 @@ impl Worker<'_> {
 
         // With only entries above capacity, this worker's place is a waiter's.
         if locked.sorted().surplus > 0 {
-            locked.hand_out();
+            locked.serve_line();
         }
         let claimed = locked.backlog().pop().or_else(|| {
             locked.write_off_lost_entries();

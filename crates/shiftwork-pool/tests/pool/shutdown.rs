@@ -176,6 +176,7 @@ fn termination_waits_for_thread_local_destructors_of_early_retirees_too() {
             let local = on_drop(move || ((n == slow_one).then(stall), note()).1);
             pool.execute_with(gate.task(), |wait| (SLOW.set(Some(Box::new(local))), wait()).0)
                 .unwrap();
+            gate.await_arrivals(1);
             gate
         });
         for (done, gate) in (1..).zip(workers) {
