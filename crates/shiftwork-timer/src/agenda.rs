@@ -22,17 +22,17 @@ use shiftwork_sync::Tick;
 use shiftwork_task::internal::Task;
 use shiftwork_task::{DropReason, Job};
 
+use crate::action::Action;
 use crate::repeating::{Repeating, Sequel};
 use crate::runs::Runs;
 use crate::thread::ThreadId;
-use crate::work::Work;
 use crate::{TimerState, TimerStats};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
 const LONGEST_PAUSE: Duration = Duration::from_millis(64);
 
 enum Entry {
-    Waiting(Work),
+    Waiting(Action),
     /// The executor has a ticket for it.
     Offered(Box<Offer>),
     /// A repeating task, whose work is with the thread that runs it.
@@ -43,7 +43,7 @@ enum Entry {
 
 /// A run whose time has come.
 pub(crate) struct Due {
-    pub(crate) work: Work,
+    pub(crate) work: Action,
     pub(crate) since: Tick,
 }
 
@@ -65,8 +65,8 @@ impl Entry {
     #[inline]
     fn repeats(&self) -> bool {
         match self {
-            Self::Waiting(work) => matches!(work, Work::Repeating(_)),
-            Self::Offered(offer) => matches!(offer.due.work, Work::Repeating(_)),
+            Self::Waiting(work) => matches!(work, Action::Repeating(_)),
+            Self::Offered(offer) => matches!(offer.due.work, Action::Repeating(_)),
             Self::Running { .. } => true,
         }
     }
@@ -93,7 +93,7 @@ impl Entry {
     }
 
     #[inline]
-    fn into_work(self) -> Option<Work> {
+    fn into_work(self) -> Option<Action> {
         self.into_due(Tick::NEVER).map(|due| due.work)
     }
 }
@@ -117,7 +117,7 @@ pub(crate) struct Leftovers(DelayHeap<Entry>);
 
 impl Leftovers {
     /// The tasks in the order in which they would have run.
-    pub(crate) fn into_work(mut self) -> impl Iterator<Item = Work> {
+    pub(crate) fn into_work(mut self) -> impl Iterator<Item = Action> {
         for key in Vec::from_iter(self.0.keys()) {
             if let Some(Entry::Offered(offer)) = self.0.get(key) {
                 self.0.reschedule(key, offer.due.since.0);
@@ -162,21 +162,21 @@ impl Agenda {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, due: Tick, work: Work) -> Key {
+    pub(crate) fn add(&mut self, due: Tick, work: Action) -> Key {
         self.totals.scheduled += 1;
         self.heap.insert(due.0, Entry::Waiting(work))
     }
 
     #[inline]
     pub(crate) fn is_waiting_once(&self, key: Key) -> bool {
-        matches!(self.heap.get(key), Some(Entry::Waiting(Work::Once(_))))
+        matches!(self.heap.get(key), Some(Entry::Waiting(Action::Once(_))))
     }
 
     /// Cancels a one-shot that waits. Its job is swapped straight into `job`: moving
     /// it out through each enum around it takes longer than the rest of a cancel.
     #[inline]
     pub(crate) fn cancel_waiting_once(&mut self, key: Key, job: &mut Job) {
-        if let Some(Entry::Waiting(Work::Once(waiting))) = self.heap.get_mut(key) {
+        if let Some(Entry::Waiting(Action::Once(waiting))) = self.heap.get_mut(key) {
             mem::swap(waiting, job);
             mem::forget(self.heap.remove(key));
             self.totals.cancelled += 1;
@@ -185,7 +185,7 @@ impl Agenda {
 
     /// `None` if the task has no run to come. Otherwise its work, unless that is running.
     #[inline]
-    pub(crate) fn cancel(&mut self, key: Key) -> Option<Option<Work>> {
+    pub(crate) fn cancel(&mut self, key: Key) -> Option<Option<Action>> {
         let entry = self.remove(key)?;
         self.totals.cancelled += 1;
         if let Entry::Running { .. } = entry {
@@ -281,7 +281,7 @@ impl Agenda {
     ) -> Result<(), (Box<dyn Repeating>, DropReason)> {
         match (self.heap.get(key), sequel) {
             (Some(&Entry::Running { reset_to }), Sequel::RunAt(due)) => {
-                self.put(key, Entry::Waiting(Work::Repeating(task)), reset_to.unwrap_or(due));
+                self.put(key, Entry::Waiting(Action::Repeating(task)), reset_to.unwrap_or(due));
                 return Ok(());
             }
             (_, Sequel::Complete) => self.totals.spent += u64::from(self.remove(key).is_some()),
@@ -291,7 +291,7 @@ impl Agenda {
         Err((task, if cancelled { DropReason::Cancelled } else { DropReason::ShutDown }))
     }
 
-    pub(crate) fn abandon(&mut self, key: Key) -> Option<Work> {
+    pub(crate) fn abandon(&mut self, key: Key) -> Option<Action> {
         let entry = self.remove(key)?;
         self.totals.abandoned += 1;
         entry.into_work()
@@ -304,7 +304,7 @@ impl Agenda {
     }
 
     /// Abandons all but the one-shots that will come due.
-    pub(crate) fn abandon_endless(&mut self) -> Vec<Work> {
+    pub(crate) fn abandon_endless(&mut self) -> Vec<Action> {
         let is_endless = |&key: &Key| {
             let is_never_due = self.heap.due(key) == Some(Tick::NEVER.0) && !self.is_offered(key);
             is_never_due || self.heap.get(key).is_some_and(Entry::repeats)

@@ -7,8 +7,8 @@ use shiftwork_sync::{Clock, Condvar, Mutex};
 use shiftwork_task::internal::ThreadSettings;
 use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
 
-use crate::monitor::{Monitor, PanicHandler};
-use crate::shared::Shared;
+use crate::engine::Engine;
+use crate::observers::{Observers, PanicHandler};
 use crate::{ManualClock, Timer};
 
 const DEFAULT_NAME: &str = "shiftwork-timer";
@@ -132,7 +132,7 @@ impl TimerBuilder {
         }
         let label = self.label.or_else(|| self.thread.name.clone());
         let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
-        let shared = Arc::new(Shared {
+        let engine = Arc::new(Engine {
             factory: self.thread.into_factory(DEFAULT_NAME)?,
             state: Mutex::default(),
             work: Condvar::new(),
@@ -140,12 +140,12 @@ impl TimerBuilder {
             join_handle: Mutex::default(),
             clock: self.clock,
             executor: self.executor,
-            monitor: Monitor::new(label, self.on_panic, self.timings),
+            observers: Observers::new(label, self.on_panic, self.timings),
             max_pending: self.max_pending.unwrap_or(usize::MAX),
             precise: self.precise,
         });
-        shared.clock.add_follower(Arc::<Shared>::downgrade(&shared));
-        Ok(Timer::owning(shared))
+        engine.clock.add_follower(Arc::<Engine>::downgrade(&engine));
+        Ok(Timer::owning(engine))
     }
 }
 

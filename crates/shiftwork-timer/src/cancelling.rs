@@ -5,9 +5,9 @@ use shiftwork_sync::MutexGuard;
 use shiftwork_task::internal::Dispatch;
 use shiftwork_task::{DropReason, Job};
 
-use crate::shared::{Shared, State};
+use crate::engine::{Engine, State};
 
-impl Shared {
+impl Engine {
     /// Says whether it prevented a run.
     #[inline]
     pub(crate) fn cancel(&self, key: Key) -> bool {

@@ -5,28 +5,28 @@ use shiftwork_sync::{MutexGuard, Tick};
 use shiftwork_task::Outcome;
 use shiftwork_task::internal::{Dispatch, Ending, Finished};
 
+use crate::action::{Action, announce};
 use crate::agenda::Due;
+use crate::engine::{Engine, State};
 use crate::repeating::Repeating;
-use crate::shared::{Shared, State};
 use crate::thread::ThreadId;
-use crate::work::{Work, announce};
 
-impl Shared {
+impl Engine {
     /// Runs the waiting or offered task of `key` on this thread. It never unwinds.
     #[inline]
     pub(crate) fn fire(&self, state: MutexGuard<'_, State>, key: Key, me: ThreadId) {
         let due = self.change_locked(state, |state| state.agenda.start_run(key, me));
         let Some(Due { work, since }) = due else { return };
-        self.monitor.run_starts(since, &self.clock);
+        self.observers.run_starts(since, &self.clock);
         match work {
-            Work::Once(job) => {
+            Action::Once(job) => {
                 let finished = job.dispatch(&self.reporter());
                 if finished.ending == Ending::Ran(Outcome::Panicked) {
                     self.count_panic();
                 }
                 self.end_last_run(key, Some(finished));
             }
-            Work::Repeating(task) => self.fire_repeating(key, task, since),
+            Action::Repeating(task) => self.fire_repeating(key, task, since),
         }
     }
 
@@ -48,7 +48,7 @@ impl Shared {
     #[cold]
     fn count_panic(&self) {
         self.change(|state| state.agenda.totals.panicked += 1);
-        self.monitor.run_panicked();
+        self.observers.run_panicked();
     }
 
     /// Resolves the handle in the same step, so that it agrees with the counts.

@@ -13,8 +13,8 @@ use shiftwork_sync::tally::Relaxed;
 use shiftwork_task::internal::{HasTaskHandle, Task};
 use shiftwork_task::{DropReason, Joinable, TaskError, TaskHandle};
 
-use crate::home::TaskHome;
-use crate::shared::Shared;
+use crate::engine::Engine;
+use crate::owner::TaskOwner;
 use crate::thread::ThreadId;
 
 /// Cancels or moves a scheduled task.
@@ -22,7 +22,7 @@ use crate::thread::ThreadId;
 /// Dropping it does not cancel the task; see [`cancel_on_drop`](Self::cancel_on_drop).
 #[derive(Clone)]
 pub struct TimerHandle {
-    timer: Arc<Shared>,
+    timer: Arc<Engine>,
     key: Key,
 }
 
@@ -39,7 +39,7 @@ pub enum TimerState {
 
 impl TimerHandle {
     #[inline]
-    pub(crate) fn new(timer: Arc<Shared>, key: Key) -> Self {
+    pub(crate) fn new(timer: Arc<Engine>, key: Key) -> Self {
         Self { timer, key }
     }
 
@@ -166,13 +166,13 @@ impl Drop for TimerGuard {
 pub struct ScheduledTask<T> {
     handle: TimerHandle,
     result: TaskHandle<T>,
-    home: Arc<TaskHome>,
+    owner: Arc<TaskOwner>,
 }
 
 impl<T> ScheduledTask<T> {
-    pub(crate) fn new(handle: TimerHandle, result: TaskHandle<T>, home: Arc<TaskHome>) -> Self {
-        *home.key.lock() = Some(handle.key);
-        Self { handle, result, home }
+    pub(crate) fn new(handle: TimerHandle, result: TaskHandle<T>, owner: Arc<TaskOwner>) -> Self {
+        *owner.key.lock() = Some(handle.key);
+        Self { handle, result, owner }
     }
 
     /// Waits for the task to end.
@@ -187,7 +187,7 @@ impl<T> ScheduledTask<T> {
     ///
     /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(self) -> Result<T, TaskError> {
-        assert!(!self.home.is_inside(), "a task cannot join itself");
+        assert!(!self.owner.is_inside(), "a task cannot join itself");
         self.result.join()
     }
 
@@ -226,7 +226,7 @@ impl<T> ScheduledTask<T> {
     /// How many ticks this task has [`missed`](crate::TimerStats::missed) so far.
     #[must_use]
     pub fn missed(&self) -> u64 {
-        self.home.missed.load(Relaxed)
+        self.owner.missed.load(Relaxed)
     }
 }
 

@@ -1,24 +1,24 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod action;
 mod agenda;
 mod builder;
 mod cancelling;
+mod engine;
 mod firing;
 mod handle;
-mod home;
-mod monitor;
+mod observers;
 mod offering;
+mod owner;
 mod periodic;
 mod repeating;
 mod runs;
 mod scheduler;
-mod shared;
 mod slack;
 mod stats;
 mod thread;
 mod timer;
-mod work;
 
 pub use builder::TimerBuilder;
 pub use handle::{ScheduledTask, TimerGuard, TimerHandle, TimerState};

@@ -18,10 +18,10 @@ use shiftwork_task::internal::{Dispatch, contain_and_report};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason};
 
 use crate::agenda::Ticket;
-use crate::shared::{Shared, State};
+use crate::engine::{Engine, State};
 use crate::thread::ThreadId;
 
-impl Shared {
+impl Engine {
     pub(crate) fn offer(
         self: &Arc<Self>,
         state: MutexGuard<'_, State>,
@@ -81,7 +81,7 @@ impl Shared {
             _ => {
                 let now = self.clock.now();
                 let pause = self.change_locked(state, |state| state.agenda.defer(ticket.key, now));
-                self.monitor.run_deferred(reason, pause);
+                self.observers.run_deferred(reason, pause);
             }
         }
     }
@@ -89,14 +89,14 @@ impl Shared {
     /// Ends a task that the executor will never run.
     fn give_up(&self, state: MutexGuard<'_, State>, key: Key, reason: DropReason) {
         if let Some(work) = self.change_locked(state, |state| state.agenda.abandon(key)) {
-            self.monitor.task_given_up(reason);
+            self.observers.task_given_up(reason);
             work.discard(reason, self);
         }
     }
 }
 
 impl State {
-    /// Ends the hold of [`Shared::with_ticket`].
+    /// Ends the hold of [`Engine::with_ticket`].
     fn release_ticket(&mut self) {
         self.tickets_in_hand -= 1;
         let fired = self.agenda.totals.fired;

@@ -9,7 +9,7 @@ use shiftwork_sync::{Clock, Mutex, Tick};
 use shiftwork_task::internal::{Context, Dispatch, Finished, Report, contain, contain_and_report};
 use shiftwork_task::{DropReason, Job, Panic, TaskHandle};
 
-use crate::home::TaskHome;
+use crate::owner::TaskOwner;
 use crate::{AfterPanic, Periodic};
 
 /// What a task given to [`schedule_repeating`](crate::Scheduler::schedule_repeating) does next.
@@ -96,13 +96,13 @@ struct Observer<T> {
     /// Running it passes `result` to the handle; discarding it passes the reason.
     job: Job,
     result: Arc<Mutex<Option<Result<T, Panic>>>>,
-    home: Arc<TaskHome>,
+    owner: Arc<TaskOwner>,
 }
 
 /// Lets the task's handle, if it has one, tell when `user_code` joins it.
 fn inside<T, R>(observer: Option<&Observer<T>>, user_code: impl FnOnce() -> R) -> R {
     match observer {
-        Some(observer) => observer.home.inside(user_code),
+        Some(observer) => observer.owner.inside(user_code),
         None => user_code(),
     }
 }
@@ -113,17 +113,17 @@ impl<F, T: Send + 'static> Repeater<F, T> {
     }
 
     /// Returns the handle of the task's end.
-    pub(crate) fn observe(&mut self, home: &Arc<TaskHome>) -> TaskHandle<T> {
+    pub(crate) fn observe(&mut self, owner: &Arc<TaskOwner>) -> TaskHandle<T> {
         let result = Arc::<Mutex<Option<Result<T, Panic>>>>::default();
         let stored = Arc::clone(&result);
         let pass_on = move || {
             let result = stored.lock().take().expect("the job runs after the result is stored");
             result.unwrap_or_else(|panic| panic.resume())
         };
-        let (mut job, handle) = home.job_and_handle(pass_on);
+        let (mut job, handle) = owner.job_and_handle(pass_on);
         // Only the task's end may resolve the handle, even after a hand-back.
         job.claim();
-        self.observer = Some(Observer { job, result, home: Arc::clone(home) });
+        self.observer = Some(Observer { job, result, owner: Arc::clone(owner) });
         handle
     }
 
@@ -153,7 +153,7 @@ where
         let behind = self.periodic.map_or(0, |periodic| periodic.ticks_behind(lateness));
         let missed = self.periodic.map_or(0, |periodic| periodic.newly_missed(behind));
         if let Some(observer) = &self.observer {
-            observer.home.missed.fetch_add(missed, Relaxed);
+            observer.owner.missed.fetch_add(missed, Relaxed);
         }
 
         self.runs += 1;

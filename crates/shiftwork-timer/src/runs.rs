@@ -35,12 +35,12 @@ pub(crate) struct Runs {
 
 /// The part of setting a run's token that calls wakers, and so must wait for the unlock.
 #[must_use]
-pub(crate) enum Interrupt {
+pub(crate) enum RunToken {
     Latch(Arc<Latch>),
     Task(Arc<Task>),
 }
 
-impl Interrupt {
+impl RunToken {
     fn of(run: &Run, latch: &Arc<Latch>) -> Self {
         run.task.clone().map(Self::Task).unwrap_or_else(|| {
             latch.set();
@@ -100,12 +100,12 @@ impl Runs {
         self.find(key).is_some_and(|run| run.is_cancelled)
     }
 
-    pub(crate) fn interrupt(&self, key: Key) -> Option<Interrupt> {
-        self.find(key).map(|run| Interrupt::of(run, &self.latch))
+    pub(crate) fn interrupt(&self, key: Key) -> Option<RunToken> {
+        self.find(key).map(|run| RunToken::of(run, &self.latch))
     }
 
-    pub(crate) fn interrupt_all(&self) -> Vec<Interrupt> {
-        self.runs.iter().map(|run| Interrupt::of(run, &self.latch)).collect()
+    pub(crate) fn interrupt_all(&self) -> Vec<RunToken> {
+        self.runs.iter().map(|run| RunToken::of(run, &self.latch)).collect()
     }
 
     fn find(&self, key: Key) -> Option<&Run> {

@@ -9,11 +9,11 @@ use shiftwork_sync::{Deadline, MutexGuard, Tick};
 use shiftwork_task::internal::{Call, Context, Describe, Draft};
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 
+use crate::action::Action;
 use crate::agenda::Agenda;
-use crate::home::TaskHome;
+use crate::engine::{Engine, State};
+use crate::owner::TaskOwner;
 use crate::repeating::Repeater;
-use crate::shared::{Shared, State};
-use crate::work::Work;
 use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
 
 /// Schedules tasks on a [`Timer`](crate::Timer), from any thread or task.
@@ -23,7 +23,7 @@ use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
 /// A delay too large to represent means never. A refusal gives the task back as a
 /// [`Job`], which runs it once.
 #[derive(Clone)]
-pub struct Scheduler(pub(crate) Arc<Shared>);
+pub struct Scheduler(pub(crate) Arc<Engine>);
 
 impl Scheduler {
     /// Runs `task` once, after `delay`.
@@ -139,9 +139,9 @@ impl Scheduler {
         task: impl FnMut(&TimerRun) + Send + 'static,
     ) -> Result<ScheduledTask<()>, Rejected> {
         let mut task = periodically(periodic, task);
-        let home = TaskHome::new(&self.0);
-        let result = task.observe(&home);
-        Ok(ScheduledTask::new(self.add_periodic(periodic, task)?, result, home))
+        let owner = TaskOwner::new(&self.0);
+        let result = task.observe(&owner);
+        Ok(ScheduledTask::new(self.add_periodic(periodic, task)?, result, owner))
     }
 
     /// Runs `task` after `first_delay`, and again for as long as it returns a next delay.
@@ -174,10 +174,10 @@ impl Scheduler {
         task: impl FnMut(&TimerRun) -> Next<T> + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
         let mut task = Repeater::new(task, None);
-        let home = TaskHome::new(&self.0);
-        let result = task.observe(&home);
-        let handle = self.add(self.after(first_delay), Work::Repeating(Box::new(task)))?;
-        Ok(ScheduledTask::new(handle, result, home))
+        let owner = TaskOwner::new(&self.0);
+        let result = task.observe(&owner);
+        let handle = self.add(self.after(first_delay), Action::Repeating(Box::new(task)))?;
+        Ok(ScheduledTask::new(handle, result, owner))
     }
 
     #[inline]
@@ -190,9 +190,9 @@ impl Scheduler {
         due: Tick,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
-        let home = TaskHome::new(&self.0);
-        let (job, result) = home.job_and_handle(task);
-        Ok(ScheduledTask::new(self.add(due, Work::Once(job))?, result, home))
+        let owner = TaskOwner::new(&self.0);
+        let (job, result) = owner.job_and_handle(task);
+        Ok(ScheduledTask::new(self.add(due, Action::Once(job))?, result, owner))
     }
 
     fn add_periodic(
@@ -200,7 +200,7 @@ impl Scheduler {
         periodic: Periodic,
         task: Repeater<impl FnMut(&TimerRun) -> Next + Send + 'static, ()>,
     ) -> Result<TimerHandle, Rejected> {
-        let work = Work::Repeating(Box::new(task));
+        let work = Action::Repeating(Box::new(task));
         if periodic.period.is_zero() {
             let rejected = Rejected::new(work, RejectReason::ZeroPeriod);
             return Err(self.refuse(self.0.state.lock(), rejected));
@@ -209,7 +209,7 @@ impl Scheduler {
     }
 
     #[inline]
-    fn add(&self, due: Tick, work: Work) -> Result<TimerHandle, Rejected> {
+    fn add(&self, due: Tick, work: Action) -> Result<TimerHandle, Rejected> {
         let mut state = self.0.state.lock();
         if !state.thread.is_ready()
             && let Err(cause) = self.0.start_thread(&mut state)
@@ -227,10 +227,10 @@ impl Scheduler {
     }
 
     #[cold]
-    fn refuse(&self, state: MutexGuard<'_, State>, rejected: Rejected<Work>) -> Rejected {
+    fn refuse(&self, state: MutexGuard<'_, State>, rejected: Rejected<Action>) -> Rejected {
         self.0.change_locked(state, |state| state.agenda.totals.rejected += 1);
         let reason = rejected.reason();
-        self.0.monitor.task_refused(reason);
+        self.0.observers.task_refused(reason);
         rejected.map(|work| work.into_job(DropReason::Rejected(reason), &self.0))
     }
 
@@ -244,7 +244,7 @@ impl Scheduler {
     #[must_use]
     pub fn stats(&self) -> TimerStats {
         let stats = self.0.state.lock().agenda.stats();
-        TimerStats { lateness: self.0.monitor.lateness(), ..stats }
+        TimerStats { lateness: self.0.observers.lateness(), ..stats }
     }
 
     /// Refuses new tasks, and drops the pending ones. Runs in progress finish.
@@ -282,7 +282,7 @@ impl Scheduler {
         })
     }
 
-    fn discard(&self, tasks: impl IntoIterator<Item = Work>) {
+    fn discard(&self, tasks: impl IntoIterator<Item = Action>) {
         tasks.into_iter().for_each(|work| work.discard(DropReason::ShutDown, &self.0));
     }
 
@@ -309,8 +309,8 @@ impl Scheduler {
 }
 
 #[inline]
-fn once(task: impl FnOnce() + Send + 'static) -> Work {
-    Work::Once(if Context::current().is_empty() {
+fn once(task: impl FnOnce() + Send + 'static) -> Action {
+    Action::Once(if Context::current().is_empty() {
         Job::new(task)
     } else {
         Draft::detached(Call(task), TaskInfo::NONE, None).into_job()
@@ -331,7 +331,7 @@ fn periodically(
 impl fmt::Debug for Scheduler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scheduler")
-            .field("label", &self.0.monitor.label)
+            .field("label", &self.0.observers.label)
             .field("pending", &self.pending())
             .field("is_shutdown", &self.is_shutdown())
             .finish_non_exhaustive()
@@ -339,5 +339,5 @@ impl fmt::Debug for Scheduler {
 }
 
 // No user code runs under the timer's lock, so a panic cannot leave it half changed.
-impl UnwindSafe for Shared {}
-impl RefUnwindSafe for Shared {}
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}

@@ -17,7 +17,7 @@ use shiftwork_sync::{Deadline, Latch, MutexGuard, Tick, spin};
 use shiftwork_task::internal::{contain, spawn_thread, with_stop_latch};
 use shiftwork_task::{DropReason, RejectReason};
 
-use crate::shared::{Shared, State};
+use crate::engine::{Engine, State};
 use crate::slack::Slack;
 
 /// In precise mode, how long before a deadline the thread stops sleeping. It
@@ -72,7 +72,7 @@ impl ThreadState {
 }
 
 /// Owned by the thread's body, so it ends even if a faulty factory never runs that.
-struct Life(Arc<Shared>);
+struct Life(Arc<Engine>);
 
 impl Drop for Life {
     fn drop(&mut self) {
@@ -87,7 +87,7 @@ impl Drop for Life {
     }
 }
 
-impl Shared {
+impl Engine {
     /// Starts the thread, unless it runs already or the timer is shut down.
     #[cold]
     pub(crate) fn start_thread(
@@ -167,7 +167,7 @@ impl Shared {
     fn await_due(&self, now: &mut Tick, slack: &Slack) -> Option<(MutexGuard<'_, State>, Key)> {
         let mut state = self.state.lock();
         let mut due = state.agenda.peek_due(*now);
-        while due.is_none() && !state.is_spent() {
+        while due.is_none() && !state.has_no_run_to_come() {
             *now = self.clock.now();
             due = state.agenda.peek_due(*now);
             if due.is_none() {

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::shared::Shared;
+use crate::engine::Engine;
 use crate::{Scheduler, TimerBuilder};
 
 /// A thread that runs tasks at their deadlines, or hands them to an
@@ -51,8 +51,8 @@ impl Timer {
         TimerBuilder::default()
     }
 
-    pub(crate) fn owning(shared: Arc<Shared>) -> Self {
-        Self { scheduler: Scheduler(shared), is_detached: false }
+    pub(crate) fn owning(engine: Arc<Engine>) -> Self {
+        Self { scheduler: Scheduler(engine), is_detached: false }
     }
 
     /// A way for other threads and for tasks to use this timer.

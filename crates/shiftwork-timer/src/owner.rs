@@ -9,14 +9,14 @@ use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_task::internal::{Call, Describe, Draft, Owner, Task};
 use shiftwork_task::{Job, TaskError, TaskHandle, TaskInfo};
 
-use crate::shared::Shared;
+use crate::engine::Engine;
 use crate::thread::ThreadId;
 
 const NOBODY: u64 = u64::MAX;
 
 /// One task's own, so that a cancel through its `TaskHandle` finds it on the agenda.
-pub(crate) struct TaskHome {
-    timer: Arc<Shared>,
+pub(crate) struct TaskOwner {
+    timer: Arc<Engine>,
     /// Known once the task is accepted, which is before anyone has its handle.
     pub(crate) key: Mutex<Option<Key>>,
     pub(crate) missed: AtomicU64,
@@ -24,8 +24,8 @@ pub(crate) struct TaskHome {
     runner: AtomicU64,
 }
 
-impl TaskHome {
-    pub(crate) fn new(timer: &Arc<Shared>) -> Arc<Self> {
+impl TaskOwner {
+    pub(crate) fn new(timer: &Arc<Engine>) -> Arc<Self> {
         let (timer, key) = (Arc::clone(timer), Mutex::new(None));
         Arc::new(Self { timer, key, missed: 0.into(), runner: NOBODY.into() })
     }
@@ -51,9 +51,9 @@ impl TaskHome {
 }
 
 // The key is written once, and no user code runs under its lock.
-impl RefUnwindSafe for TaskHome {}
+impl RefUnwindSafe for TaskOwner {}
 
-impl Owner for TaskHome {
+impl Owner for TaskOwner {
     fn withdraw(&self, _task: &Arc<Task>) -> bool {
         let key = *self.key.lock();
         key.is_some_and(|key| self.timer.cancel(key))
@@ -61,7 +61,7 @@ impl Owner for TaskHome {
 
     fn unobserved(&self, error: TaskError) {
         if let TaskError::Panicked(panic) = error {
-            self.timer.monitor.report(panic);
+            self.timer.observers.report(panic);
         }
     }
 }

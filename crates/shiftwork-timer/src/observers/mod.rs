@@ -18,10 +18,10 @@ pub(crate) type PanicHandler = Box<dyn Fn(Panic) + Send + Sync>;
 
 /// A `tracing` event, whose fields are all given as text.
 macro_rules! event {
-    ($monitor:expr, $level:ident, $message:literal $(, $field:ident = $value:expr)*) => {
+    ($observers:expr, $level:ident, $message:literal $(, $field:ident = $value:expr)*) => {
         #[cfg(feature = "tracing")]
         let _ = contain(|| {
-            let timer = $monitor.label.as_str();
+            let timer = $observers.label.as_str();
             tracing::$level!(target: "shiftwork::timer", timer, $($field = %$value,)* $message);
         });
         #[cfg(not(feature = "tracing"))]
@@ -29,7 +29,7 @@ macro_rules! event {
     };
 }
 
-pub(crate) struct Monitor {
+pub(crate) struct Observers {
     pub(crate) label: String,
     on_panic: Option<PanicHandler>,
     lateness: Option<Histogram>,
@@ -37,7 +37,7 @@ pub(crate) struct Monitor {
     meters: meters::Meters,
 }
 
-impl Monitor {
+impl Observers {
     pub(crate) fn new(label: String, on_panic: Option<PanicHandler>, timings: bool) -> Self {
         Self {
             #[cfg(feature = "metrics")]

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use shiftwork_task::internal::{Dispatch, Finished, Task};
 use shiftwork_task::{DropReason, Job};
 
+use crate::engine::Engine;
 use crate::repeating::Repeating;
-use crate::shared::Shared;
 
-pub(crate) enum Work {
+pub(crate) enum Action {
     Once(Job),
     Repeating(Box<dyn Repeating>),
 }
 
-impl Work {
+impl Action {
     /// Wins the claim of a one-shot's own task, if it has one, and returns that.
     #[inline]
     pub(crate) fn claim(&mut self) -> Option<&Arc<Task>> {
@@ -24,7 +24,7 @@ impl Work {
 
     /// Drops the closure, and tells its handle why. No lock may be held.
     #[inline]
-    pub(crate) fn discard(self, reason: DropReason, timer: &Shared) {
+    pub(crate) fn discard(self, reason: DropReason, timer: &Engine) {
         let report = timer.reporter();
         let finished = match self {
             Self::Once(job) => Some(job.discard(reason, &report)),
@@ -34,7 +34,7 @@ impl Work {
     }
 
     /// A job that runs the task once. Unless that gives a result, its handle gets `reason`.
-    pub(crate) fn into_job(self, reason: DropReason, timer: &Arc<Shared>) -> Job {
+    pub(crate) fn into_job(self, reason: DropReason, timer: &Arc<Engine>) -> Job {
         let mut job = match self {
             Self::Once(job) => job,
             Self::Repeating(task) => Job::with_fallback(
@@ -53,7 +53,7 @@ impl Work {
 
 /// Wakes whoever waits for a task that has ended. No lock may be held.
 #[inline]
-pub(crate) fn announce(finished: Option<Finished>, timer: &Shared) {
+pub(crate) fn announce(finished: Option<Finished>, timer: &Engine) {
     if let Some(finished) = finished {
         finished.announce(&timer.reporter());
     }

@@ -19,10 +19,10 @@ use shiftwork_sync::{Clock, Condvar, Follower, Mutex, MutexGuard, Standing, Tick
 use shiftwork_task::{Executor, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
-use crate::monitor::Monitor;
+use crate::observers::Observers;
 use crate::thread::ThreadState;
 
-pub(crate) struct Shared {
+pub(crate) struct Engine {
     pub(crate) state: Mutex<State>,
     pub(crate) work: Condvar,
     pub(crate) settled: Condvar,
@@ -31,7 +31,7 @@ pub(crate) struct Shared {
     pub(crate) clock: Clock,
     pub(crate) executor: Option<Box<dyn Executor>>,
     pub(crate) factory: Box<dyn ThreadFactory>,
-    pub(crate) monitor: Monitor,
+    pub(crate) observers: Observers,
     pub(crate) max_pending: usize,
     pub(crate) precise: bool,
 }
@@ -52,7 +52,7 @@ pub(crate) struct State {
 impl State {
     /// Whether nothing will ever be due again.
     #[inline]
-    pub(crate) fn is_spent(&self) -> bool {
+    pub(crate) fn has_no_run_to_come(&self) -> bool {
         self.is_shutdown && self.agenda.pending() == 0
     }
 
@@ -67,11 +67,11 @@ impl State {
     }
 
     pub(crate) fn is_terminated(&self) -> bool {
-        self.is_spent() && self.thread.is_absent() && self.agenda.runs.is_empty()
+        self.has_no_run_to_come() && self.thread.is_absent() && self.agenda.runs.is_empty()
     }
 }
 
-impl Shared {
+impl Engine {
     /// Every change to the agenda goes through here, or through [`Self::change_locked`].
     #[inline]
     pub(crate) fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
@@ -93,24 +93,24 @@ impl Shared {
         if next_due < state.alarm {
             state.alarm = next_due;
             self.work.notify_one(); // To sleep less.
-        } else if state.is_spent() {
+        } else if state.has_no_run_to_come() {
             self.work.notify_one(); // To leave.
         }
         if holds_clock {
             self.clock.report_progress();
         }
         drop(state);
-        self.monitor.publish(&before, &after);
+        self.observers.publish(&before, &after);
         result
     }
 
     #[inline]
     pub(crate) fn reporter(&self) -> impl Fn(Panic) {
-        |panic| self.monitor.report(panic)
+        |panic| self.observers.report(panic)
     }
 }
 
-impl Follower for Shared {
+impl Follower for Engine {
     fn catch_up(&self) -> Standing {
         let state = self.state.lock();
         let now = self.clock.now();
