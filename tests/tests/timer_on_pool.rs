@@ -3,14 +3,17 @@
 #![cfg(not(shiftwork_loom))]
 
 use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use shiftwork::{
-    CancelToken, DropReason, ManualClock, Next, Periodic, PoolBuilder, ScheduledTask, ThreadPool,
-    Timer, TimerHandle,
+    CancelToken, DropReason, Executor, Job, ManualClock, Next, Periodic, PoolBuilder, PoolHandle,
+    PoolStats, Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -22,17 +25,37 @@ struct Rig {
     timer: Timer,
     pool: ThreadPool,
     clock: ManualClock,
+    offers: Arc<AtomicU64>,
+}
+
+/// A pool that counts what it is offered.
+struct Counted(PoolHandle, Arc<AtomicU64>);
+
+impl Executor for Counted {
+    fn offer(&self, _: Job) -> Result<(), Rejected> {
+        unreachable!("a timer asks for its turn")
+    }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        self.1.fetch_add(1, SeqCst);
+        self.0.offer_in_turn(job, left_line)
+    }
 }
 
 /// Runs `test` with a timer on a pool of one worker, and fails if it hangs.
 fn on_one_worker(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
-    let clock = ManualClock::new();
-    let pool = pool.core_threads(1).name("worker").clock(&clock).build().unwrap();
-    let timer = Timer::builder().clock(&clock).executor(pool.handle()).build().unwrap();
+    on_pool(pool.core_threads(1), test);
+}
+
+fn on_pool(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
+    let (clock, offers) = (ManualClock::new(), Arc::default());
+    let pool = pool.name("worker").clock(&clock).build().unwrap();
+    let executor = Counted(pool.handle(), Arc::clone(&offers));
+    let timer = Timer::builder().clock(&clock).executor(executor).build().unwrap();
     let (alive, ended) = mpsc::channel::<()>();
     let runner = thread::spawn(move || {
         let _alive = alive;
-        test(&Rig { timer, pool, clock });
+        test(&Rig { timer, pool, clock, offers });
     });
     assert_eq!(ended.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected), "it hangs");
     runner.join().unwrap_or_else(|panic| resume_unwind(panic));
@@ -95,7 +118,7 @@ fn a_schedule_survives_a_full_pool_under_every_policy() {
             drop(gate);
             assert_eq!(bystander.join().unwrap(), 7);
             rig.clock.advance(2 * SECOND);
-            assert_eq!(Vec::from_iter(runs.try_iter()), [1001, 2001]);
+            assert_eq!(Vec::from_iter(runs.try_iter()), [1000, 2000, 3000]);
         });
     }
 }
@@ -114,7 +137,7 @@ fn a_schedule_survives_eviction() {
             drop(gate);
             usurper.join().unwrap();
             rig.clock.advance(2 * SECOND);
-            assert_eq!(Vec::from_iter(runs.try_iter()), [1, 1001]);
+            assert_eq!(Vec::from_iter(runs.try_iter()), [0, 1000, 2000]);
         });
     }
 }
@@ -200,4 +223,181 @@ fn the_token_of_a_run_follows_both_its_handle_and_the_pool() {
             assert!(task.join().unwrap().is_err());
         });
     }
+}
+
+#[test]
+fn a_full_pool_is_offered_one_run_once_however_long_it_stays_full() {
+    on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
+        let gate = rig.occupy();
+        let tickers = [(); 3].map(|()| rig.ticker(SECOND).1);
+        rig.clock.advance(3600 * SECOND);
+        assert_eq!((rig.offers.load(SeqCst), rig.timer.stats().deferred), (1, 1));
+        assert_eq!(rig.pool.stats().queued, 0);
+
+        drop(gate);
+        assert_eq!(tickers.map(|runs| runs.recv().unwrap()), [3_600_000; 3]);
+        assert_eq!(rig.offers.load(SeqCst), 3);
+    });
+}
+
+#[test]
+fn a_heartbeat_waits_for_no_more_than_its_turn_while_producers_keep_the_pool_full() {
+    const QUEUE: u64 = 10;
+    const PRODUCERS: u64 = 4;
+    let pool = ThreadPool::builder().queue_capacity(QUEUE as usize).rejection(Block::forever());
+    on_one_worker(pool, |rig| {
+        // Each of the producers' tasks ends only when the test takes its token.
+        let (worked, work) = mpsc::sync_channel(0);
+        let beat = worked.clone();
+        thread::scope(|scope| {
+            for _ in 0..PRODUCERS {
+                let task = |worked: mpsc::SyncSender<bool>| move || _ = worked.send(false);
+                let worked = worked.clone();
+                scope.spawn(move || while rig.pool.execute(task(worked.clone())).is_ok() {});
+            }
+            let beat = move || _ = beat.send(true);
+            let heart =
+                rig.timer.schedule_with_fixed_delay(Duration::MAX, 9 * SECOND, beat).unwrap();
+            let mut released = 0;
+            for beats in 1..=20 {
+                let is_full = |it: PoolStats| (it.completed, it.queued as u64) == (released, QUEUE);
+                while !is_full(rig.pool.stats()) {
+                    thread::sleep(MILLI);
+                }
+                assert!(heart.run_now());
+                rig.clock.advance(NOW);
+                assert_eq!(rig.timer.stats().deferred, beats);
+                let ahead = work.iter().take_while(|&is_beat| !is_beat).count() as u64;
+                assert!(ahead <= 1 + QUEUE + PRODUCERS, "{ahead} tasks passed the heartbeat");
+                released += ahead + 1;
+            }
+            assert_eq!(rig.offers.load(SeqCst), 20);
+            rig.pool.shutdown();
+            drop(work);
+        });
+    });
+}
+
+#[test]
+fn twenty_thousand_timers_pass_a_queue_of_eight_with_one_offer_each_and_no_time() {
+    on_pool(ThreadPool::builder().core_threads(4).queue_capacity(8), |rig| {
+        (0..20_000).for_each(|_| _ = rig.timer.schedule(SECOND, || ()).unwrap());
+        rig.clock.advance(SECOND);
+        assert_eq!((rig.timer.stats().fired, rig.offers.load(SeqCst)), (20_000, 20_000));
+        assert_eq!(rig.pool.stats().rejected, 0);
+    });
+}
+
+#[test]
+fn runs_are_neither_shed_nor_expired_so_each_is_offered_once_and_in_order() {
+    const TIMERS: u64 = 100_000;
+    let pool = ThreadPool::builder().start_within(20 * MILLI).shedding(Shedding::default());
+    on_one_worker(pool, |rig| {
+        let order = Arc::new(Mutex::new(Vec::new()));
+        for n in 0..TIMERS {
+            let (order, clock) = (Arc::clone(&order), rig.clock.clone());
+            let task = move || {
+                order.lock().unwrap().push(n);
+                clock.advance(Duration::from_micros(20));
+            };
+            rig.timer.schedule(SECOND, task).unwrap();
+        }
+        rig.clock.advance(SECOND);
+        assert!(order.lock().unwrap().iter().copied().eq(0..TIMERS));
+        let stats = rig.pool.stats();
+        assert_eq!((rig.offers.load(SeqCst), stats.expired, stats.shed), (TIMERS, 0, 0));
+    });
+}
+
+#[test]
+fn what_a_timer_leaves_in_a_pool_is_bounded_by_its_live_tasks() {
+    let take_backs: [fn(&Rig, &TimerHandle); 4] = [
+        |_, handle| assert!(handle.cancel()),
+        |_, handle| assert!(handle.reset(SECOND)),
+        |_, handle| assert!(handle.pause()),
+        |rig, _| rig.timer.shutdown(),
+    ];
+    on_one_worker(ThreadPool::builder(), move |rig| {
+        let _gate = rig.occupy();
+        for take_back in take_backs {
+            let handle = rig.timer.schedule(NOW, || unreachable!()).unwrap();
+            rig.await_queued();
+            take_back(rig, &handle);
+            assert_eq!(rig.pool.stats().queued, 0);
+        }
+    });
+    on_one_worker(ThreadPool::builder(), |rig| {
+        let _gate = rig.occupy();
+        let idle = rig.timer.schedule(NOW, || unreachable!()).unwrap();
+        while rig.offers.load(SeqCst) < 300 {
+            idle.reset(NOW);
+            thread::yield_now();
+        }
+        idle.cancel();
+        rig.clock.advance(NOW);
+        rig.timer.shutdown();
+        assert!(rig.timer.await_termination(PATIENCE));
+        assert_eq!(rig.pool.stats().queued, 0);
+    });
+}
+
+#[test]
+fn a_cancelled_run_gives_its_place_in_the_line_to_the_next() {
+    on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
+        let gate = rig.occupy();
+        let first = rig.timer.schedule(NOW, || unreachable!()).unwrap();
+        let second = rig.timer.submit_after(NOW, || 7).unwrap();
+        rig.clock.advance(NOW);
+        assert!(first.cancel());
+        rig.clock.advance(NOW);
+        assert_eq!((rig.offers.load(SeqCst), rig.timer.stats().deferred), (2, 2));
+        drop(gate);
+        assert_eq!(second.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn runs_in_and_behind_the_line_end_with_a_reason_when_the_pool_shuts_down() {
+    on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
+        let _gate = rig.occupy();
+        let tasks = [(); 2].map(|()| rig.ticker(NOW).0);
+        rig.clock.advance(NOW);
+        rig.pool.shutdown();
+        let reasons = tasks.map(|task| task.join().unwrap_err().drop_reason());
+        assert_eq!(reasons, [Some(DropReason::ShutDown); 2]);
+    });
+}
+
+#[test]
+fn runs_that_crowd_a_pool_keep_their_virtual_time_even_if_the_pool_has_another_clock() {
+    let clock = ManualClock::new();
+    let pool = ThreadPool::builder().core_threads(2).queue_capacity(0).build().unwrap();
+    let timer = Timer::builder().clock(&clock).executor(pool.handle()).build().unwrap();
+    (0..5).for_each(|_| _ = timer.schedule_at_fixed_rate(SECOND, SECOND, || ()).unwrap());
+    for second in 1..=200 {
+        clock.advance(SECOND);
+        assert_eq!(timer.stats().fired, 5 * second);
+    }
+}
+
+#[test]
+fn a_run_shows_in_the_pool_under_its_name_and_where_it_was_scheduled() {
+    on_one_worker(ThreadPool::builder().track_tasks(true), |rig| {
+        let (sender, seen) = mpsc::channel();
+        let look = || {
+            let (sender, pool) = (sender.clone(), rig.pool.handle());
+            move || sender.send(pool.running_tasks()[0].info.clone()).unwrap()
+        };
+        let (timer, first_line) = (&rig.timer, line!() + 1);
+        timer.schedule(NOW, look()).unwrap();
+        timer.submit_after(NOW, look()).unwrap();
+        timer.schedule_at_fixed_rate(NOW, SECOND, look()).unwrap();
+        timer.task().name("once").schedule(NOW, look()).unwrap();
+        timer.task().name("sync").schedule_with_fixed_delay(NOW, SECOND, look()).unwrap();
+        for (line, name) in (first_line..).zip([None, None, None, Some("once"), Some("sync")]) {
+            let info = seen.recv().unwrap();
+            let place = info.location().unwrap();
+            assert_eq!((info.name(), place.file(), place.line()), (name, file!(), line));
+        }
+    });
 }

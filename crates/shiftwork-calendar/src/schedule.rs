@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use jiff::civil::DateTime;
 use jiff::tz::{self, AmbiguousOffset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
+use shiftwork_timer::WallSchedule;
 
 use crate::error::ScheduleError;
 use crate::expression::Expression;
@@ -19,6 +20,7 @@ const EARLIEST: Timestamp = Timestamp::constant(-62_136_000_000, 0);
 
 /// The times at which a cron expression runs in a time zone. Clones are cheap.
 ///
+/// [`schedule_on`](shiftwork_timer::Scheduler::schedule_on) runs a task at those times.
 /// It prints as `0 3 * * * (Europe/Berlin)`.
 #[derive(Clone)]
 pub struct Schedule {
@@ -104,6 +106,12 @@ impl Schedule {
             offset = change.offset();
             time = change.timestamp().checked_sub(SignedDuration::from_secs(1)).ok()?;
         }
+    }
+}
+
+impl WallSchedule for Schedule {
+    fn next_after(&self, time: SystemTime) -> Option<SystemTime> {
+        Self::next_after(self, time)
     }
 }
 

@@ -39,7 +39,7 @@ pub use sleepers::Sleepers;
 #[cfg(feature = "steps")]
 #[doc(hidden)]
 pub use steps::steps_taken;
-pub use time::{Clock, Deadline, Follower, ManualClock, Standing, Tick};
+pub use time::{Clock, Deadline, Follower, ManualClock, Reading, Standing, Tick};
 pub use wakers::{WakerKey, Wakers};
 
 /// Atomics that order nothing, such as statistics and unique numbers.

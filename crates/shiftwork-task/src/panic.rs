@@ -118,6 +118,11 @@ pub fn contain_and_report(report: Report<'_>, user_code: impl FnOnce()) {
     }
 }
 
+/// Names the task in which `panic` happened, for work that runs outside a job.
+pub fn with_task_name(panic: Panic, name: Option<&str>) -> Panic {
+    panic.in_task(name)
+}
+
 /// Where a pool or a timer sends every panic that no handle takes.
 #[derive(Default)]
 pub struct PanicHandler(Option<Box<dyn Fn(Panic) + Send + Sync>>);

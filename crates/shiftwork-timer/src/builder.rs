@@ -1,15 +1,16 @@
 //! A timer's settings.
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use shiftwork_sync::{Clock, Condvar, Mutex};
-use shiftwork_task::internal::ThreadSettings;
+use shiftwork_sync::{Clock, Condvar, ManualClock, Mutex};
+use shiftwork_task::internal::{PanicHandler, ThreadSettings};
 use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
 
 use crate::engine::Engine;
-use crate::observers::{Observers, PanicHandler};
-use crate::{ManualClock, Timer};
+use crate::observers::Observers;
+use crate::timer::Timer;
 
 const DEFAULT_NAME: &str = "shiftwork-timer";
 
@@ -32,10 +33,30 @@ pub struct TimerBuilder {
     label: Option<String>,
     clock: Clock,
     executor: Option<Box<dyn Executor>>,
-    on_panic: Option<PanicHandler>,
+    on_panic: PanicHandler,
+    jitter_seed: Option<u64>,
     max_pending: Option<usize>,
     precise: bool,
     timings: bool,
+}
+
+impl Timer {
+    /// Creates a timer that runs tasks on its own thread, which starts with the first task.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::builder().build().unwrap_or_else(|error| unreachable!("default settings: {error}"))
+    }
+
+    /// Starts to configure a timer.
+    pub fn builder() -> TimerBuilder {
+        TimerBuilder::default()
+    }
+}
+
+impl Default for Timer {
+    fn default() -> Self {
+        Self::new()
+    }
 }
 
 impl TimerBuilder {
@@ -66,7 +87,7 @@ impl TimerBuilder {
         self
     }
 
-    /// Follows `clock` instead of the system's monotonic clock.
+    /// Follows `clock` instead of the system's monotonic clock and wall clock.
     pub fn clock(mut self, clock: &ManualClock) -> Self {
         self.clock = Clock::manual(clock);
         self
@@ -75,10 +96,10 @@ impl TimerBuilder {
     /// Runs tasks on `executor`, such as a pool's handle, so that a slow task
     /// does not delay the others.
     ///
-    /// No rejection policy applies. If the executor is full, or drops a run that
-    /// it had accepted, the timer counts that as [`deferred`](crate::TimerStats::deferred)
-    /// and pauses: for 1 ms at first, doubling up to 64 ms until a run starts. Then
-    /// it offers what is due again, in order. Once the executor is shut down, each
+    /// No rejection policy applies. If a pool is full, the next run waits its turn in the pool's
+    /// line for room and counts as [`deferred`](crate::TimerStats::deferred), and later runs wait
+    /// behind it. An executor that has no [line](Executor::offer_in_turn) is asked again after 1 ms,
+    /// doubling up to 64 ms until a run starts. Once the executor is shut down, each
     /// task ends with [`ShutDown`](crate::DropReason::ShutDown) as it comes due.
     ///
     /// The timer contains the panics of its tasks. They count in its own
@@ -105,6 +126,13 @@ impl TimerBuilder {
         self
     }
 
+    /// Makes [jitter](crate::TimerTaskBuilder::jitter) repeatable: with one seed, tasks that are
+    /// scheduled in the same order get the same delays. By default each timer has a random seed.
+    pub fn jitter_seed(mut self, seed: u64) -> Self {
+        self.jitter_seed = Some(seed);
+        self
+    }
+
     /// Measures [`lateness`](crate::TimerStats::lateness), which reads the clock for each run.
     pub fn timings(mut self, enabled: bool) -> Self {
         self.timings = enabled;
@@ -114,7 +142,7 @@ impl TimerBuilder {
     /// Calls `handler` with each panic that no handle takes. The process's panic
     /// hook, which prints the message by default, sees every panic in any case.
     pub fn on_panic(mut self, handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
-        self.on_panic = Some(Box::new(handler));
+        self.on_panic = PanicHandler::new(handler);
         self
     }
 
@@ -137,12 +165,13 @@ impl TimerBuilder {
             state: Mutex::default(),
             work: Condvar::new(),
             settled: Condvar::new(),
-            join_handle: Mutex::default(),
+            exit: Arc::default(),
             clock: self.clock,
             executor: self.executor,
             observers: Observers::new(label, self.on_panic, self.timings),
             max_pending: self.max_pending.unwrap_or(usize::MAX),
             precise: self.precise,
+            jitter_seed: self.jitter_seed.unwrap_or_else(|| RandomState::new().hash_one(())),
         });
         engine.clock.add_follower(Arc::<Engine>::downgrade(&engine));
         Ok(Timer::owning(engine))

@@ -10,31 +10,40 @@
 //! wake the thread once per time-out's length, and not once each.
 //! Checked by `an_earlier_deadline_wakes_the_thread_as_it_falls_asleep`.
 //!
-//! Whoever waits for a run to end, or for the thread to start or leave, sleeps
-//! on `settled`, which each of those events notifies.
-//! Checked by `cancel_and_wait_outlasts_the_run` and `termination_waits_for_the_thread`.
+//! Whoever waits for a shutdown to take effect sleeps on `settled`, which is notified by every
+//! change that leaves the timer drained.
+//! Checked by `termination_waits_for_the_thread` and `a_timed_shutdown_ends_with_the_last_due_run`.
 
-use shiftwork_sync::thread::JoinHandle;
+use std::ops::{Deref, DerefMut};
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
+
 use shiftwork_sync::{Clock, Condvar, Follower, Mutex, MutexGuard, Standing, Tick};
 use shiftwork_task::{Executor, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
+use crate::exit::Exit;
 use crate::observers::Observers;
-use crate::thread::ThreadState;
+use crate::stats::TimerStats;
+use crate::thread_id::ThreadId;
 
 pub(crate) struct Engine {
     pub(crate) state: Mutex<State>,
     pub(crate) work: Condvar,
     pub(crate) settled: Condvar,
-    /// Locked for as long as the thread is being joined, so that every waiter waits for that.
-    pub(crate) join_handle: Mutex<Option<JoinHandle<()>>>,
+    pub(crate) exit: Arc<Exit>,
     pub(crate) clock: Clock,
     pub(crate) executor: Option<Box<dyn Executor>>,
     pub(crate) factory: Box<dyn ThreadFactory>,
     pub(crate) observers: Observers,
     pub(crate) max_pending: usize,
     pub(crate) precise: bool,
+    pub(crate) jitter_seed: u64,
 }
+
+// No user code runs under the timer's lock, so a panic cannot leave it half changed.
+impl UnwindSafe for Engine {}
+impl RefUnwindSafe for Engine {}
 
 #[derive(Default)]
 pub(crate) struct State {
@@ -43,10 +52,34 @@ pub(crate) struct State {
     /// The thread looks at the agenda by this time at the latest.
     pub(crate) alarm: Tick,
     pub(crate) is_shutdown: bool,
-    /// Tickets that a manual clock waits for the executor to let go of.
-    pub(crate) tickets_in_hand: usize,
-    /// How many runs had started when a ticket last left nothing under way.
+    /// A timed shutdown waits only for the runs that are due before this.
+    pub(crate) drain_limit: Option<Tick>,
+    /// Carriers that a manual clock waits for the executor to let go of.
+    pub(crate) carriers_in_hand: usize,
+    /// How many runs had started when a carrier last left nothing under way.
     pub(crate) fired_at_lull: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct ThreadState {
+    /// Who is calling the factory.
+    pub(crate) starter: Option<ThreadId>,
+    /// Whether the thread's body exists, be it running or still in the factory's hands.
+    pub(crate) is_alive: bool,
+    /// It outlasts the loop, for the sake of thread-local destructors.
+    pub(crate) id: Option<ThreadId>,
+    pub(crate) starts: u64,
+}
+
+impl ThreadState {
+    #[inline]
+    pub(crate) fn is_ready(&self) -> bool {
+        self.is_alive && self.starter.is_none()
+    }
+
+    pub(crate) fn is_absent(&self) -> bool {
+        !self.is_alive && self.starter.is_none()
+    }
 }
 
 impl State {
@@ -56,9 +89,11 @@ impl State {
         self.is_shutdown && self.agenda.pending() == 0
     }
 
-    /// Whether anything is running, or is in the executor's hands.
+    /// Whether anything is running, or the executor has accepted it.
     pub(crate) fn is_under_way(&self) -> bool {
-        !self.agenda.runs.is_empty() || self.agenda.has_offers() || self.tickets_in_hand > 0
+        !self.agenda.runs.is_empty()
+            || self.agenda.offers.any_accepted()
+            || self.carriers_in_hand > 0
     }
 
     /// Whether a manual clock that shows `now` must stand still.
@@ -66,61 +101,113 @@ impl State {
         self.agenda.next_due() <= now || self.is_under_way()
     }
 
+    /// Whether every run that the shutdown waits for is over.
+    pub(crate) fn is_drained(&self) -> bool {
+        let is_past_limit =
+            self.drain_limit.is_some_and(|limit| !self.agenda.has_run_before(limit));
+        (self.has_no_run_to_come() || is_past_limit) && self.agenda.runs.is_empty()
+    }
+
     pub(crate) fn is_terminated(&self) -> bool {
         self.has_no_run_to_come() && self.thread.is_absent() && self.agenda.runs.is_empty()
     }
 }
 
+/// The locked state, for changing the agenda.
+#[must_use = "nobody learns of the change before `commit`"]
+pub(crate) struct Change<'a> {
+    engine: &'a Engine,
+    state: MutexGuard<'a, State>,
+    held_clock: bool,
+    before: TimerStats,
+}
+
 impl Engine {
-    /// Every change to the agenda goes through here, or through [`Self::change_locked`].
     #[inline]
-    pub(crate) fn change<R>(&self, change: impl FnOnce(&mut State) -> R) -> R {
-        self.change_locked(self.state.lock(), change)
+    pub(crate) fn begin(&self) -> Change<'_> {
+        self.begin_with(self.state.lock())
     }
 
     #[inline]
-    pub(crate) fn change_locked<R>(
-        &self,
-        mut state: MutexGuard<'_, State>,
-        change: impl FnOnce(&mut State) -> R,
-    ) -> R {
-        let holds_clock = self.clock.is_manual() && state.is_busy(self.clock.now());
-        let before = state.agenda.stats();
-        let result = change(&mut state);
-        let after = state.agenda.stats();
+    pub(crate) fn begin_with<'a>(&'a self, state: MutexGuard<'a, State>) -> Change<'a> {
+        let held_clock = self.clock.is_manual() && state.is_busy(self.clock.now());
+        Change { engine: self, before: state.agenda.stats(), state, held_clock }
+    }
 
-        let next_due = state.agenda.next_due();
-        if next_due < state.alarm {
-            state.alarm = next_due;
-            self.work.notify_one(); // To sleep less.
-        } else if state.has_no_run_to_come() {
-            self.work.notify_one(); // To leave.
-        }
-        if holds_clock {
-            self.clock.report_progress();
-        }
-        drop(state);
-        self.observers.publish(&before, &after);
+    #[inline]
+    pub(crate) fn change<R>(&self, edit: impl FnOnce(&mut State) -> R) -> R {
+        let mut change = self.begin();
+        let result = edit(&mut change);
+        change.commit();
         result
     }
 
     #[inline]
     pub(crate) fn reporter(&self) -> impl Fn(Panic) {
-        |panic| self.observers.report(panic)
+        |panic| self.observers.on_panic.report(panic)
+    }
+}
+
+impl Change<'_> {
+    /// Wakes whoever the change concerns, unlocks, and publishes the counts.
+    #[inline]
+    pub(crate) fn commit(self) {
+        let Self { engine, mut state, held_clock, before } = self;
+        let next_due = state.agenda.next_due();
+        if next_due < state.alarm {
+            state.alarm = next_due;
+            engine.work.notify_one(); // To sleep less.
+        }
+        if state.is_shutdown {
+            wake_for_shutdown(engine, &state);
+        }
+        if held_clock {
+            engine.clock.report_progress();
+        }
+        let after = state.agenda.stats();
+        drop(state);
+        engine.observers.publish(&before, &after);
+    }
+}
+
+#[cold]
+fn wake_for_shutdown(engine: &Engine, state: &State) {
+    if state.has_no_run_to_come() {
+        engine.work.notify_one(); // To leave.
+    }
+    if state.is_drained() {
+        engine.settled.notify_all();
+    }
+}
+
+impl Deref for Change<'_> {
+    type Target = State;
+
+    #[inline]
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
+impl DerefMut for Change<'_> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.state
     }
 }
 
 impl Follower for Engine {
     fn catch_up(&self) -> Standing {
-        let state = self.state.lock();
-        let now = self.clock.now();
-        if state.alarm <= now {
+        let mut state = self.state.lock();
+        let now = self.clock.read();
+        if state.agenda.next_look() <= now.tick {
+            // In the thread's place, which spares a year of virtual time half a million wake-ups.
+            state.agenda.look(now);
+        }
+        state.alarm = state.agenda.next_due();
+        if state.alarm <= now.tick {
             self.work.notify_one(); // In place of the time-out.
         }
-        if state.is_busy(now) {
-            Standing::Busy
-        } else {
-            Standing::AsleepUntil(state.agenda.next_due())
-        }
+        if state.is_busy(now.tick) { Standing::Busy } else { Standing::AsleepUntil(state.alarm) }
     }
 }

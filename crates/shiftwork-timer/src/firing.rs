@@ -1,69 +1,80 @@
 //! One run of a task, on the timer's thread or on an executor's.
 
 use shiftwork_delay_heap::Key;
-use shiftwork_sync::{MutexGuard, Tick};
 use shiftwork_task::Outcome;
 use shiftwork_task::internal::{Dispatch, Ending, Finished};
 
-use crate::action::{Action, announce};
-use crate::agenda::Due;
-use crate::engine::{Engine, State};
+use crate::action::Action;
+use crate::engine::{Change, Engine};
 use crate::repeating::Repeating;
-use crate::thread::ThreadId;
+use crate::thread_id::ThreadId;
+use crate::timing::Start;
 
-impl Engine {
-    /// Runs the waiting or offered task of `key` on this thread. It never unwinds.
-    #[inline]
-    pub(crate) fn fire(&self, state: MutexGuard<'_, State>, key: Key, me: ThreadId) {
-        let due = self.change_locked(state, |state| state.agenda.start_run(key, me));
-        let Some(Due { work, since }) = due else { return };
-        self.observers.run_starts(since, &self.clock);
-        match work {
-            Action::Once(job) => {
-                let finished = job.dispatch(&self.reporter());
-                if finished.ending == Ending::Ran(Outcome::Panicked) {
-                    self.count_panic();
-                }
-                self.end_last_run(key, Some(finished));
-            }
-            Action::Repeating(task) => self.fire_repeating(key, task, since),
+/// Runs the waiting or offered task of `key` on this thread. It never unwinds.
+///
+/// It returns the change that ends the run, so that the next run can start under the same lock.
+#[inline]
+pub(crate) fn fire<'a>(
+    engine: &'a Engine,
+    mut change: Change<'a>,
+    key: Key,
+    me: ThreadId,
+) -> Change<'a> {
+    let Some((action, start)) = change.agenda.start_run(key, me) else { return change };
+    change.commit();
+    engine.observers.run_starts(start.due, &engine.clock);
+    match action {
+        Action::Once(job) => {
+            let finished = job.dispatch(&engine.reporter());
+            let outcome =
+                if let Ending::Ran(it) = finished.ending { it } else { Outcome::Completed };
+            count_panic(engine, key, outcome);
+            end_last_run(engine, key, outcome, Some(finished).filter(|it| !it.is_bare()))
         }
+        Action::Repeating(task) => fire_repeating(engine, key, task, start),
     }
+}
 
-    fn fire_repeating(&self, key: Key, mut task: Box<dyn Repeating>, due: Tick) {
-        let run = task.run(due, &self.clock, &self.reporter());
-        if run.panicked {
-            self.count_panic();
-        }
-        let ended = self.change(|state| {
-            state.agenda.totals.missed += run.missed;
-            state.agenda.put_back(key, task, run.sequel).map(|()| self.end_run(state, key))
+fn fire_repeating(
+    engine: &Engine,
+    key: Key,
+    mut task: Box<dyn Repeating>,
+    start: Start,
+) -> Change<'_> {
+    let report = task.run(start, &engine.clock, &engine.reporter());
+    let outcome = report.outcome;
+    count_panic(engine, key, outcome);
+    let mut change = engine.begin();
+    let Some((task, how)) = change.agenda.put_back(key, task, report) else { return change };
+    change.commit();
+    // The run lasts until its closure is gone, which `cancel_and_wait` promises.
+    end_last_run(engine, key, outcome, task.end(how, &engine.reporter()))
+}
+
+#[inline]
+fn count_panic(engine: &Engine, key: Key, outcome: Outcome) {
+    if outcome == Outcome::Panicked {
+        let name = engine.change(|state| {
+            state.agenda.totals.panicked += 1;
+            state.agenda.name_of(key)
         });
-        if let Err((task, reason)) = ended {
-            // The run lasts until its closure is gone, which `cancel_and_wait` promises.
-            self.end_last_run(key, task.end(reason, &self.reporter()));
-        }
+        engine.observers.run_panicked(name.as_deref());
     }
+}
 
-    #[cold]
-    fn count_panic(&self) {
-        self.change(|state| state.agenda.totals.panicked += 1);
-        self.observers.run_panicked();
-    }
-
-    /// Resolves the handle in the same step, so that it agrees with the counts.
-    #[inline]
-    fn end_last_run(&self, key: Key, mut finished: Option<Finished>) {
-        self.change(|state| {
-            self.end_run(state, key);
-            finished.as_mut().map(Finished::resolve)
-        });
-        announce(finished, self);
-    }
-
-    #[inline]
-    fn end_run(&self, state: &mut State, key: Key) {
-        state.agenda.runs.end(key);
-        self.settled.notify_all();
-    }
+/// Resolves the handle in the same step, so that it agrees with the counts.
+#[inline]
+fn end_last_run(
+    engine: &Engine,
+    key: Key,
+    outcome: Outcome,
+    finished: Option<Finished>,
+) -> Change<'_> {
+    let mut change = engine.begin();
+    change.agenda.end_run(key, outcome);
+    let Some(mut finished) = finished else { return change };
+    finished.resolve();
+    change.commit();
+    finished.announce(&engine.reporter());
+    engine.begin()
 }

@@ -21,7 +21,7 @@ pub struct Periodic {
     pub(crate) first_delay: Duration,
     pub(crate) period: Duration,
     pub(crate) after_panic: AfterPanic,
-    is_fixed_rate: bool,
+    pub(crate) is_fixed_rate: bool,
     missed_ticks: MissedTicks,
 }
 

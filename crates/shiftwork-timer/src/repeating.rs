@@ -1,144 +1,173 @@
 //! A task that runs more than once, and how its end reaches its handle.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_sync::tally::Relaxed;
-use shiftwork_sync::{Clock, Mutex, Tick};
-use shiftwork_task::internal::{Context, Dispatch, Finished, Report, contain, contain_and_report};
-use shiftwork_task::{DropReason, Job, Panic, TaskHandle};
+use shiftwork_sync::Clock;
+use shiftwork_sync::tally::{AtomicU64, Relaxed};
+use shiftwork_task::internal::{
+    Finished, Promise, Report, contain, contain_and_report, with_task_name,
+};
+use shiftwork_task::{Outcome, Panic, TaskError, TaskInfo};
 
-use crate::owner::TaskOwner;
-use crate::{AfterPanic, Periodic};
-
-/// What a task given to [`schedule_repeating`](crate::Scheduler::schedule_repeating) does next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Next<T = ()> {
-    /// Runs again, this long after the end of this run.
-    After(Duration),
-    /// Ends, and gives this value to its handle.
-    Stop(T),
-}
-
-/// What a repeating task knows about its current run.
-#[derive(Debug)]
-pub struct TimerRun {
-    number: u64,
-    lateness: Duration,
-    missed: u64,
-    cancelled: Cell<bool>,
-}
-
-impl TimerRun {
-    /// Counts the task's runs, from 1.
-    #[must_use]
-    pub fn number(&self) -> u64 {
-        self.number
-    }
-
-    /// How long after its deadline this run started.
-    #[must_use]
-    pub fn lateness(&self) -> Duration {
-        self.lateness
-    }
-
-    /// How many later ticks of a fixed-rate task were already due when this run
-    /// started. [`MissedTicks`](crate::MissedTicks) says whether they will run.
-    #[must_use]
-    pub fn missed(&self) -> u64 {
-        self.missed
-    }
-
-    /// Cancels the task as this run ends.
-    pub fn cancel(&self) {
-        self.cancelled.set(true);
-    }
-}
+use crate::observers::Link;
+use crate::rhythm::{Answer, Rhythm, skip_missed};
+use crate::run::{LastRun, Next, TimerRun};
+use crate::thread_id::ThreadId;
+use crate::timing::{Start, Time};
 
 /// What a task wants after a run.
-#[derive(Clone, Copy)]
 pub(crate) enum Sequel {
-    RunAt(Tick),
-    Complete,
+    RunAt(Time),
+    /// The run was an extra one, so the schedule stands.
+    AsPlanned,
     Cancel,
+    /// It has a value, its schedule is over, or a panic ends it.
+    End(Result<(), Panic>),
 }
 
-#[derive(Clone, Copy)]
+impl From<Result<Option<Time>, Panic>> for Sequel {
+    fn from(next: Result<Option<Time>, Panic>) -> Self {
+        match next {
+            Ok(Some(time)) => Self::RunAt(time),
+            end => Self::End(end.map(drop)),
+        }
+    }
+}
+
 pub(crate) struct RunReport {
     pub(crate) sequel: Sequel,
     pub(crate) missed: u64,
-    pub(crate) panicked: bool,
+    pub(crate) outcome: Outcome,
 }
 
 /// A [`Repeater`] with its types erased. Both methods call user code, and neither unwinds.
 pub(crate) trait Repeating: Send {
-    fn run(&mut self, due: Tick, clock: &Clock, report: Report<'_>) -> RunReport;
+    fn run(&mut self, start: Start, clock: &Clock, report: Report<'_>) -> RunReport;
 
-    /// Drops the closure. `reason` counts unless the last run gave a result.
-    fn end(self: Box<Self>, reason: DropReason, report: Report<'_>) -> Option<Finished>;
+    /// Drops the user's code, and gives the handle the task's value, or else the error.
+    fn end(self: Box<Self>, how: Result<(), TaskError>, report: Report<'_>) -> Option<Finished>;
 }
 
-pub(crate) struct Repeater<F, T> {
-    task: F,
-    /// Overrides the delay that `task` returns.
-    periodic: Option<Periodic>,
-    context: Context,
-    runs: u64,
-    result: Option<Result<T, Panic>>,
-    /// Every task that can have a result has one.
-    observer: Option<Observer<T>>,
+/// What a repeating task shares with its [`ScheduledTask`](crate::ScheduledTask).
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub(crate) missed: AtomicU64,
+    /// The thread that is in user code for the task, or 0. A thread only looks for itself here.
+    runner: AtomicU64,
 }
 
-/// The task's side of a [`ScheduledTask`](crate::ScheduledTask).
-struct Observer<T> {
-    /// Running it passes `result` to the handle; discarding it passes the reason.
-    job: Job,
-    result: Arc<Mutex<Option<Result<T, Panic>>>>,
-    owner: Arc<TaskOwner>,
+impl Progress {
+    pub(crate) fn is_on_this_thread(&self) -> bool {
+        self.runner.load(Relaxed) == ThreadId::current().0
+    }
 }
 
 /// Lets the task's handle, if it has one, tell when `user_code` joins it.
-fn inside<T, R>(observer: Option<&Observer<T>>, user_code: impl FnOnce() -> R) -> R {
-    match observer {
-        Some(observer) => observer.owner.inside(user_code),
-        None => user_code(),
-    }
+fn as_part_of<R>(progress: Option<&Progress>, user_code: impl FnOnce() -> R) -> R {
+    let Some(Progress { runner, .. }) = progress else { return user_code() };
+    runner.store(ThreadId::current().0, Relaxed);
+    let result = user_code();
+    runner.store(0, Relaxed);
+    result
+}
+
+pub(crate) struct Repeater<F, T: Send + 'static> {
+    task: F,
+    pub(crate) rhythm: Rhythm,
+    info: TaskInfo,
+    link: Link,
+    runs: u64,
+    /// What the handle gets if the task ends well.
+    value: Option<T>,
+    /// Every task that can end by itself has one.
+    promise: Option<(Promise<T>, Arc<Progress>)>,
 }
 
 impl<F, T: Send + 'static> Repeater<F, T> {
-    pub(crate) fn new(task: F, periodic: Option<Periodic>) -> Self {
-        Self { task, periodic, context: Context::current(), runs: 0, result: None, observer: None }
+    /// `value` is for the handle if the schedule runs out.
+    pub(crate) fn new(
+        task: F,
+        rhythm: Rhythm,
+        info: TaskInfo,
+        value: Option<T>,
+        promise: Option<(Promise<T>, Arc<Progress>)>,
+    ) -> Self {
+        Self { task, rhythm, info, link: Link::to_current_span(), runs: 0, value, promise }
     }
 
-    /// Returns the handle of the task's end.
-    pub(crate) fn observe(&mut self, owner: &Arc<TaskOwner>) -> TaskHandle<T> {
-        let result = Arc::<Mutex<Option<Result<T, Panic>>>>::default();
-        let stored = Arc::clone(&result);
-        let pass_on = move || {
-            let result = stored.lock().take().expect("the job runs after the result is stored");
-            result.unwrap_or_else(|panic| panic.resume())
-        };
-        let (mut job, handle) = owner.job_and_handle(pass_on);
-        // Only the task's end may resolve the handle, even after a hand-back.
-        job.claim();
-        self.observer = Some(Observer { job, result, owner: Arc::clone(owner) });
-        handle
-    }
-
-    /// The delay that the task asks for after a run. If there is none, it has a result.
-    fn plan(&mut self, next: Result<Next<T>, Panic>, report: Report<'_>) -> Option<Duration> {
-        self.result = Some(match (next, self.periodic) {
-            (Ok(Next::After(delay)), _) => return Some(delay),
-            (Err(panic), Some(periodic)) if periodic.after_panic == AfterPanic::Continue => {
-                inside(self.observer.as_ref(), || report(panic));
-                return Some(periodic.period);
+    /// Returns the ticks that are due behind this run, the share of them to count as missed now,
+    /// and a wall schedule's next time.
+    fn look_ahead(&self, start: Start, lateness: Duration, clock: &Clock) -> (u64, u64, Answer) {
+        match (&self.rhythm, start.planned) {
+            (Rhythm::Periodic(periodic), Some(_)) => {
+                let behind = periodic.ticks_behind(lateness);
+                (behind, periodic.newly_missed(behind), Ok(None))
             }
-            (Ok(Next::Stop(value)), _) => Ok(value),
-            (Err(panic), _) => Err(panic),
-        });
-        None
+            (Rhythm::Wall(schedule), Some(planned)) => {
+                let now = clock.read().wall;
+                let now = now.checked_sub(start.jitter).unwrap_or(now);
+                let due = if let Time::Wall(due) = planned { due } else { now };
+                let (missed, next) = skip_missed(&**schedule, due, now);
+                (missed, missed, next)
+            }
+            _ => (0, 0, Ok(None)),
+        }
+    }
+}
+
+impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
+    fn run_and_plan(&mut self, start: Start, clock: &Clock, report: Report<'_>) -> RunReport {
+        let started = clock.now();
+        let lateness = started.since(start.due);
+        let (behind, missed, next_on_wall) = self.look_ahead(start, lateness, clock);
+        if let Some((_, progress)) = &self.promise {
+            progress.missed.fetch_add(missed, Relaxed);
+        }
+
+        self.runs += 1;
+        let run = TimerRun { number: self.runs, lateness, missed: behind, cancelled: false.into() };
+        let call = || contain(|| (self.task)(&run));
+        let answer = self.link.in_span_of_run(self.info.name(), report, call);
+        let outcome = if answer.is_ok() { Outcome::Completed } else { Outcome::Panicked };
+        let conclude = |sequel| RunReport { sequel, missed, outcome };
+        let delay = match answer.map_err(|panic| with_task_name(panic, self.info.name())) {
+            Ok(Next::After(delay)) => delay,
+            Ok(Next::Stop(value)) => {
+                self.value = Some(value);
+                return conclude(Sequel::End(Ok(())));
+            }
+            Err(panic) if !self.rhythm.survives_a_panic() => {
+                return conclude(Sequel::End(Err(panic)));
+            }
+            Err(panic) => {
+                report(panic);
+                Duration::MAX
+            }
+        };
+        if run.cancelled.get() {
+            return conclude(Sequel::Cancel);
+        }
+        if start.planned.is_none() {
+            return conclude(Sequel::AsPlanned);
+        }
+
+        // Planning from the time before jitter keeps that from adding up.
+        let due = start.due.before(start.jitter);
+        let next = match &mut self.rhythm {
+            Rhythm::Periodic(periodic) => {
+                Ok(Some(Time::Monotonic(periodic.next_due(due, due.after(lateness), clock.now()))))
+            }
+            Rhythm::SelfPaced => Ok(Some(Time::Monotonic(clock.now().after(delay)))),
+            Rhythm::Custom(schedule) => {
+                let [due, started, ended] =
+                    [due, started, clock.now()].map(|t| clock.instant_at(t));
+                let last = LastRun { number: self.runs, due, started, ended, outcome };
+                contain(|| schedule(&last).map(|next| Time::Monotonic(clock.tick_at(next))))
+            }
+            Rhythm::Wall(_) => next_on_wall.map(|next| next.map(Time::Wall)),
+        };
+        conclude(next.into())
     }
 }
 
@@ -147,38 +176,25 @@ where
     F: FnMut(&TimerRun) -> Next<T> + Send,
     T: Send + 'static,
 {
-    fn run(&mut self, due: Tick, clock: &Clock, report: Report<'_>) -> RunReport {
-        let started = clock.now();
-        let lateness = started.since(due);
-        let behind = self.periodic.map_or(0, |periodic| periodic.ticks_behind(lateness));
-        let missed = self.periodic.map_or(0, |periodic| periodic.newly_missed(behind));
-        if let Some(observer) = &self.observer {
-            observer.owner.missed.fetch_add(missed, Relaxed);
-        }
-
-        self.runs += 1;
-        let run = TimerRun { number: self.runs, lateness, missed: behind, cancelled: false.into() };
-        let call = || contain(|| self.context.enter(|| (self.task)(&run)));
-        let next = inside(self.observer.as_ref(), call);
-        let panicked = next.is_err();
-        let sequel = match self.plan(next, report) {
-            None => Sequel::Complete,
-            Some(_) if run.cancelled.get() => Sequel::Cancel,
-            Some(delay) => Sequel::RunAt(match self.periodic {
-                Some(periodic) => periodic.next_due(due, started, clock.now()),
-                None => clock.now().after(delay),
-            }),
-        };
-        RunReport { sequel, missed, panicked }
+    fn run(&mut self, start: Start, clock: &Clock, report: Report<'_>) -> RunReport {
+        let progress = self.promise.as_ref().map(|(_, progress)| Arc::clone(progress));
+        as_part_of(progress.as_deref(), || self.run_and_plan(start, clock, report))
     }
 
-    fn end(self: Box<Self>, reason: DropReason, report: Report<'_>) -> Option<Finished> {
-        let Self { task, context, result, observer, .. } = *self;
-        let discard = move || contain_and_report(report, move || context.enter(|| drop(task)));
-        inside(observer.as_ref(), discard);
-        let observer = observer?;
-        let Some(result) = result else { return Some(observer.job.discard(reason, report)) };
-        *observer.result.lock() = Some(result);
-        Some(observer.job.dispatch(report))
+    fn end(self: Box<Self>, how: Result<(), TaskError>, report: Report<'_>) -> Option<Finished> {
+        let Self { task, rhythm, info, link, value, promise, .. } = *self;
+        let (promise, progress) = promise.unzip();
+        as_part_of(progress.as_deref(), || {
+            contain_and_report(report, || drop(task));
+            contain_and_report(report, || drop((rhythm, link)));
+        });
+        let result = match how {
+            Ok(()) => Ok(value.expect("a task that ends well has a value")),
+            Err(TaskError::Panicked(panic)) => {
+                Err(TaskError::Panicked(with_task_name(panic, info.name())))
+            }
+            Err(error) => Err(error),
+        };
+        Some(promise?.keep(result, report))
     }
 }

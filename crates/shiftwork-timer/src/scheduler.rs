@@ -1,20 +1,22 @@
-//! Adding tasks to a timer, and shutting it down.
+//! What any thread can do with a timer.
 
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use shiftwork_sync::{Deadline, MutexGuard, Tick};
-use shiftwork_task::internal::{Call, Context, Describe, Draft};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
+use shiftwork_sync::Deadline;
+use shiftwork_task::{Job, Rejected};
 
-use crate::action::Action;
-use crate::agenda::Agenda;
-use crate::engine::{Engine, State};
-use crate::owner::TaskOwner;
-use crate::repeating::Repeater;
-use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
+use crate::engine::Engine;
+use crate::handle::TimerHandle;
+use crate::listing::NamedTasks;
+use crate::periodic::Periodic;
+use crate::rhythm::WallSchedule;
+use crate::run::{LastRun, Next, TimerRun};
+use crate::scheduled_task::ScheduledTask;
+use crate::stats::TimerStats;
+use crate::task_builder::TimerTaskBuilder;
+use crate::{admission, shutdown};
 
 /// Schedules tasks on a [`Timer`](crate::Timer), from any thread or task.
 ///
@@ -26,6 +28,11 @@ use crate::{Next, Periodic, ScheduledTask, TimerHandle, TimerRun, TimerStats};
 pub struct Scheduler(pub(crate) Arc<Engine>);
 
 impl Scheduler {
+    /// Starts to schedule a task with a name or with jitter.
+    pub fn task(&self) -> TimerTaskBuilder<'_> {
+        TimerTaskBuilder::new(&self.0)
+    }
+
     /// Runs `task` once, after `delay`.
     ///
     /// # Errors
@@ -33,12 +40,13 @@ impl Scheduler {
     /// If the timer is shut down, is at its [`max_pending`](crate::TimerBuilder::max_pending),
     /// or cannot start its thread.
     #[inline]
+    #[track_caller]
     pub fn schedule(
         &self,
         delay: Duration,
         task: impl FnOnce() + Send + 'static,
     ) -> Result<TimerHandle, Rejected> {
-        self.add(self.after(delay), once(task))
+        admission::add_plain(&self.0, self.0.clock.now().after(delay), admission::job_for(task))
     }
 
     /// Runs `task` once, at `deadline`, or at once if that has passed.
@@ -46,12 +54,13 @@ impl Scheduler {
     /// # Errors
     ///
     /// As for [`schedule`](Self::schedule).
+    #[track_caller]
     pub fn schedule_at(
         &self,
         deadline: Instant,
         task: impl FnOnce() + Send + 'static,
     ) -> Result<TimerHandle, Rejected> {
-        self.add(self.0.clock.tick_at(deadline), once(task))
+        admission::add_plain(&self.0, self.0.clock.tick_at(deadline), admission::job_for(task))
     }
 
     /// Runs `task` once, after `delay`, and keeps its result for the handle.
@@ -59,12 +68,13 @@ impl Scheduler {
     /// # Errors
     ///
     /// As for [`schedule`](Self::schedule).
+    #[track_caller]
     pub fn submit_after<T: Send + 'static>(
         &self,
         delay: Duration,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
-        self.submit(self.after(delay), task)
+        self.task().submit_after(delay, task)
     }
 
     /// Runs `task` once, at `deadline` or at once if that has passed, and keeps
@@ -73,12 +83,13 @@ impl Scheduler {
     /// # Errors
     ///
     /// As for [`schedule`](Self::schedule).
+    #[track_caller]
     pub fn submit_at<T: Send + 'static>(
         &self,
         deadline: Instant,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
-        self.submit(self.0.clock.tick_at(deadline), task)
+        self.task().submit_at(deadline, task)
     }
 
     /// Runs `task` after `first_delay`, and then once every `period`.
@@ -89,14 +100,14 @@ impl Scheduler {
     /// # Errors
     ///
     /// If `period` is zero, and as for [`schedule`](Self::schedule).
+    #[track_caller]
     pub fn schedule_at_fixed_rate(
         &self,
         first_delay: Duration,
         period: Duration,
-        mut task: impl FnMut() + Send + 'static,
+        task: impl FnMut() + Send + 'static,
     ) -> Result<TimerHandle, Rejected> {
-        let periodic = Periodic::fixed_rate(period).first_delay(first_delay);
-        self.add_periodic(periodic, periodically(periodic, move |_| task()))
+        self.task().schedule_at_fixed_rate(first_delay, period, task)
     }
 
     /// Runs `task` after `first_delay`, and again `delay` after the end of each run.
@@ -106,14 +117,14 @@ impl Scheduler {
     /// # Errors
     ///
     /// If `delay` is zero, and as for [`schedule`](Self::schedule).
+    #[track_caller]
     pub fn schedule_with_fixed_delay(
         &self,
         first_delay: Duration,
         delay: Duration,
-        mut task: impl FnMut() + Send + 'static,
+        task: impl FnMut() + Send + 'static,
     ) -> Result<TimerHandle, Rejected> {
-        let periodic = Periodic::fixed_delay(delay).first_delay(first_delay);
-        self.add_periodic(periodic, periodically(periodic, move |_| task()))
+        self.task().schedule_with_fixed_delay(first_delay, delay, task)
     }
 
     /// Runs `task` as `periodic` says. The handle tells why it ended.
@@ -133,15 +144,13 @@ impl Scheduler {
     /// timer.schedule_periodic(frames, |run| println!("{} frames dropped", run.missed()))?;
     /// # Ok::<(), shiftwork_timer::Rejected>(())
     /// ```
+    #[track_caller]
     pub fn schedule_periodic(
         &self,
         periodic: Periodic,
         task: impl FnMut(&TimerRun) + Send + 'static,
     ) -> Result<ScheduledTask<()>, Rejected> {
-        let mut task = periodically(periodic, task);
-        let owner = TaskOwner::new(&self.0);
-        let result = task.observe(&owner);
-        Ok(ScheduledTask::new(self.add_periodic(periodic, task)?, result, owner))
+        self.task().schedule_periodic(periodic, task)
     }
 
     /// Runs `task` after `first_delay`, and again for as long as it returns a next delay.
@@ -168,70 +177,88 @@ impl Scheduler {
     /// assert_eq!(retry.join()?, Ok(7));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn schedule_repeating<T: Send + 'static>(
         &self,
         first_delay: Duration,
         task: impl FnMut(&TimerRun) -> Next<T> + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
-        let mut task = Repeater::new(task, None);
-        let owner = TaskOwner::new(&self.0);
-        let result = task.observe(&owner);
-        let handle = self.add(self.after(first_delay), Action::Repeating(Box::new(task)))?;
-        Ok(ScheduledTask::new(handle, result, owner))
+        self.task().schedule_repeating(first_delay, task)
     }
 
-    #[inline]
-    fn after(&self, delay: Duration) -> Tick {
-        self.0.clock.now().after(delay)
-    }
-
-    fn submit<T: Send + 'static>(
+    /// Runs `task` after `first_delay`, and after each run at the time that `schedule` gives.
+    ///
+    /// A panic of `task` is reported, and `schedule` is asked all the same. The task ends when
+    /// `schedule` gives `None`, or panics.
+    ///
+    /// # Errors
+    ///
+    /// As for [`schedule`](Self::schedule).
+    ///
+    /// # Examples
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use shiftwork_timer::{LastRun, Outcome, Timer};
+    ///
+    /// let sooner_after_a_failure = |last: &LastRun| match last.outcome {
+    ///     Outcome::Completed => Some(last.due + Duration::from_secs(3600)),
+    ///     _ => Some(last.ended + Duration::from_secs(60)),
+    /// };
+    /// let timer = Timer::new();
+    /// timer.schedule_custom(Duration::ZERO, sooner_after_a_failure, |_| println!("renewing"))?;
+    /// # Ok::<(), shiftwork_timer::Rejected>(())
+    /// ```
+    #[track_caller]
+    pub fn schedule_custom(
         &self,
-        due: Tick,
-        task: impl FnOnce() -> T + Send + 'static,
-    ) -> Result<ScheduledTask<T>, Rejected> {
-        let owner = TaskOwner::new(&self.0);
-        let (job, result) = owner.job_and_handle(task);
-        Ok(ScheduledTask::new(self.add(due, Action::Once(job))?, result, owner))
+        first_delay: Duration,
+        schedule: impl FnMut(&LastRun) -> Option<Instant> + Send + 'static,
+        task: impl FnMut(&TimerRun) + Send + 'static,
+    ) -> Result<ScheduledTask<()>, Rejected> {
+        self.task().schedule_custom(first_delay, schedule, task)
     }
 
-    fn add_periodic(
+    /// Runs `task` once, when the wall clock shows `time`, or at once if that has passed.
+    ///
+    /// If the clock is set or the machine is suspended, the timer notices within a minute.
+    ///
+    /// # Errors
+    ///
+    /// As for [`schedule`](Self::schedule).
+    #[track_caller]
+    pub fn schedule_at_wall_time(
         &self,
-        periodic: Periodic,
-        task: Repeater<impl FnMut(&TimerRun) -> Next + Send + 'static, ()>,
+        time: SystemTime,
+        task: impl FnOnce() + Send + 'static,
     ) -> Result<TimerHandle, Rejected> {
-        let work = Action::Repeating(Box::new(task));
-        if periodic.period.is_zero() {
-            let rejected = Rejected::new(work, RejectReason::ZeroPeriod);
-            return Err(self.refuse(self.0.state.lock(), rejected));
-        }
-        self.add(self.after(periodic.first_delay), work)
+        self.task().schedule_at_wall_time(time, task)
     }
 
-    #[inline]
-    fn add(&self, due: Tick, work: Action) -> Result<TimerHandle, Rejected> {
-        let mut state = self.0.state.lock();
-        if !state.thread.is_ready()
-            && let Err(cause) = self.0.start_thread(&mut state)
-        {
-            return Err(self.refuse(state, Rejected::no_thread(work, cause)));
-        }
-        if state.is_shutdown {
-            return Err(self.refuse(state, Rejected::new(work, RejectReason::ShutDown)));
-        }
-        if state.agenda.pending() >= self.0.max_pending {
-            return Err(self.refuse(state, Rejected::new(work, RejectReason::Full)));
-        }
-        let key = self.0.change_locked(state, |state| state.agenda.add(due, work));
-        Ok(TimerHandle::new(Arc::clone(&self.0), key))
+    /// Runs `task` whenever the wall clock reaches a time of `schedule`, such as a cron schedule.
+    ///
+    /// Times that pass during a suspend, a step forward or a long run give one run, which is told
+    /// how many more it has [`missed`](TimerRun::missed). After a step back nothing is repeated,
+    /// unless the step is over three hours: then the schedule starts afresh.
+    ///
+    /// A panic of `task` is reported. The task ends when `schedule` has no more times, or panics.
+    ///
+    /// # Errors
+    ///
+    /// As for [`schedule`](Self::schedule).
+    #[track_caller]
+    pub fn schedule_on(
+        &self,
+        schedule: impl WallSchedule,
+        task: impl FnMut(&TimerRun) + Send + 'static,
+    ) -> Result<ScheduledTask<()>, Rejected> {
+        self.task().schedule_on(schedule, task)
     }
 
-    #[cold]
-    fn refuse(&self, state: MutexGuard<'_, State>, rejected: Rejected<Action>) -> Rejected {
-        self.0.change_locked(state, |state| state.agenda.totals.rejected += 1);
-        let reason = rejected.reason();
-        self.0.observers.task_refused(reason);
-        rejected.map(|work| work.into_job(DropReason::Rejected(reason), &self.0))
+    /// The tasks that have a [name](TimerTaskBuilder::name), and are pending or running.
+    #[must_use]
+    pub fn named_tasks(&self) -> NamedTasks {
+        self.0.state.lock().agenda.named_tasks(self.0.clock.read())
     }
 
     /// The number of tasks that have a run to come.
@@ -251,7 +278,7 @@ impl Scheduler {
     ///
     /// It does not wait: [`await_termination`](Self::await_termination) does.
     pub fn shutdown(&self) {
-        self.discard(self.close(Agenda::abandon_all).into_work());
+        shutdown::dropping_pending(&self.0);
     }
 
     /// Refuses new tasks, and hands back the pending ones in order of deadline.
@@ -259,31 +286,16 @@ impl Scheduler {
     /// The job of a repeating task runs it once. Each run in progress has its
     /// [`CancelToken`](crate::CancelToken) set.
     pub fn shutdown_now(&self) -> Vec<Job> {
-        let (pending, runs) =
-            self.close(|agenda| (agenda.abandon_all(), agenda.runs.interrupt_all()));
-        runs.into_iter().for_each(|run| run.deliver(&self.0.reporter()));
-        pending.into_work().map(|work| work.into_job(DropReason::ShutDown, &self.0)).collect()
+        shutdown::now(&self.0)
     }
 
     /// Refuses new tasks, but still runs each pending one-shot at its deadline.
     ///
-    /// Repeating tasks end, and so do one-shots that would never come due. Dropping
+    /// Repeating tasks end, and so do one-shots that are paused or never due. Dropping
     /// the `Timer` discards the rest, so [`await_termination`](Self::await_termination)
     /// first, or [`detach`](crate::Timer::detach) it.
     pub fn shutdown_after_pending(&self) {
-        self.discard(self.close(Agenda::abandon_endless));
-    }
-
-    fn close<R>(&self, take: impl FnOnce(&mut Agenda) -> R) -> R {
-        self.0.change(|state| {
-            state.is_shutdown = true;
-            self.0.settled.notify_all(); // With no thread, the timer has terminated.
-            take(&mut state.agenda)
-        })
-    }
-
-    fn discard(&self, tasks: impl IntoIterator<Item = Action>) {
-        tasks.into_iter().for_each(|work| work.discard(DropReason::ShutDown, &self.0));
+        shutdown::after_pending(&self.0);
     }
 
     /// Waits at most `timeout` for the timer to terminate, and says whether it did.
@@ -292,7 +304,7 @@ impl Scheduler {
     /// thread-local destructors overran the time-out. In one of the timer's own
     /// tasks, it returns `false` at once.
     pub fn await_termination(&self, timeout: Duration) -> bool {
-        self.0.await_termination(Deadline::after(timeout))
+        shutdown::await_termination(&self.0, Deadline::after(timeout), Deadline::NEVER)
     }
 
     /// Whether the timer refuses new tasks.
@@ -308,26 +320,6 @@ impl Scheduler {
     }
 }
 
-#[inline]
-fn once(task: impl FnOnce() + Send + 'static) -> Action {
-    Action::Once(if Context::current().is_empty() {
-        Job::new(task)
-    } else {
-        Draft::detached(Call(task), TaskInfo::NONE, None).into_job()
-    })
-}
-
-fn periodically(
-    periodic: Periodic,
-    mut task: impl FnMut(&TimerRun) + Send,
-) -> Repeater<impl FnMut(&TimerRun) -> Next + Send, ()> {
-    let again = move |run: &TimerRun| {
-        task(run);
-        Next::After(periodic.period)
-    };
-    Repeater::new(again, Some(periodic))
-}
-
 impl fmt::Debug for Scheduler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Scheduler")
@@ -337,7 +329,3 @@ impl fmt::Debug for Scheduler {
             .finish_non_exhaustive()
     }
 }
-
-// No user code runs under the timer's lock, so a panic cannot leave it half changed.
-impl UnwindSafe for Engine {}
-impl RefUnwindSafe for Engine {}

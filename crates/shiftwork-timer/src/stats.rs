@@ -27,9 +27,9 @@ pub struct TimerStats {
     pub fired: u64,
     /// Runs that panicked.
     pub panicked: u64,
-    /// Fixed-rate ticks that came due while an earlier tick had not started.
+    /// Ticks of a fixed rate or a wall schedule that came due while an earlier one had not started.
     pub missed: u64,
-    /// How often the executor refused a due run, or dropped it, so that it had to be offered again.
+    /// How often a due run had to wait in the executor's line, or was refused or dropped by it.
     pub deferred: u64,
     /// From deadline to start, with [`timings`](crate::TimerBuilder::timings) on.
     pub lateness: Option<Percentiles>,

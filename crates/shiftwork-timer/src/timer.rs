@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::Engine;
-use crate::{Scheduler, TimerBuilder};
+use crate::scheduler::Scheduler;
+use crate::shutdown::{self, TimerShutdownReport};
 
 /// A thread that runs tasks at their deadlines, or hands them to an
-/// [`executor`](TimerBuilder::executor).
+/// [`executor`](crate::TimerBuilder::executor).
 ///
 /// It has all the methods of [`Scheduler`], the cloneable form that other
 /// threads and tasks use.
@@ -36,23 +37,12 @@ use crate::{Scheduler, TimerBuilder};
 #[derive(Debug)]
 pub struct Timer {
     scheduler: Scheduler,
-    is_detached: bool,
+    waits_on_drop: bool,
 }
 
 impl Timer {
-    /// Creates a timer that runs tasks on its own thread, which starts with the first task.
-    #[must_use]
-    pub fn new() -> Self {
-        Self::builder().build().unwrap_or_else(|error| unreachable!("default settings: {error}"))
-    }
-
-    /// Starts to configure a timer.
-    pub fn builder() -> TimerBuilder {
-        TimerBuilder::default()
-    }
-
     pub(crate) fn owning(engine: Arc<Engine>) -> Self {
-        Self { scheduler: Scheduler(engine), is_detached: false }
+        Self { scheduler: Scheduler(engine), waits_on_drop: true }
     }
 
     /// A way for other threads and for tasks to use this timer.
@@ -61,17 +51,22 @@ impl Timer {
         self.scheduler.clone()
     }
 
+    /// Shuts down, and gives the runs in progress and the one-shots that are due within `timeout`
+    /// that long to finish. Then it does what [`shutdown_now`](Scheduler::shutdown_now) does, and
+    /// leaves without waiting any longer.
+    ///
+    /// Repeating tasks end at once, and it does not wait for a one-shot that is due too late.
+    /// In one of the timer's own tasks it does not wait at all.
+    pub fn shutdown_timeout(mut self, timeout: Duration) -> TimerShutdownReport {
+        self.waits_on_drop = false;
+        shutdown::within(&self.scheduler.0, timeout)
+    }
+
     /// Calls [`shutdown_after_pending`](Scheduler::shutdown_after_pending), and leaves
     /// without waiting. To drop what is pending instead, call [`shutdown`](Scheduler::shutdown) first.
     pub fn detach(mut self) {
-        self.is_detached = true;
+        self.waits_on_drop = false;
         self.shutdown_after_pending();
-    }
-}
-
-impl Default for Timer {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
@@ -86,9 +81,9 @@ impl Deref for Timer {
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        if !self.is_detached {
+        if self.waits_on_drop {
             self.shutdown();
-            _ = self.await_termination(Duration::MAX);
+            shutdown::await_on_drop(&self.scheduler.0);
         }
     }
 }

@@ -4,14 +4,14 @@
 
 use std::io;
 use std::sync::Arc;
-use std::task::Wake;
-use std::time::Duration;
+use std::task::{Poll, Wake, Waker};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_sync::{Deadline, Mutex, Parker};
-use shiftwork_task::internal::{Dispatch, HasTaskHandle};
+use shiftwork_task::internal::{Dispatch, HasTaskHandle, Owner, Task};
 use shiftwork_timer::*;
 
 const NOW: Duration = Duration::ZERO;
@@ -61,6 +61,53 @@ impl Executor for OnePlace {
         self.threads.lock().push(thread);
         Ok(())
     }
+}
+
+/// A full executor with a line, which the model serves by hand. Like a pool, it
+/// adopts a carrier, so that a cancel takes that out.
+#[derive(Clone, Default)]
+struct Line(Arc<LineState>);
+
+#[derive(Default)]
+struct LineState {
+    waiter: Mutex<Option<(Job, Waker)>>,
+    arrived: Arc<Parker>,
+}
+
+impl Line {
+    fn serve_next(&self) {
+        loop {
+            let waiter = self.0.waiter.lock().take();
+            if let Some((job, left_line)) = waiter {
+                left_line.wake();
+                return job.run();
+            }
+            self.0.arrived.park_until(Deadline::NEVER);
+        }
+    }
+}
+
+impl Executor for Line {
+    fn offer(&self, _: Job) -> Result<(), Rejected> {
+        unreachable!("an executor with a line is not polled")
+    }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        job.task().unwrap().adopt(self.0.clone());
+        let former = self.0.waiter.lock().replace((job, left_line.clone()));
+        assert!(former.is_none(), "the timer holds two places");
+        self.0.arrived.wake_by_ref();
+        Poll::Pending
+    }
+}
+
+impl Owner for LineState {
+    fn withdraw(&self, task: &Arc<Task>) -> bool {
+        let waiter = self.waiter.lock().take_if(|(job, _)| Arc::ptr_eq(job.task().unwrap(), task));
+        waiter.map(|(_job, left_line)| left_line.wake()).is_some()
+    }
+
+    fn unobserved(&self, _: TaskError) {}
 }
 
 /// Lets the timer run its one-shots, and waits for its end.
@@ -304,5 +351,116 @@ fn runs_that_crowd_each_other_out_keep_their_time() {
         drop(timer);
         executor.join();
         deferred
+    });
+}
+
+#[test]
+fn a_run_that_leaves_the_line_lets_the_next_one_be_offered() {
+    check([(3, 3)], || {
+        let (line, runs) = (Line::default(), Runs::default());
+        let timer = Timer::builder().executor(line.clone()).build().unwrap();
+        (0..3).for_each(|_| _ = timer.schedule(NOW, runs.task()).unwrap());
+        (0..3).for_each(|_| line.serve_next());
+        drain(&timer);
+        (runs.count(), timer.stats().deferred)
+    });
+}
+
+#[test]
+fn a_manual_clock_does_not_wait_for_a_run_in_the_line() {
+    check([1], || {
+        let (clock, line) = (ManualClock::new(), Line::default());
+        let timer = Timer::builder().clock(&clock).executor(line).build().unwrap();
+        (0..2).for_each(|_| _ = timer.schedule(SECOND, || unreachable!()).unwrap());
+        clock.advance(2 * SECOND);
+        timer.stats().deferred
+    });
+}
+
+#[test]
+fn a_cancel_that_overtakes_its_carrier_still_frees_the_place() {
+    check([0, 1], || {
+        let line = Line::default();
+        let timer = Timer::builder().executor(line.clone()).build().unwrap();
+        assert!(timer.schedule(NOW, || unreachable!()).unwrap().cancel());
+        drain(&timer);
+        assert!(line.0.waiter.lock().is_none(), "a dead carrier keeps its place");
+        timer.stats().deferred
+    });
+}
+
+#[test]
+fn every_waiter_for_termination_outlasts_the_thread() {
+    check([[1, 1]], || {
+        let exits = Runs::default();
+        let count_exit = exits.clone();
+        let factory = move |new: NewThread| {
+            let count_exit = count_exit.task();
+            Ok(thread::spawn(move || (new.run(), count_exit()).0))
+        };
+        let timer = Timer::builder().thread_factory(factory).build().unwrap();
+        timer.schedule(SECOND, || ()).unwrap();
+        timer.shutdown();
+        let scheduler = timer.scheduler();
+        let wait = move || (scheduler.await_termination(Duration::MAX), exits.count()).1;
+        let other = thread::spawn(wait.clone());
+        [wait(), other.join().unwrap()]
+    });
+}
+
+#[test]
+fn a_timed_shutdown_ends_with_the_last_due_run() {
+    check([(1, 1)], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        timer.schedule(NOW, runs.task()).unwrap();
+        timer.schedule(9 * SECOND, || unreachable!()).unwrap();
+        let report = timer.shutdown_timeout(SECOND);
+        assert_eq!((report.still_running, report.threads_alive), (0, 0));
+        (runs.count(), report.never_ran.len())
+    });
+}
+
+#[test]
+fn run_now_racing_a_run_is_never_lost() {
+    check([1, 2], || {
+        let (timer, requests) = (Timer::new(), Runs::default());
+        let seen = requests.clone();
+        let task = timer.schedule_repeating(NOW, move |run| match seen.0.fetch_add(0, Relaxed) {
+            0 => Next::After(Duration::MAX),
+            _ => Next::Stop(run.number()),
+        });
+        let task = task.unwrap();
+        requests.task()();
+        task.run_now();
+        task.join().unwrap()
+    });
+}
+
+#[test]
+fn pause_racing_the_deadline_holds_the_task_or_finds_it_started() {
+    check([true, false], || {
+        let timer = Timer::new();
+        let task = timer.submit_after(SECOND, || ()).unwrap();
+        pass_time(SECOND);
+        let is_held = task.pause();
+        assert!(!is_held || task.state() == TimerState::Pending, "a paused task ran");
+        assert_eq!(task.resume(), is_held);
+        task.join().unwrap();
+        is_held
+    });
+}
+
+#[test]
+fn a_wall_schedule_that_two_threads_ask_runs_once() {
+    check([1], || {
+        let (clock, runs) = (ManualClock::new(), Runs::default());
+        clock.set_wall_time(UNIX_EPOCH);
+        let timer = Timer::builder().clock(&clock).build().unwrap();
+        let (only, count) = (UNIX_EPOCH + SECOND, runs.task());
+        let schedule = move |time: SystemTime| (time < only).then_some(only);
+        let task = timer.schedule_on(schedule, move |_| count()).unwrap();
+        clock.advance(SECOND);
+        task.join().unwrap();
+        runs.count()
     });
 }

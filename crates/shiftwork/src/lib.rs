@@ -20,6 +20,7 @@ pub use shiftwork_pool::{
     join_all, rejection, wait_any,
 };
 pub use shiftwork_timer::{
-    AfterPanic, MissedTicks, Next, Periodic, ScheduledTask, Scheduler, Timer, TimerBuilder,
-    TimerGuard, TimerHandle, TimerRun, TimerState, TimerStats,
+    AfterPanic, LastRun, MissedTicks, NamedTask, NamedTasks, Next, Periodic, ScheduledTask,
+    Scheduler, Timer, TimerBuilder, TimerGuard, TimerHandle, TimerRun, TimerShutdownReport,
+    TimerState, TimerStats, TimerTaskBuilder, WallSchedule,
 };

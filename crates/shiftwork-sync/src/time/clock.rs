@@ -1,9 +1,9 @@
 //! The clock that a pool, timer or delay queue runs on.
 
 use std::sync::Weak;
-use std::time::Instant;
+use std::time::{Duration, Instant, SystemTime};
 
-use super::{Deadline, Follower, ManualClock, Tick};
+use super::{Deadline, Follower, ManualClock, Reading, Tick};
 use crate::primitives;
 
 /// The system's monotonic clock (the default), or a [`ManualClock`].
@@ -35,10 +35,26 @@ impl Clock {
         }
     }
 
+    /// The current time, together with the wall clock's.
+    pub fn read(&self) -> Reading {
+        match &self.0 {
+            None => Reading { tick: primitives::now(), wall: SystemTime::now() },
+            Some(manual) => manual.read(),
+        }
+    }
+
     /// The tick of `instant`, or zero if it precedes the origin.
     pub fn tick_at(&self, instant: Instant) -> Tick {
-        let origin = self.0.as_ref().map_or_else(primitives::origin, ManualClock::origin);
-        Tick::ZERO.after(instant.saturating_duration_since(origin))
+        Tick::ZERO.after(instant.saturating_duration_since(self.origin()))
+    }
+
+    /// The instant of a tick that this clock has reached.
+    pub fn instant_at(&self, tick: Tick) -> Instant {
+        self.origin() + tick.since(Tick::ZERO)
+    }
+
+    fn origin(&self) -> Instant {
+        self.0.as_ref().map_or_else(primitives::origin, ManualClock::origin)
     }
 
     /// How long to wait in real time for this clock to reach `tick`.
@@ -70,5 +86,19 @@ impl Clock {
     pub fn awaited<R>(&self, work: impl FnOnce() -> R) -> R {
         let _inside = self.0.as_ref().map(ManualClock::enter_awaited);
         work()
+    }
+}
+
+impl Deadline {
+    /// The deadline `timeout` from now.
+    #[inline]
+    pub fn after(timeout: Duration) -> Self {
+        Self::at(primitives::now().after(timeout))
+    }
+
+    /// Whether the time is up. [`Self::NEVER`] reads no clock.
+    #[inline]
+    pub fn has_passed(self) -> bool {
+        self != Self::NEVER && primitives::now() >= self.tick()
     }
 }

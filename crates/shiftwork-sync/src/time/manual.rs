@@ -11,9 +11,9 @@ use std::cell::Cell;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use super::{Tick, origin_before};
+use super::{Reading, Tick, origin_before};
 use crate::{Condvar, Mutex};
 
 /// The last tick that a clock can show.
@@ -57,9 +57,10 @@ struct Shared {
     progressed: Condvar,
 }
 
-#[derive(Default)]
 struct State {
     now: Tick,
+    /// When the wall time was last set, and to what.
+    wall_set: Reading,
     /// Where the calls to `advance` now under way will end, so that they add up.
     target: Tick,
     progress: u64,
@@ -73,7 +74,13 @@ impl ManualClock {
         let now = Instant::now();
         let origin = origin_before(now);
         let start = Tick::ZERO.after(now - origin);
-        let state = Mutex::new(State { now: start, ..State::default() });
+        let state = Mutex::new(State {
+            now: start,
+            wall_set: Reading { tick: start, wall: SystemTime::now() },
+            target: start,
+            progress: 0,
+            followers: Vec::new(),
+        });
         Self(Arc::new(Shared { origin, start, state, progressed: Condvar::new() }))
     }
 
@@ -89,11 +96,27 @@ impl ManualClock {
         self.0.origin + self.tick().since(Tick::ZERO)
     }
 
+    /// What the wall clock shows. It starts at the system's time, and moves with
+    /// [`advance`](Self::advance).
+    #[must_use]
+    pub fn wall_time(&self) -> SystemTime {
+        self.read().wall
+    }
+
+    /// Sets the wall clock and nothing else, as an operator or a suspend does.
+    ///
+    /// As with the real clock, a timer is not told. It notices within the next minute of
+    /// [`advance`](Self::advance).
+    pub fn set_wall_time(&self, time: SystemTime) {
+        let mut state = self.0.state.lock();
+        state.wall_set = Reading { tick: state.now, wall: time };
+    }
+
     /// Moves time forward by `duration`, stepping from deadline to deadline.
     ///
     /// It returns once every timer task due by then has finished and every
     /// expired worker has retired. It does not wait for ordinary pool tasks,
-    /// nor for a run that an executor refused.
+    /// nor for a run that waits for room in an executor.
     ///
     /// Inside a timer task it only moves time, which is how a test says that a
     /// run took long. The outer call then also runs what that made due.
@@ -143,6 +166,12 @@ impl ManualClock {
 
     pub(super) fn tick(&self) -> Tick {
         self.0.state.lock().now
+    }
+
+    /// A wall time at the end of its range stands still.
+    pub(super) fn read(&self) -> Reading {
+        let State { now: tick, wall_set, .. } = *self.0.state.lock();
+        Reading { tick, wall: wall_set.wall_time_at(tick).unwrap_or(wall_set.wall) }
     }
 
     pub(super) fn origin(&self) -> Instant {

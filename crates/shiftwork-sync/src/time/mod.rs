@@ -7,4 +7,4 @@ mod tick;
 pub use clock::Clock;
 pub use manual::{Follower, ManualClock, Standing};
 pub(crate) use tick::origin_before;
-pub use tick::{Deadline, Tick};
+pub use tick::{Deadline, Reading, Tick};

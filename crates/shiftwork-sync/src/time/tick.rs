@@ -1,8 +1,6 @@
 //! Points in time. All arithmetic saturates, so "too large" means "never".
 
-use std::time::{Duration, Instant};
-
-use crate::primitives;
+use std::time::{Duration, Instant, SystemTime};
 
 /// The origin of a clock that starts at `start`. It lies 34 years earlier, or less if
 /// the system cannot count that far back, so that deadlines in the past keep their order.
@@ -29,6 +27,13 @@ impl Tick {
         Self(self.0.saturating_add(nanos))
     }
 
+    /// The tick `lead` earlier, or the origin.
+    #[inline]
+    #[must_use]
+    pub fn before(self, lead: Duration) -> Self {
+        Self(self.0.saturating_sub(Self::ZERO.after(lead).0))
+    }
+
     /// The time since `earlier`, or zero if that is later.
     #[inline]
     pub fn since(self, earlier: Self) -> Duration {
@@ -49,23 +54,36 @@ impl Deadline {
     /// No time limit.
     pub const NEVER: Self = Self(Tick::NEVER);
 
-    /// The deadline `timeout` from now.
-    #[inline]
-    pub fn after(timeout: Duration) -> Self {
-        Self(primitives::now().after(timeout))
-    }
-
-    /// Whether the time is up. [`Self::NEVER`] reads no clock.
-    #[inline]
-    pub fn has_passed(self) -> bool {
-        self != Self::NEVER && primitives::now() >= self.0
-    }
-
     pub(crate) fn at(tick: Tick) -> Self {
         Self(tick)
     }
 
     pub(crate) fn tick(self) -> Tick {
         self.0
+    }
+}
+
+/// What the monotonic clock and the wall clock showed at one moment.
+#[derive(Clone, Copy, Debug)]
+pub struct Reading {
+    /// The monotonic clock.
+    pub tick: Tick,
+    /// The wall clock.
+    pub wall: SystemTime,
+}
+
+impl Reading {
+    /// What the wall clock shows at `tick`, unless it is set in between.
+    pub fn wall_time_at(self, tick: Tick) -> Option<SystemTime> {
+        let wall = self.wall.checked_sub(self.tick.since(tick)).filter(|_| tick != Tick::NEVER);
+        wall?.checked_add(tick.since(self.tick))
+    }
+
+    /// When the wall clock shows `time`, unless it is set in between.
+    pub fn tick_at(self, time: SystemTime) -> Tick {
+        match time.duration_since(self.wall) {
+            Ok(later) => self.tick.after(later),
+            Err(earlier) => self.tick.before(earlier.duration()),
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, Unit};
 
-use crate::TimerStats;
+use crate::stats::TimerStats;
 
 /// A metric's name, its description, and the field that it follows.
 type Metric<T> = (&'static str, &'static str, fn(&TimerStats) -> T);
@@ -17,7 +17,7 @@ const COUNTERS: [Metric<u64>; 9] = [
     ("shiftwork_timer_abandoned_total", "Tasks ended by a shutdown.", |s| s.abandoned),
     ("shiftwork_timer_fired_total", "Runs started.", |s| s.fired),
     ("shiftwork_timer_panicked_total", "Runs that panicked.", |s| s.panicked),
-    ("shiftwork_timer_missed_total", "Fixed-rate ticks missed.", |s| s.missed),
+    ("shiftwork_timer_missed_total", "Ticks missed.", |s| s.missed),
     ("shiftwork_timer_deferred_total", "Runs that the executor had no room for.", |s| s.deferred),
 ];
 

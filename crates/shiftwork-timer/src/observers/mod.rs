@@ -3,42 +3,42 @@
 //! Handlers, subscribers and recorders are user code, so no lock may be held,
 //! and nothing here unwinds.
 
+mod link;
 #[cfg(feature = "metrics")]
 mod meters;
 
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Histogram, contain};
-use shiftwork_task::{DropReason, Panic, Percentiles, RejectReason};
+use shiftwork_task::internal::{Histogram, PanicHandler};
+use shiftwork_task::{DropReason, Percentiles, RejectReason};
 
-use crate::TimerStats;
+pub(crate) use self::link::Link;
+use crate::stats::TimerStats;
 
-pub(crate) type PanicHandler = Box<dyn Fn(Panic) + Send + Sync>;
-
-/// A `tracing` event, whose fields are all given as text.
+/// A `tracing` event about a task that may have a name. Its other fields are given as text.
 macro_rules! event {
-    ($observers:expr, $level:ident, $message:literal $(, $field:ident = $value:expr)*) => {
+    ($observers:expr, $task:expr, $level:ident, $message:literal $(, $field:ident = $value:expr)*) => {
         #[cfg(feature = "tracing")]
-        let _ = contain(|| {
-            let timer = $observers.label.as_str();
-            tracing::$level!(target: "shiftwork::timer", timer, $($field = %$value,)* $message);
+        $observers.on_panic.guard(|| {
+            let (timer, task) = ($observers.label.as_str(), $task);
+            tracing::$level!(target: "shiftwork::timer", timer, task, $($field = %$value,)* $message);
         });
         #[cfg(not(feature = "tracing"))]
-        let _ = ($(&$value,)*);
+        let _ = ($task, $(&$value,)*);
     };
 }
 
 pub(crate) struct Observers {
     pub(crate) label: String,
-    on_panic: Option<PanicHandler>,
+    pub(crate) on_panic: PanicHandler,
     lateness: Option<Histogram>,
     #[cfg(feature = "metrics")]
     meters: meters::Meters,
 }
 
 impl Observers {
-    pub(crate) fn new(label: String, on_panic: Option<PanicHandler>, timings: bool) -> Self {
+    pub(crate) fn new(label: String, on_panic: PanicHandler, timings: bool) -> Self {
         Self {
             #[cfg(feature = "metrics")]
             meters: meters::Meters::register(&label, timings),
@@ -52,18 +52,11 @@ impl Observers {
         self.lateness.as_ref().map(Histogram::percentiles)
     }
 
-    /// Takes a panic that no handle will see.
-    pub(crate) fn report(&self, panic: Panic) {
-        if let Some(on_panic) = &self.on_panic {
-            _ = contain(|| on_panic(panic));
-        }
-    }
-
     #[inline]
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
     pub(crate) fn publish(&self, before: &TimerStats, after: &TimerStats) {
         #[cfg(feature = "metrics")]
-        let _ = contain(|| self.meters.publish(before, after));
+        self.on_panic.guard(|| self.meters.publish(before, after));
     }
 
     #[inline]
@@ -72,24 +65,28 @@ impl Observers {
             let lateness = clock.now().since(due);
             histogram.record(lateness);
             #[cfg(feature = "metrics")]
-            let _ = contain(|| self.meters.record_lateness(lateness));
+            self.on_panic.guard(|| self.meters.record_lateness(lateness));
         }
     }
 
-    pub(crate) fn run_panicked(&self) {
-        event!(self, error, "task panicked");
+    pub(crate) fn run_panicked(&self, task: Option<&str>) {
+        event!(self, task, error, "task panicked");
     }
 
-    pub(crate) fn run_deferred(&self, reason: DropReason, pause: Duration) {
-        let pause_ms = pause.as_millis();
-        event!(self, warn, "run deferred", reason = reason, pause_ms = pause_ms);
+    pub(crate) fn run_deferred(&self, task: Option<&str>, reason: DropReason, back_off: Duration) {
+        let pause_ms = back_off.as_millis();
+        event!(self, task, warn, "run deferred", reason = reason, pause_ms = pause_ms);
     }
 
-    pub(crate) fn task_given_up(&self, reason: DropReason) {
-        event!(self, warn, "task dropped", reason = reason);
+    pub(crate) fn run_waits_in_line(&self, task: Option<&str>) {
+        event!(self, task, debug, "run waits for room");
     }
 
-    pub(crate) fn task_refused(&self, reason: RejectReason) {
-        event!(self, warn, "task rejected", reason = reason);
+    pub(crate) fn task_given_up(&self, task: Option<&str>, reason: DropReason) {
+        event!(self, task, warn, "task dropped", reason = reason);
+    }
+
+    pub(crate) fn task_refused(&self, task: Option<&str>, reason: RejectReason) {
+        event!(self, task, warn, "task rejected", reason = reason);
     }
 }

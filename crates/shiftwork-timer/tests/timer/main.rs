@@ -3,7 +3,11 @@
 #![cfg(not(shiftwork_loom))]
 
 mod cancel;
+mod control;
+mod custom;
 mod executor;
+mod jitter;
+mod listing;
 mod memory;
 #[cfg(feature = "metrics")]
 mod metrics;
@@ -16,6 +20,8 @@ mod shutdown;
 #[cfg(feature = "tracing")]
 mod span_chains;
 mod thread;
+mod timed_shutdown;
 mod token;
 #[cfg(feature = "tracing")]
 mod tracing;
+mod wall_clock;

@@ -9,12 +9,13 @@ use std::{io, mem, panic, process, thread};
 
 use shiftwork_timer::{
     DropReason, Executor, Job, ManualClock, RejectReason, Rejected, ScheduledTask, Timer,
-    TimerBuilder,
+    TimerBuilder, TimerRun,
 };
 
 pub(crate) const NOW: Duration = Duration::ZERO;
 pub(crate) const MILLI: Duration = Duration::from_millis(1);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
+pub(crate) const MINUTE: Duration = Duration::from_secs(60);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
 /// A timer on a manual clock, which notes the panics reported to it.
@@ -29,6 +30,11 @@ pub(crate) struct Rig {
 impl Rig {
     pub(crate) fn new() -> Self {
         Self::with(Timer::builder())
+    }
+
+    /// One that runs tasks on its own thread, and one with an executor.
+    pub(crate) fn both() -> [Self; 2] {
+        [Self::new(), Puppet::rig(Mode::Spawn).1]
     }
 
     pub(crate) fn with(builder: TimerBuilder) -> Self {
@@ -46,6 +52,12 @@ impl Rig {
     pub(crate) fn task(&self, name: char) -> impl Fn() + Send + use<> {
         let (runs, clock) = (self.runs.clone(), self.clock.clone());
         move || runs.push((name, clock.elapsed().as_secs()))
+    }
+
+    /// The same, for a method that tells the task about its run.
+    pub(crate) fn run(&self, name: char) -> impl Fn(&TimerRun) + Send + use<> {
+        let task = self.task(name);
+        move |_| task()
     }
 
     /// Advances the clock, and returns the runs noted since the last call.

@@ -101,16 +101,40 @@ fn every_waiter_for_termination_outlasts_the_thread_local_destructors() {
     gate.await_task();
     assert!(rig.timer.is_terminated());
 
+    // `every_waiter_for_termination_outlasts_the_thread` models the orders that this may miss.
+    let (scheduler, about_to_wait) = (rig.timer.scheduler(), Barrier::new(3));
+    assert_eq!(rig.timer.shutdown_timeout(NOW).threads_alive, 1);
     thread::scope(|scope| {
         for _ in 0..2 {
-            scope.spawn(|| assert!(rig.timer.await_termination(NOW) && destroyed.load(SeqCst)));
+            scope.spawn(|| {
+                about_to_wait.wait();
+                assert!(scheduler.await_termination(NOW) && destroyed.load(SeqCst));
+            });
         }
-        thread::sleep(5 * MILLI); // Lets a waiter that does not wait show itself.
+        about_to_wait.wait();
         drop(gate);
     });
 }
 
 #[test]
+fn a_thread_local_destructor_may_drop_a_timer_that_has_a_thread() {
+    let (_watchdog, results) = (Watchdog::start(), Log::default());
+    let log = results.clone();
+    let user = thread::spawn(|| {
+        let timer = Timer::new();
+        on_timer(&timer, || ());
+        AT_EXIT.set(Some(on_drop(move || {
+            let scheduler = timer.scheduler();
+            drop(timer);
+            log.push(scheduler.is_terminated());
+        })));
+    });
+    user.join().unwrap();
+    assert_eq!(results.take(), [true]);
+}
+
+#[test]
+#[cfg(not(windows))] // There, no thread can start while such a destructor runs.
 fn a_thread_local_destructor_may_use_and_drop_a_timer() {
     let (_watchdog, results) = (Watchdog::start(), Log::default());
     let log = results.clone();

@@ -47,7 +47,9 @@ fn pool_adds_up(site: &Site) -> Result<()> {
     let stranded = if stats.failed_starts == 0 { 0 } else { stats.submitted };
     within("rejected", stats.rejected, refusals..=refusals + stranded)?;
     // A task can still be cancelled on its way out of the queue for another reason.
-    within("cancelled", stats.cancelled, 0..=seen.cancelled.get())?;
+    // A run that the timer takes back counts too.
+    let runs_not_started = taken - (ran - seen.ran.get());
+    within("cancelled", stats.cancelled, 0..=seen.cancelled.get() + runs_not_started)?;
     within("returned", stats.returned, seen.returned.get()..=u64::MAX)?;
     equal("failed starts", stats.failed_starts, tallies.failed_starts.get())?;
 

@@ -1,0 +1,163 @@
+//! The runs that an executor has been offered, and when it may be offered the next.
+//!
+//! While one run waits for room, all later ones wait on the agenda. That keeps their order, and
+//! costs one place in the executor's line, or one try for each back-off.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shiftwork_delay_heap::Key;
+use shiftwork_sync::{Slab, Tick};
+use shiftwork_task::internal::Task;
+
+const SHORTEST_BACK_OFF: Duration = Duration::from_millis(1);
+const LONGEST_BACK_OFF: Duration = Duration::from_millis(64);
+
+/// Names one offer of a run. It is void once that has started or is taken back.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub(crate) key: Key,
+    slot: u32,
+    number: u64,
+    /// Whether the run had counted as deferred before this offer.
+    pub(super) was_deferred: bool,
+}
+
+/// The task that takes a ticket to the executor.
+#[derive(Clone)]
+pub(crate) struct Carrier(pub(super) Arc<Task>);
+
+impl Carrier {
+    /// Frees its place, if it waits in a pool. Elsewhere it stays, and finds its ticket void.
+    /// No lock may be held.
+    pub(crate) fn withdraw(self) {
+        if let Some(pool) = self.0.owner() {
+            pool.withdraw(&self.0);
+        }
+    }
+}
+
+pub(super) struct Offer {
+    number: u64,
+    pub(super) due: Tick,
+    pub(super) carrier: Option<Carrier>,
+    /// Whether the run has counted as deferred.
+    pub(super) was_deferred: bool,
+}
+
+/// The timer's place in the executor's line for room. `offering.rs` has the protocol.
+#[derive(Clone, Copy, Default)]
+enum Place {
+    #[default]
+    NotTaken,
+    Held(Ticket),
+    /// The executor has called the waker since the last offer began.
+    Left,
+}
+
+#[derive(Default)]
+pub(crate) struct Offers {
+    open: Slab<Offer>,
+    last_number: u64,
+    /// Later offers may not have reached the executor yet.
+    last_delivered: u64,
+    /// Carriers that may have been withdrawn too early to free their place.
+    taken_back_on_the_way: Vec<Carrier>,
+    place: Place,
+    back_off_until: Tick,
+    last_back_off: Duration,
+}
+
+impl Offers {
+    pub(super) fn open(&mut self, key: Key, due: Tick, was_deferred: bool) -> (u32, Ticket) {
+        self.place = Place::NotTaken;
+        self.last_number += 1;
+        let number = self.last_number;
+        let slot = self.open.insert(Offer { number, due, carrier: None, was_deferred });
+        (slot, Ticket { key, slot, number, was_deferred })
+    }
+
+    pub(super) fn close(&mut self, slot: u32) -> Offer {
+        self.open.remove(slot).expect("an offered task has an offer")
+    }
+
+    /// Closes an offer whose run does not start.
+    pub(super) fn take_back(&mut self, slot: u32) -> Offer {
+        let offer = self.close(slot);
+        if offer.number > self.last_delivered {
+            self.taken_back_on_the_way.extend(offer.carrier.clone());
+        }
+        offer
+    }
+
+    /// Notes that no offer is on its way any more, and returns the carriers to withdraw again.
+    pub(crate) fn all_delivered(&mut self) -> Vec<Carrier> {
+        self.last_delivered = self.last_number;
+        std::mem::take(&mut self.taken_back_on_the_way)
+    }
+
+    pub(super) fn take_open(&mut self) -> Slab<Offer> {
+        std::mem::take(&mut self.open)
+    }
+
+    pub(super) fn due(&self, slot: u32) -> Tick {
+        self.open[slot].due
+    }
+
+    pub(super) fn get_mut(&mut self, ticket: Ticket) -> Option<&mut Offer> {
+        self.open.get_mut(ticket.slot).filter(|offer| offer.number == ticket.number)
+    }
+
+    pub(crate) fn honours(&self, ticket: Ticket) -> bool {
+        self.open.get(ticket.slot).is_some_and(|offer| offer.number == ticket.number)
+    }
+
+    /// Notes who carries the run, and says whether the ticket is still good.
+    pub(crate) fn set_carrier(&mut self, ticket: Ticket, carrier: Option<&Arc<Task>>) -> bool {
+        self.get_mut(ticket).map(|offer| offer.carrier = carrier.cloned().map(Carrier)).is_some()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.open.is_empty()
+    }
+
+    /// Whether the executor has a run that does not merely stand in its line.
+    pub(crate) fn any_accepted(&self) -> bool {
+        let in_line = matches!(self.place, Place::Held(ticket) if self.honours(ticket));
+        self.open.len() > usize::from(in_line)
+    }
+
+    /// Nothing is offered before this.
+    #[inline]
+    pub(super) fn next_try(&self) -> Tick {
+        if matches!(self.place, Place::Held(_)) { Tick::NEVER } else { self.back_off_until }
+    }
+
+    pub(super) fn stand_in_line(&mut self, ticket: Ticket) {
+        if !matches!(self.place, Place::Left) {
+            self.place = Place::Held(ticket);
+        }
+    }
+
+    pub(crate) fn leave_line(&mut self) {
+        self.place = Place::Left;
+    }
+
+    /// For an executor that has no line. Returns how long nothing is offered.
+    pub(crate) fn back_off(&mut self, now: Tick) -> Duration {
+        if self.back_off_until <= now {
+            self.last_back_off =
+                (self.last_back_off * 2).clamp(SHORTEST_BACK_OFF, LONGEST_BACK_OFF);
+            self.back_off_until = now.after(self.last_back_off);
+        }
+        self.back_off_until.since(now)
+    }
+
+    pub(super) fn shorten_next_back_off(&mut self) {
+        self.last_back_off = Duration::ZERO;
+    }
+
+    pub(crate) fn end_back_off(&mut self) {
+        (self.back_off_until, self.last_back_off) = (Tick::ZERO, Duration::ZERO);
+    }
+}

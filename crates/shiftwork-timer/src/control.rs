@@ -1,0 +1,155 @@
+//! Cancelling and moving a task, wherever it is: decided under the lock, and carried out after it.
+
+use std::sync::{Arc, Weak};
+
+use shiftwork_delay_heap::Key;
+use shiftwork_sync::Tick;
+use shiftwork_task::internal::{Dispatch, contain_and_report};
+use shiftwork_task::{DropReason, Job, Panic, TaskError};
+
+use crate::action::Action;
+use crate::agenda::{Agenda, Carrier, Removed, was_corrected};
+use crate::engine::{Change, Engine};
+use crate::repeating::{Repeating, Sequel};
+use crate::rhythm;
+use crate::timing::{Start, Timing};
+
+/// Says whether it prevented a run.
+#[inline]
+pub(crate) fn cancel(engine: &Engine, key: Key) -> bool {
+    let mut job = Job::new(|| ());
+    let mut change = engine.begin();
+    if !change.agenda.cancel_plain(key, &mut job) {
+        return cancel_any(engine, change, key);
+    }
+    change.commit();
+    let finished = job.discard(DropReason::Cancelled, &engine.reporter());
+    if !finished.is_bare() {
+        finished.announce(&engine.reporter());
+    }
+    true
+}
+
+/// Out of line, so that the common case above stays small.
+#[inline(never)]
+fn cancel_any(engine: &Engine, mut change: Change<'_>, key: Key) -> bool {
+    let (removed, token) = (change.agenda.cancel(key), change.agenda.runs.begin_setting_token(key));
+    change.commit();
+    if let Some(token) = token {
+        token.finish_setting(&engine.reporter());
+    }
+    removed.map(|removed| discard(engine, removed, DropReason::Cancelled)).is_some()
+}
+
+/// This and the three below say whether the task has a run to come.
+#[inline]
+pub(crate) fn reset(engine: &Engine, key: Key, due: Tick) -> bool {
+    postpone(engine, key, due == Tick::NEVER, |agenda| agenda.reset(key, due))
+}
+
+pub(crate) fn pause(engine: &Engine, key: Key) -> bool {
+    postpone(engine, key, true, |agenda| {
+        let carrier = agenda.recall(key);
+        agenda.adjust(key, Timing::pause).then_some(carrier)
+    })
+}
+
+pub(crate) fn resume(engine: &Engine, key: Key) -> bool {
+    let has_run = engine.change(|state| {
+        let now = engine.clock.read();
+        state.agenda.observe(now);
+        state.agenda.adjust(key, |timing| timing.resume(now))
+    });
+    plan_anew(engine, key);
+    has_run
+}
+
+pub(crate) fn run_now(engine: &Engine, key: Key) -> bool {
+    let now = engine.clock.now();
+    engine.change(|state| state.agenda.adjust(key, |timing| timing.request_run(now)))
+}
+
+/// Makes an `edit` that takes back the task's offer, and may put its run off `for_good`.
+#[inline]
+fn postpone(
+    engine: &Engine,
+    key: Key,
+    for_good: bool,
+    edit: impl FnOnce(&mut Agenda) -> Option<Option<Carrier>>,
+) -> bool {
+    let mut change = engine.begin();
+    if for_good && change.is_shutdown {
+        // It would keep the timer from terminating.
+        let removed = change.agenda.abandon(key);
+        change.commit();
+        removed.into_iter().for_each(|removed| discard(engine, removed, DropReason::ShutDown));
+        return false;
+    }
+    let carrier = edit(&mut change.agenda);
+    change.commit();
+    carrier.map(free_place).is_some()
+}
+
+/// Asks the task's wall schedule for its first time from now on, if the task waits for that.
+pub(crate) fn plan_anew(engine: &Engine, key: Key) {
+    let schedule = engine.state.lock().agenda.schedule_to_ask(key).and_then(Weak::upgrade);
+    let Some(schedule) = schedule else { return };
+    let asked_at = engine.clock.read();
+    let answer = rhythm::ask(&*schedule, asked_at.wall);
+    contain_and_report(&engine.reporter(), || drop(schedule));
+
+    let removed = engine.change(|state| {
+        let now = engine.clock.read();
+        state.agenda.observe(now);
+        // Another thread or a reset may have been faster. After a correction, the thread asks again.
+        state.agenda.schedule_to_ask(key).filter(|_| !was_corrected(asked_at, now))?;
+        let Ok(Some(next)) = answer else { return state.agenda.complete(key) };
+        state.agenda.adjust(key, |timing| timing.set_wall_plan(next));
+        None
+    });
+    if let Some(Removed { action: Some(Action::Repeating(task)), .. }) = removed {
+        end(engine, task, answer.map(drop));
+    }
+}
+
+/// Ends a repeating task by its own doing. No lock may be held.
+pub(crate) fn end(engine: &Engine, task: Box<dyn Repeating>, how: Result<(), Panic>) {
+    if let Some(finished) = task.end(how.map_err(TaskError::Panicked), &engine.reporter()) {
+        finished.announce(&engine.reporter());
+    }
+}
+
+/// No lock may be held.
+pub(crate) fn discard(engine: &Engine, removed: Removed, reason: DropReason) {
+    free_place(removed.carrier);
+    if let Some(action) = removed.action {
+        action.discard(reason, &engine.reporter());
+    }
+}
+
+#[inline]
+fn free_place(carrier: Option<Carrier>) {
+    if let Some(carrier) = carrier {
+        carrier.withdraw();
+    }
+}
+
+/// A job that runs the task once. Unless that gives a result, its handle gets `reason`.
+pub(crate) fn hand_back(engine: &Arc<Engine>, action: Action, reason: DropReason) -> Job {
+    let mut job = match action {
+        Action::Once(job) => job,
+        Action::Repeating(task) => Job::with_fallback(
+            (task, Arc::clone(engine)),
+            move |(mut task, engine)| {
+                let (start, report) = (Start::extra(engine.clock.now()), engine.reporter());
+                match task.run(start, &engine.clock, &report).sequel {
+                    Sequel::End(how) => end(&engine, task, how),
+                    _ => Action::Repeating(task).discard(reason, &report),
+                }
+            },
+            |(task, engine), reason| Action::Repeating(task).discard(reason, &engine.reporter()),
+        ),
+    };
+    job.set_drop_reason(reason);
+    job
+}

@@ -1,0 +1,278 @@
+//! Tasks that follow the wall clock, which moves.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use shiftwork_timer::*;
+
+use crate::rig::*;
+
+/// Hours and minutes since a midnight in 2026.
+fn at(hour: u32, minute: u32) -> SystemTime {
+    UNIX_EPOCH + 20_500 * 24 * HOUR + hour * HOUR + minute * MINUTE
+}
+
+fn hourly(time: SystemTime) -> Option<SystemTime> {
+    let hours = time.duration_since(UNIX_EPOCH).ok()?.as_secs() / 3600;
+    UNIX_EPOCH.checked_add(Duration::from_secs((hours + 1) * 3600))
+}
+
+/// An hourly task, scheduled at 10:30.
+struct Hourly {
+    rig: Rig,
+    task: ScheduledTask<()>,
+    runs: Log<(SystemTime, u64)>,
+}
+
+impl Hourly {
+    fn both() -> [Self; 2] {
+        Rig::both().map(|rig| {
+            rig.clock.set_wall_time(at(10, 30));
+            let (runs, clock) = (Log::default(), rig.clock.clone());
+            let log = runs.clone();
+            let note = move |run: &TimerRun| log.push((clock.wall_time(), run.missed()));
+            Self { task: rig.timer.schedule_on(hourly, note).unwrap(), rig, runs }
+        })
+    }
+
+    /// The wall time of each run, and how many it had missed.
+    fn advance(&self, duration: Duration) -> Vec<(SystemTime, u64)> {
+        self.rig.advance(duration);
+        self.runs.take()
+    }
+
+    fn set(&self, time: SystemTime) {
+        self.rig.clock.set_wall_time(time);
+    }
+}
+
+#[test]
+fn a_schedule_runs_at_each_of_its_times() {
+    for hourly in Hourly::both() {
+        assert_eq!(hourly.task.next_run(), Some(at(11, 0)));
+        assert_eq!(hourly.advance(2 * HOUR), [(at(11, 0), 0), (at(12, 0), 0)]);
+        assert_eq!(hourly.task.next_run(), Some(at(13, 0)));
+    }
+}
+
+#[test]
+fn a_step_forward_gives_one_run_within_a_minute_which_knows_how_many_it_missed() {
+    for hourly in Hourly::both() {
+        hourly.set(at(15, 10));
+        assert_eq!(hourly.advance(MINUTE), [(at(15, 11), 4)]);
+        assert_eq!((hourly.task.missed(), hourly.rig.timer.stats().missed), (4, 4));
+        assert_eq!(hourly.advance(HOUR), [(at(16, 0), 0)]);
+    }
+}
+
+#[test]
+fn a_step_back_of_up_to_three_hours_repeats_nothing_and_runs_nothing_early() {
+    for hourly in Hourly::both() {
+        assert_eq!(hourly.advance(89 * MINUTE + 30 * SECOND), [(at(11, 0), 0)]);
+        hourly.set(at(8, 59) + 30 * SECOND);
+        assert_eq!(hourly.advance(3 * HOUR), []);
+        assert_eq!(hourly.advance(MINUTE), [(at(12, 0), 0)]);
+    }
+}
+
+#[test]
+fn a_step_back_of_over_three_hours_starts_the_schedule_afresh() {
+    for hourly in Hourly::both() {
+        hourly.set(at(7, 29));
+        assert_eq!(hourly.advance(HOUR), [(at(8, 0), 0)]);
+    }
+}
+
+#[test]
+fn a_correction_during_a_pause_or_a_run_counts_too() {
+    for hourly in Hourly::both() {
+        hourly.task.pause();
+        hourly.set(at(2, 30));
+        hourly.task.resume();
+        assert_eq!(hourly.advance(HOUR), [(at(3, 0), 0)]);
+    }
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 30));
+    let clock = rig.clock.clone();
+    let task = rig.timer.schedule_on(hourly, move |_| clock.set_wall_time(at(2, 30))).unwrap();
+    rig.advance(31 * MINUTE);
+    assert_eq!(task.next_run(), Some(at(3, 0)));
+}
+
+#[test]
+fn a_correction_while_the_schedule_is_being_asked_voids_its_answer() {
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 30));
+    let clock = rig.clock.clone();
+    let correcting = move |time| (clock.set_wall_time(at(2, 30)), hourly(time)).1;
+    let task = rig.timer.schedule_on(correcting, |_| ()).unwrap();
+    rig.advance(NOW);
+    assert_eq!(task.next_run(), Some(at(3, 0)));
+}
+
+#[test]
+fn a_clock_that_is_corrected_from_1970_costs_a_thousand_questions() {
+    let (rig, questions, missed) = (Rig::new(), Arc::new(AtomicU64::new(0)), Log::default());
+    rig.clock.set_wall_time(UNIX_EPOCH);
+    let (count, log) = (Arc::clone(&questions), missed.clone());
+    let schedule = move |time| (count.fetch_add(1, SeqCst), hourly(time)).1;
+    let task = rig.timer.schedule_on(schedule, move |run| log.push(run.missed())).unwrap();
+    rig.clock.set_wall_time(at(10, 30));
+    rig.advance(MINUTE);
+    assert_eq!((missed.take(), task.next_run()), (vec![1000], Some(at(11, 0))));
+    assert!(questions.load(SeqCst) <= 1003);
+}
+
+#[test]
+fn a_resumed_schedule_leaves_out_what_passed_and_an_extra_run_moves_nothing() {
+    for hourly in Hourly::both() {
+        hourly.task.pause();
+        assert_eq!(hourly.advance(5 * HOUR), []);
+        assert!(hourly.task.resume());
+        assert_eq!(hourly.task.next_run(), Some(at(16, 0)));
+        assert!(hourly.task.run_now());
+        assert_eq!(hourly.advance(HOUR), [(at(15, 30), 0), (at(16, 0), 0)]);
+    }
+}
+
+#[test]
+fn after_a_reset_the_schedule_goes_on_from_that_run() {
+    for hourly in Hourly::both() {
+        assert!(hourly.task.reset(2 * HOUR));
+        assert_eq!(hourly.advance(3 * HOUR), [(at(12, 30), 0), (at(13, 0), 0)]);
+    }
+}
+
+#[test]
+fn times_that_pass_during_a_long_run_give_one_run_after_it() {
+    let (rig, runs) = (Rig::new(), Log::default());
+    rig.clock.set_wall_time(at(10, 30));
+    let (clock, log) = (rig.clock.clone(), runs.clone());
+    let slow_once = move |run: &TimerRun| {
+        log.push((clock.wall_time(), run.missed()));
+        clock.advance(u32::from(run.number() == 1) * 190 * MINUTE);
+    };
+    rig.timer.schedule_on(hourly, slow_once).unwrap();
+    rig.advance(5 * HOUR);
+    assert_eq!(runs.take(), [(at(11, 0), 0), (at(14, 10), 2), (at(15, 0), 0)]);
+}
+
+#[test]
+fn a_one_shot_waits_for_the_wall_clock_wherever_that_goes_and_a_delay_does_not() {
+    for rig in Rig::both() {
+        rig.clock.set_wall_time(at(10, 0));
+        rig.timer.schedule_at_wall_time(at(11, 0), rig.task('w')).unwrap();
+        rig.timer.schedule_at_wall_time(at(20, 0), rig.task('x')).unwrap();
+        rig.timer.schedule(HOUR, rig.task('d')).unwrap();
+        rig.clock.set_wall_time(at(5, 0));
+        assert_eq!(rig.advance(6 * HOUR), [('d', 3600), ('w', 6 * 3600)]);
+        rig.clock.set_wall_time(at(23, 0));
+        assert_eq!(rig.advance(MINUTE), [('x', 6 * 3600 + 60)]);
+    }
+}
+
+#[test]
+fn wall_times_keep_their_order_in_the_past_and_when_equal_and_a_far_one_is_never() {
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 0));
+    let far = at(0, 0) + 1000 * 365 * 24 * HOUR;
+    let (gate, stop_at_gate) = Gate::new();
+    rig.timer.schedule(NOW, stop_at_gate).unwrap();
+    gate.await_task();
+    let times = [at(11, 0), at(11, 0), at(9, 0), UNIX_EPOCH - HOUR, far];
+    for (name, time) in ('a'..).zip(times) {
+        rig.timer.schedule_at_wall_time(time, rig.task(name)).unwrap();
+    }
+    drop(gate);
+    assert_eq!(rig.advance(HOUR), [('d', 0), ('c', 0), ('a', 3600), ('b', 3600)]);
+    rig.timer.shutdown_after_pending();
+    assert!(rig.timer.await_termination(HOUR));
+}
+
+#[test]
+fn a_schedule_that_runs_out_ends_its_task_even_before_a_run() {
+    for (last, runs) in [(at(12, 0), 2), (at(9, 0), 0)] {
+        let rig = Rig::new();
+        rig.clock.set_wall_time(at(10, 30));
+        let until_last = move |time| hourly(time).filter(|&next| next <= last);
+        let task = rig.timer.schedule_on(until_last, rig.run('r')).unwrap();
+        assert_eq!(rig.advance(5 * HOUR).len(), runs);
+        task.join().unwrap();
+    }
+}
+
+#[test]
+fn a_schedule_that_does_not_move_on_ends_its_task_with_the_cause() {
+    let rig = Rig::new();
+    let error = rig.timer.schedule_on(Some, rig.run('r')).unwrap().join().unwrap_err();
+    assert!(error.to_string().contains("must give a later time"), "{error}");
+    assert_eq!(rig.advance(HOUR), []);
+}
+
+#[test]
+fn a_schedule_goes_on_after_a_panic_of_its_task() {
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 30));
+    rig.timer.schedule_on(hourly, |_| fail("task")).unwrap();
+    rig.advance(2 * HOUR);
+    assert_eq!(rig.panics.take(), ["task"; 2]);
+}
+
+#[test]
+fn a_schedule_may_call_back_into_its_timer() {
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 30));
+    let (scheduler, on_end) = (rig.timer.scheduler(), rig.timer.scheduler());
+    let on_end = std::sync::Mutex::new(on_drop(move || _ = on_end.pending()));
+    let schedule = move |time| (&on_end, scheduler.named_tasks(), hourly(time)).2;
+    let task = rig.timer.schedule_on(schedule, rig.run('r')).unwrap();
+    assert_eq!(rig.advance(HOUR), [('r', 1800)]);
+    assert!(task.cancel());
+}
+
+#[test]
+fn the_timer_looks_once_a_minute_only_while_it_waits_for_the_wall_clock() {
+    use shiftwork_sync::{Clock, Follower, Standing, Tick};
+
+    /// Counts the times at which a manual clock stops for its other followers.
+    struct Stops(ManualClock, std::sync::Mutex<std::collections::BTreeSet<Duration>>);
+
+    impl Follower for Stops {
+        fn catch_up(&self) -> Standing {
+            self.1.lock().unwrap().insert(self.0.elapsed());
+            Standing::AsleepUntil(Tick::NEVER)
+        }
+    }
+
+    let rig = Rig::new();
+    let stops = Arc::new(Stops(rig.clock.clone(), Default::default()));
+    Clock::manual(&rig.clock).add_follower(Arc::<Stops>::downgrade(&stops));
+    let looks_in_an_hour = || {
+        rig.advance(HOUR);
+        std::mem::take(&mut *stops.1.lock().unwrap()).len() - 2
+    };
+    let task = rig.timer.schedule_at_wall_time(rig.clock.wall_time() + 9 * HOUR, || ()).unwrap();
+    let ticks = rig.timer.schedule_at_fixed_rate(SECOND, SECOND, || ()).unwrap();
+    ticks.pause();
+    assert_eq!(looks_in_an_hour(), 59);
+    task.pause();
+    assert_eq!(looks_in_an_hour(), 0);
+    task.resume();
+    assert_eq!(looks_in_an_hour(), 59);
+    task.cancel();
+    assert_eq!((looks_in_an_hour(), rig.timer.stats().fired), (0, 0));
+}
+
+#[test]
+fn the_system_s_wall_clock_is_never_passed() {
+    let (_watchdog, timer) = (Watchdog::start(), Timer::new());
+    let (sender, runs) = std::sync::mpsc::channel();
+    for time in (1..=5).map(|n| SystemTime::now() + n * MILLI) {
+        let sender = sender.clone();
+        timer
+            .schedule_at_wall_time(time, move || _ = sender.send(SystemTime::now() >= time))
+            .unwrap();
+    }
+    assert_eq!(Vec::from_iter(runs.iter().take(5)), [true; 5]);
+}
