@@ -1,0 +1,52 @@
+//! Adds threads while tasks wait and none ends.
+
+use super::meter::Slice;
+use super::sample::Sample;
+
+/// The time between doublings, which reach 256 threads in 2 s.
+const RUSH: f64 = 0.25;
+/// However slow tasks have been, a rush begins after this long.
+const MOST_PATIENCE: f64 = 2.0;
+
+#[derive(Debug, Default)]
+pub(super) struct Stall {
+    /// The time since a task last ended.
+    silence: f64,
+    /// The longest recent silence that ended.
+    usual: f64,
+    /// The part of the silence since threads were last added.
+    recent: Slice,
+}
+
+impl Stall {
+    /// A higher limit, if one is due.
+    pub(super) fn rescue(&mut self, limit: usize, sample: &Sample, news: Slice) -> Option<usize> {
+        if news.ended > 0.0 || sample.busy == 0 {
+            *self = Self { usual: self.silence.max(0.9 * self.usual), ..Self::default() };
+            return None;
+        }
+        self.silence += news.time;
+        self.recent = self.recent.plus(&news);
+
+        // Counting from the busy threads keeps the limit near them if starts fail.
+        let (busy, used) = (sample.busy, self.recent.cpus());
+        let (pause, raised) = if busy < sample.cpus {
+            (RUSH, (2 * busy).min(sample.cpus))
+        } else if sample.is_mostly_used(used) || (sample.cpus == 1 && used > 0.05) {
+            // Long tasks, perhaps under a quota of a fraction of a CPU. Each new thread would put
+            // off their ends, so at any steady pace the stall would feed itself.
+            ((self.silence / 2.0).max(2.0 * self.usual).max(4.0), busy + 1)
+        } else if used > 1.1 {
+            // Long tasks under a quota that `cpus` misses, or stuck ones beside other busy threads.
+            (1.0, busy + 1)
+        } else {
+            (RUSH, 2 * busy)
+        };
+        let is_unusual = self.silence > (3.0 * self.usual).min(MOST_PATIENCE);
+        let is_due = is_unusual && self.recent.time >= pause && sample.has_waiters();
+        (is_due && sample.bound(raised) > limit).then(|| {
+            self.recent = Slice::default();
+            raised
+        })
+    }
+}
