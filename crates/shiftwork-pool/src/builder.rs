@@ -13,7 +13,7 @@ use shiftwork_task::{ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, Thr
 use crate::backlog::{CustomQueue, Sorted};
 use crate::engine::{Config, Engine};
 use crate::handle::PoolHandle;
-use crate::observe::{Observers, Observing};
+use crate::observe::{Observers, Observing, RunningTask};
 use crate::pool::ThreadPool;
 use crate::rejection::{Abort, RejectionPolicy};
 use crate::rules::{self, Growth, Limits};
@@ -101,7 +101,8 @@ impl PoolBuilder {
 
     /// Sets the most threads that the pool may have.
     ///
-    /// The default is the number of core threads, and at least 1.
+    /// The default is the number of core threads, and at least 1. With
+    /// [`Growth::Adaptive`] it is at least 256.
     pub fn max_threads(self, threads: usize) -> Self {
         Self { max: Some(threads), ..self }
     }
@@ -142,7 +143,7 @@ impl PoolBuilder {
         self
     }
 
-    /// Has `clock` drive the keep-alive, start deadlines, shedding and timings.
+    /// Has `clock` drive the keep-alive, deadlines, shedding, sizing and timings.
     pub fn clock(self, clock: &ManualClock) -> Self {
         Self { clock: Clock::manual(clock), ..self }
     }
@@ -259,6 +260,19 @@ impl PoolBuilder {
         self
     }
 
+    /// Calls `hook` once for each task that has run for `limit`, while it still runs.
+    ///
+    /// The hook runs on a thread that also sees to the pool's deadlines, so keep it
+    /// short. This switches [`track_tasks`](Self::track_tasks) on.
+    pub fn on_slow_task(
+        mut self,
+        limit: Duration,
+        hook: impl Fn(&RunningTask) + Send + Sync + 'static,
+    ) -> Self {
+        self.observing.on_slow_task = Some((limit, Box::new(hook)));
+        self
+    }
+
     /// Calls `handler` with each panic that nobody takes from a handle: those of
     /// tasks, and those of hooks, wakers and destructors.
     ///
@@ -275,12 +289,16 @@ impl PoolBuilder {
     /// # Errors
     ///
     /// If a setting is invalid, or two contradict each other.
-    pub fn build(self) -> Result<ThreadPool, ConfigError> {
-        let (core, max) = rules::size(self.core, self.max, cpus);
+    pub fn build(mut self) -> Result<ThreadPool, ConfigError> {
+        let (core, max) = rules::size(self.core, self.max, self.growth, cpus);
         rules::check_size(core, max)?;
         let keep_alive = self.keep_alive.unwrap_or(DEFAULT_KEEP_ALIVE);
-        let limits =
-            Limits { core, max, keep_alive, growth: self.growth, core_timeout: self.core_timeout };
+        let Self { growth, core_timeout, .. } = self;
+        let mut limits = Limits { core, max, limit: 0, keep_alive, growth, core_timeout };
+        limits.resize(core, max);
+        if self.observing.on_slow_task.as_ref().is_some_and(|(limit, _)| limit.is_zero()) {
+            return Err(ConfigError::Zero("on_slow_task"));
+        }
 
         let (custom, capacity) = match self.queue {
             Some(_) if self.capacity.is_some() => {
@@ -292,6 +310,7 @@ impl PoolBuilder {
         };
         let shedder = self.shedding.map(Shedder::new).transpose()?;
 
+        self.observing.track_tasks |= self.observing.on_slow_task.is_some();
         let name = self.threads.name.clone().unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let times_tasks =
             self.observing.timings || self.start_within.is_some() || shedder.is_some();
@@ -304,11 +323,12 @@ impl PoolBuilder {
             start_within: self.start_within,
             has_priorities: self.priorities,
             has_custom_queue: custom.is_some(),
+            adapts_to_cpus: (growth == Growth::Adaptive).then(cpus),
             times_tasks,
             stamps_tasks: times_tasks || self.observing.track_tasks,
         };
-        let observers =
-            Observers::new(self.observing, self.panics, self.clock, self.label.unwrap_or(name));
+        let label = self.label.unwrap_or(name);
+        let observers = Observers::new(self.observing, self.panics, self.clock, label, times_tasks);
         let engine = Engine::new(config, limits, capacity, Sorted::new(custom, shedder), observers);
         let policy = self.policy.unwrap_or_else(|| Box::new(Abort));
         Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine, policy }) }))

@@ -189,6 +189,23 @@ impl PoolHandle {
         sizing::set_core_timeout(&self.intake.engine, enabled);
     }
 
+    /// Sets how long a thread above core may be idle. The time that it has been idle counts.
+    pub fn set_keep_alive(&self, idle_time: Duration) {
+        sizing::set_keep_alive(&self.intake.engine, idle_time);
+    }
+
+    /// Sets how many tasks may wait for a worker. [`usize::MAX`] means no limit.
+    ///
+    /// A smaller capacity drops nothing: the pool is full until the queue has shrunk. A
+    /// larger one admits those who wait for room.
+    ///
+    /// # Errors
+    ///
+    /// If the pool has a custom [`queue`](crate::PoolBuilder::queue).
+    pub fn set_queue_capacity(&self, tasks: usize) -> Result<(), ConfigError> {
+        sizing::set_queue_capacity(&self.intake.engine, tasks)
+    }
+
     /// The pool's counts, all from one moment.
     #[must_use]
     pub fn stats(&self) -> PoolStats {

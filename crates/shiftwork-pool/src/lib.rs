@@ -5,6 +5,7 @@ mod backlog;
 mod builder;
 #[cfg(doctest)]
 mod compile_fail;
+mod cpu_time;
 mod engine;
 mod entry;
 mod futures;
@@ -20,6 +21,7 @@ pub mod rejection;
 mod rules;
 mod scope;
 mod shedding;
+mod sizer;
 mod stats;
 mod submit;
 mod task_builder;

@@ -20,12 +20,26 @@ pub enum Growth {
     /// An unbounded queue is never full, so **with one the pool never grows
     /// beyond its core**.
     QueueFirst,
+    /// Like `ThreadsFirst`, but up to a limit that the pool finds for itself: the fewest
+    /// threads that give nearly the best throughput.
+    ///
+    /// The limit stays between core, which defaults to the number of CPUs, and the
+    /// maximum, which defaults to 256. It also rises while tasks wait and none ends.
+    /// Threads above a lowered limit end their tasks, and then idle until their keep-alive.
+    ///
+    /// A pool at its limit with a full queue is full, so its rejection policy decides.
+    Adaptive,
 }
+
+/// The default maximum of an adaptive pool.
+const ADAPTIVE_MAX: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     pub(crate) core: usize,
     pub(crate) max: usize,
+    /// How many threads may take tasks. It is `max`, unless the pool is adaptive.
+    pub(crate) limit: usize,
     pub(crate) growth: Growth,
     pub(crate) keep_alive: Duration,
     pub(crate) core_timeout: bool,
@@ -33,6 +47,7 @@ pub(crate) struct Limits {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Load {
+    /// Workers, without those that rest above the limit.
     pub(crate) threads: usize,
     /// Workers without a job.
     pub(crate) free: usize,
@@ -86,20 +101,32 @@ pub(crate) fn check_size(core: usize, max: usize) -> Result<(), ConfigError> {
 }
 
 /// Core and max, with the defaults filled in.
-pub(crate) fn size(core: Option<usize>, max: Option<usize>, cpus: fn() -> usize) -> (usize, usize) {
+pub(crate) fn size(
+    core: Option<usize>,
+    max: Option<usize>,
+    growth: Growth,
+    cpus: fn() -> usize,
+) -> (usize, usize) {
     match (core, max) {
+        (Some(core), None) if growth == Growth::Adaptive => (core, core.max(ADAPTIVE_MAX)),
         (Some(core), Some(max)) => (core, max),
         (Some(core), None) => (core, core.max(1)),
         (None, Some(max)) => (max.min(cpus()), max),
-        (None, None) => size(Some(cpus()), None, cpus),
+        (None, None) => size(Some(cpus()), None, growth, cpus),
     }
 }
 
 impl Limits {
+    /// Sets both bounds, and brings the limit within them.
+    pub(crate) fn resize(&mut self, core: usize, max: usize) {
+        let lowest = if self.growth == Growth::Adaptive { core.max(1) } else { max };
+        (self.core, self.max, self.limit) = (core, max, self.limit.clamp(lowest, max));
+    }
+
     /// How many threads the pool starts before it queues anything.
     fn eager_threads(self) -> usize {
         match self.growth {
-            Growth::ThreadsFirst => self.max,
+            Growth::ThreadsFirst | Growth::Adaptive => self.limit,
             // Without a thread, the queue would be stranded.
             Growth::QueueFirst => self.core.max(1),
         }
@@ -111,7 +138,7 @@ impl Limits {
 
     /// These limits for a submitter whose thread has just failed to start.
     pub(crate) fn without_growth(self, load: Load) -> Self {
-        Self { core: 0, max: load.threads, ..self }
+        Self { core: 0, limit: load.threads, ..self }
     }
 
     pub(crate) fn admit(self, load: Load, queue_is_full: bool) -> Admission {
@@ -119,7 +146,7 @@ impl Limits {
             Admission::IdleWorker
         } else if load.threads >= self.eager_threads() && !queue_is_full {
             Admission::Queue
-        } else if load.threads < self.max {
+        } else if load.threads < self.limit {
             Admission::NewThread
         } else {
             Admission::Nowhere
@@ -159,9 +186,9 @@ impl Limits {
         self.eager_threads().saturating_sub(load.threads).min(load.unserved())
     }
 
-    /// How many idle workers must leave at once, since max was lowered.
+    /// How many idle workers must stop taking tasks, since the limit was lowered.
     pub(crate) fn idle_surplus(self, load: Load) -> usize {
-        load.threads.saturating_sub(self.max).min(load.idle())
+        load.threads.saturating_sub(self.limit).min(load.idle())
     }
 
     /// When a worker that fell idle at `idle_since` retires, if nothing changes.

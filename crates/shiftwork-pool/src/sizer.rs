@@ -54,6 +54,7 @@ impl Sizer {
         }
     }
 
+    #[cfg(test)]
     pub(crate) fn limit(&self) -> usize {
         self.limit
     }

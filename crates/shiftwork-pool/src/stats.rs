@@ -1,5 +1,7 @@
 //! A pool's counts.
 
+use std::time::Duration;
+
 use shiftwork_task::internal::Ending;
 use shiftwork_task::{DropReason, Outcome, Percentiles};
 
@@ -21,7 +23,7 @@ use shiftwork_task::{DropReason, Outcome, Percentiles};
 pub struct PoolStats {
     /// Worker threads.
     pub threads: usize,
-    /// Workers that the next task could have.
+    /// Workers that have no task.
     pub idle: usize,
     /// Workers that are running a task, or are being woken for one.
     pub active: usize,
@@ -33,6 +35,17 @@ pub struct PoolStats {
     pub core_threads: usize,
     /// The current setting.
     pub max_threads: usize,
+    /// How many tasks the workers may run at once: `max_threads`, or what
+    /// [`Growth::Adaptive`](crate::Growth::Adaptive) has chosen.
+    pub thread_limit: usize,
+    /// The current setting, or a custom queue's own. `None` means no limit.
+    pub queue_capacity: Option<usize>,
+    /// Threads, futures, maps and timers that wait for room. Their tasks do not count
+    /// as submitted yet.
+    pub waiting_for_room: usize,
+    /// How long the task that was queued first has waited, or zero if none is queued. It is
+    /// known on a pool with timings, a start deadline or shedding.
+    pub oldest_queued: Option<Duration>,
     /// Tasks submitted, whether accepted or not.
     pub submitted: u64,
     /// Tasks that returned, on a worker or on their caller.
@@ -101,6 +114,11 @@ impl Endings {
     #[inline]
     pub(crate) fn count(&mut self, ending: Ending) {
         self.0[ending_index(ending)] += 1;
+    }
+
+    /// How many tasks have run.
+    pub(crate) fn runs(&self) -> u64 {
+        self.0[0] + self.0[1]
     }
 
     /// Stats with nothing but these counts.

@@ -113,6 +113,11 @@ impl<T> Slab<T> {
     }
 
     /// The values, by key.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut T> {
+        self.slots.iter_mut().filter_map(|it| if let Slot::Full(it) = it { Some(it) } else { None })
+    }
+
+    /// The values, by key.
     pub fn into_values(self) -> impl Iterator<Item = T> {
         let value = |slot| if let Slot::Full(value) = slot { Some(value) } else { None };
         self.slots.into_iter().filter_map(value)

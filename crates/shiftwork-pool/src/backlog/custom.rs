@@ -25,6 +25,8 @@ pub(crate) enum NotQueued {
 
 pub(crate) struct CustomQueue {
     queue: Box<dyn Queue<Job>>,
+    /// What it said when the pool was built.
+    pub(crate) capacity: Option<usize>,
     /// Spares of entries above capacity, which go in as soon as they fit.
     surplus: VecDeque<Job>,
     obsolete: usize,
@@ -36,7 +38,14 @@ pub(crate) struct CustomQueue {
 
 impl CustomQueue {
     pub(crate) fn new(queue: Box<dyn Queue<Job>>) -> Self {
-        Self { queue, surplus: VecDeque::new(), obsolete: 0, has_shrunk: false, litter: Vec::new() }
+        Self {
+            capacity: queue.capacity(),
+            queue,
+            surplus: VecDeque::new(),
+            obsolete: 0,
+            has_shrunk: false,
+            litter: Vec::new(),
+        }
     }
 
     /// Whether no job at all could fit beside `queued` others.

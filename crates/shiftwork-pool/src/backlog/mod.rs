@@ -248,6 +248,12 @@ impl Backlog<'_> {
         self.outbox.sorted.nodes.find(task)
     }
 
+    /// When the entry that was queued first was submitted, if it was timed.
+    pub(crate) fn oldest_queued(&mut self) -> Tick {
+        self.sort_until(|sorted| sorted.queued > 0);
+        self.outbox.sorted.nodes.oldest_queued()
+    }
+
     /// When the first entry expires, or earlier.
     #[inline]
     pub(crate) fn next_expiry(&mut self) -> Tick {

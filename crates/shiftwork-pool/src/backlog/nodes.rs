@@ -21,9 +21,22 @@ pub(crate) struct Node {
     pub(crate) place: Place,
     pub(crate) lane: LaneId,
     expiry: Option<Key>,
+    /// For its queue, or for the list of promised nodes.
+    in_order: Links,
+    /// For the list of all queued nodes that are timed.
+    by_age: Links,
+}
+
+#[derive(Clone, Copy)]
+struct Links {
     previous: NodeId,
     next: NodeId,
 }
+
+type Row = fn(&mut Node) -> &mut Links;
+
+const IN_ORDER: Row = |node| &mut node.in_order;
+const BY_AGE: Row = |node| &mut node.by_age;
 
 enum Stored {
     Job(Job),
@@ -45,16 +58,27 @@ pub(crate) enum Place {
 }
 
 impl Node {
+    #[inline]
+    fn has_age(&self) -> bool {
+        self.stamp.submitted_at != Tick::NEVER && matches!(self.place, Place::Queued(_))
+    }
+
     pub(crate) fn job(&self) -> Option<&Job> {
         if let Stored::Job(job) = &self.work { Some(job) } else { None }
     }
 }
 
-/// Nodes in a row. A node is on at most one list.
+/// Nodes in a row.
 #[derive(Clone, Copy)]
 pub(super) struct List {
     first: NodeId,
     last: NodeId,
+}
+
+impl Default for List {
+    fn default() -> Self {
+        Self::EMPTY
+    }
 }
 
 impl List {
@@ -68,6 +92,26 @@ impl List {
     pub(super) fn last(self) -> Option<NodeId> {
         Some(self.last).filter(|&id| id != END)
     }
+
+    #[inline(always)]
+    fn push(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
+        let previous = std::mem::replace(&mut self.last, id);
+        *row(&mut nodes[id]) = Links { previous, next: END };
+        *nodes.get_mut(previous).map_or(&mut self.first, |node| &mut row(node).next) = id;
+    }
+
+    fn push_front(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
+        let next = std::mem::replace(&mut self.first, id);
+        *row(&mut nodes[id]) = Links { previous: END, next };
+        *nodes.get_mut(next).map_or(&mut self.last, |node| &mut row(node).previous) = id;
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
+        let Links { previous, next } = *row(&mut nodes[id]);
+        *nodes.get_mut(previous).map_or(&mut self.first, |node| &mut row(node).next) = next;
+        *nodes.get_mut(next).map_or(&mut self.last, |node| &mut row(node).previous) = previous;
+    }
 }
 
 #[derive(Default)]
@@ -75,6 +119,7 @@ pub(crate) struct Nodes {
     nodes: Slab<Node>,
     wides: Slab<Wide>,
     expiries: DelayHeap<NodeId>,
+    by_age: List,
 }
 
 impl std::ops::Index<NodeId> for Nodes {
@@ -120,7 +165,8 @@ impl Nodes {
         };
         let expiry =
             (stamp.expires_at != Tick::NEVER).then(|| self.expiries.insert(stamp.expires_at.0, id));
-        self.nodes.insert(Node { work, stamp, place, lane, expiry, previous: END, next: END })
+        let links = Links { previous: END, next: END };
+        self.nodes.insert(Node { work, stamp, place, lane, expiry, in_order: links, by_age: links })
     }
 
     /// The node must be on no list.
@@ -141,26 +187,34 @@ impl Nodes {
 
     #[inline]
     pub(super) fn after(&self, id: NodeId) -> Option<NodeId> {
-        Some(self.nodes[id].next).filter(|&next| next != END)
+        Some(self.nodes[id].in_order.next).filter(|&next| next != END)
     }
 
+    pub(super) fn oldest_queued(&self) -> Tick {
+        self.by_age.first().map_or(Tick::NEVER, |id| self.nodes[id].stamp.submitted_at)
+    }
+
+    /// Adds a node to `list`, which must be that of its place.
     #[inline]
     pub(super) fn link(&mut self, list: &mut List, id: NodeId) {
-        let previous = std::mem::replace(&mut list.last, id);
-        (self.nodes[id].previous, self.nodes[id].next) = (previous, END);
-        *self.nodes.get_mut(previous).map_or(&mut list.first, |node| &mut node.next) = id;
+        list.push(&mut self.nodes, IN_ORDER, id);
+        if self.nodes[id].has_age() {
+            self.by_age.push(&mut self.nodes, BY_AGE, id);
+        }
     }
 
     pub(super) fn link_front(&mut self, list: &mut List, id: NodeId) {
-        let next = std::mem::replace(&mut list.first, id);
-        (self.nodes[id].previous, self.nodes[id].next) = (END, next);
-        *self.nodes.get_mut(next).map_or(&mut list.last, |node| &mut node.previous) = id;
+        list.push_front(&mut self.nodes, IN_ORDER, id);
+        if self.nodes[id].has_age() {
+            self.by_age.push_front(&mut self.nodes, BY_AGE, id);
+        }
     }
 
     #[inline]
     pub(super) fn unlink(&mut self, list: &mut List, id: NodeId) {
-        let Node { previous, next, .. } = self.nodes[id];
-        *self.nodes.get_mut(previous).map_or(&mut list.first, |node| &mut node.next) = next;
-        *self.nodes.get_mut(next).map_or(&mut list.last, |node| &mut node.previous) = previous;
+        list.remove(&mut self.nodes, IN_ORDER, id);
+        if self.nodes[id].has_age() {
+            self.by_age.remove(&mut self.nodes, BY_AGE, id);
+        }
     }
 }

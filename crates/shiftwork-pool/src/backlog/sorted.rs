@@ -388,6 +388,11 @@ impl Sorted {
         self.lanes.next_in_line().map(first).into_iter().flatten()
     }
 
+    /// Whether someone in the line lacks nothing but a worker.
+    pub(crate) fn has_waiter_that_could_start(&self) -> bool {
+        self.first_waiters().any(|node| self.lanes[self.nodes[node].lane].may_start())
+    }
+
     /// The waiter behind `node` in its lane, or the first outside all lanes.
     pub(crate) fn waiter_after(&self, node: Option<NodeId>) -> Option<NodeId> {
         let Some(node) = node.map(|id| &self.nodes[id]) else {

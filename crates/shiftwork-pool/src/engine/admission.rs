@@ -69,6 +69,12 @@ struct Attempt {
     is_wary: bool,
 }
 
+/// What a new entry's lane has to say.
+struct LaneAllows {
+    may_start: bool,
+    may_queue: bool,
+}
+
 /// How an attempt ended.
 enum Placed {
     Accepted,
@@ -230,17 +236,25 @@ fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
 }
 
 impl Locked<'_> {
+    #[inline]
+    fn lane_allows(&self, stamp: &Stamp) -> LaneAllows {
+        let lanes = &self.front.outbox.sorted.lanes;
+        match stamp.lane.as_ref().map(|lane| (lane, lanes.find(lane))) {
+            None => LaneAllows { may_start: true, may_queue: true },
+            Some((lane, None)) => {
+                LaneAllows { may_start: true, may_queue: lane.limits.max_queued > 0 }
+            }
+            Some((_, Some(id))) => {
+                LaneAllows { may_start: lanes[id].may_start(), may_queue: !lanes[id].is_full() }
+            }
+        }
+    }
+
     /// Where the rules send an entry with `stamp`. A custom queue counts as full.
     pub(super) fn admission(&self, stamp: &Stamp, load: Load, may_grow: bool) -> Admission {
-        let (limits, lanes) = (self.state.limits, &self.front.outbox.sorted.lanes);
-        let (may_start, is_lane_full) = match &stamp.lane {
-            None => (true, false),
-            Some(lane) => match lanes.find(lane) {
-                Some(id) => (lanes[id].may_start(), lanes[id].is_full()),
-                None => (true, lane.limits.max_queued == 0),
-            },
-        };
-        let is_full = is_lane_full || load.queued() >= self.state.capacity;
+        let (limits, LaneAllows { may_start, may_queue }) =
+            (self.state.limits, self.lane_allows(stamp));
+        let is_full = !may_queue || load.queued() >= self.state.capacity;
         match (may_start, may_grow) {
             (false, _) => Limits::admit_held(is_full),
             (true, true) => limits.admit(load, is_full),
@@ -287,6 +301,10 @@ impl Locked<'_> {
                 break;
             }
             self.hand_out();
+        }
+        if self.state.rounds.is_some() {
+            let lacks_worker = self.lane_allows(&entry.stamp).may_start;
+            self.state.rounds.iter_mut().for_each(|rounds| rounds.lacked_room |= lacks_worker);
         }
         let takes_job_back = match attempt.when_full {
             WhenFull::Refuse => return refuse(entry, RejectReason::Full),

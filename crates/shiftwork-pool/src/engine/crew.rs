@@ -16,10 +16,13 @@ use shiftwork_sync::{Condvar, Tick};
 
 #[derive(Default)]
 pub(super) struct Crew {
-    /// It includes those being started, and not those dismissed.
+    /// It includes those being started, and not those resting or dismissed.
     pub(super) threads: usize,
     /// Threads that are not `Busy`.
     pub(super) free: usize,
+    /// Idle workers above the limit. Which ones they are is left open: a worker takes an
+    /// entry only while `free` is above zero.
+    pub(super) resting: usize,
     /// Idle workers that no longer count, and have not noticed yet. The next
     /// free worker to look is one of them.
     pub(super) dismissed: usize,
@@ -95,6 +98,7 @@ impl Crew {
     #[inline]
     pub(super) fn ensure_searcher(&mut self) {
         if self.searching == 0
+            && self.free > 0
             && let Some((_, newest)) = self.asleep.pop_last()
         {
             self.searching += 1;
@@ -104,7 +108,9 @@ impl Crew {
 
     #[inline]
     pub(super) fn whom_to_alert(&self) -> Alert {
-        if self.searching > 0 {
+        if self.free == 0 {
+            Alert::Nobody
+        } else if self.searching > 0 {
             Alert::Searcher
         } else if self.asleep.is_empty() {
             Alert::Nobody
@@ -120,27 +126,44 @@ impl Crew {
         std::mem::take(&mut self.asleep).values().for_each(|sleeper| sleeper.wake.notify_one());
     }
 
-    /// There is a surplus only after a resize, which has woken them all.
-    #[inline]
-    pub(super) fn dismiss(&mut self, idle_workers: usize) {
-        self.threads -= idle_workers;
-        self.free -= idle_workers;
-        self.dismissed += idle_workers;
+    pub(super) fn with_resting(&self) -> usize {
+        self.threads + self.resting
     }
 
-    /// Counts out a free worker, or one of those dismissed.
+    /// Has that many free workers rest.
+    #[inline]
+    pub(super) fn rest(&mut self, workers: usize) {
+        self.threads -= workers;
+        self.free -= workers;
+        self.resting += workers;
+    }
+
+    /// Dismisses the resting workers above `max`, and calls back those below `limit`. There
+    /// are any to dismiss only after a resize, which has woken them all.
+    pub(super) fn sort_out_resting(&mut self, limit: usize, max: usize) {
+        let dismissed = self.with_resting().saturating_sub(max).min(self.resting);
+        let recalled = limit.saturating_sub(self.threads).min(self.resting - dismissed);
+        self.resting -= dismissed + recalled;
+        self.dismissed += dismissed;
+        self.threads += recalled;
+        self.free += recalled;
+    }
+
+    /// Counts out a worker that has no task.
     pub(super) fn remove_free(&mut self) {
         if self.dismissed > 0 {
             self.dismissed -= 1;
+        } else if self.resting > 0 {
+            self.resting -= 1;
         } else {
             self.threads -= 1;
             self.free -= 1;
         }
     }
 
-    /// Whether every free worker is asleep, and meant to be.
+    /// Whether every worker without a task is asleep, and meant to be.
     pub(super) fn is_still(&self) -> bool {
-        self.dismissed == 0 && self.asleep.len() == self.free
+        self.dismissed == 0 && self.asleep.len() == self.free + self.resting
     }
 
     /// The sleeper that has been idle for longest, and since when that counts.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use shiftwork_task::internal::{Ending, Task};
 use shiftwork_task::{DropReason, Job, Panic};
@@ -11,6 +12,8 @@ use super::reservation::Reservation;
 use crate::answer::{Admitted, Answer};
 use crate::backlog::Removed;
 use crate::entry::{Entry, Runnable};
+use crate::observe::{Levels, RunningTask};
+use crate::sizer::Reason;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost each dropped task an allocation")]
 pub(super) enum Errand {
@@ -20,6 +23,17 @@ pub(super) enum Errand {
     Wake(Waker),
     DropSpares(Vec<Job>),
     Report(Panic),
+    ReportSlowTask(RunningTask),
+    ReportLimit {
+        from: usize,
+        to: usize,
+        reason: Reason,
+    },
+    GaugeLevels {
+        from: Levels,
+        to: Levels,
+    },
+    GaugeAge(Duration),
     StartThreads(Vec<Reservation>),
     StartWatch,
     SetToken(Arc<Task>),

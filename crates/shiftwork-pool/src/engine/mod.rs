@@ -13,12 +13,14 @@ pub(crate) mod admission;
 mod crew;
 mod errand;
 mod exits;
+mod gauges;
 pub(crate) mod in_place;
 pub(crate) mod lifecycle;
 mod line;
 mod owner;
 mod reservation;
 mod role;
+mod rounds;
 pub(crate) mod run_limits;
 mod runner;
 mod settle;
@@ -40,11 +42,12 @@ use shiftwork_task::internal::Task;
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
 use self::exits::Exits;
+use self::rounds::Rounds;
 use self::starts::Starts;
 use self::watch::Watch;
 use crate::backlog::{self, Backlog, Inbox, Outbox, Sorted};
 use crate::now::Now;
-use crate::observe::Observers;
+use crate::observe::{Levels, Observers};
 use crate::rules::{Limits, Load};
 use crate::stats::{Endings, PoolStats};
 
@@ -59,6 +62,8 @@ pub(crate) struct Config {
     pub(crate) start_within: Option<Duration>,
     pub(crate) has_priorities: bool,
     pub(crate) has_custom_queue: bool,
+    /// The number of CPUs, if the pool finds its own size.
+    pub(crate) adapts_to_cpus: Option<usize>,
     /// Whether every task must carry the time of its submission.
     pub(crate) times_tasks: bool,
     /// Whether every task must carry a stamp.
@@ -108,6 +113,9 @@ struct State {
     watch: Watch,
     /// The running tasks that have a limit, by when it passes.
     run_limits: DelayHeap<Arc<Task>>,
+    rounds: Option<Box<Rounds>>,
+    /// What the pool has added to its gauges.
+    gauged: Levels,
     is_shut_down: bool,
     /// Whether it has terminated, and every thread's handle is known.
     is_closed: bool,
@@ -148,6 +156,8 @@ impl Engine {
             starts: Starts::default(),
             watch: Watch::default(),
             run_limits: DelayHeap::new(),
+            rounds: Rounds::new(&config, limits.core, &observers),
+            gauged: Levels::ZERO,
             is_shut_down: false,
             is_closed: false,
             idle_moments: 0,
@@ -174,6 +184,8 @@ impl Engine {
             observers,
         });
         engine.config.clock.add_follower(Arc::<Self>::downgrade(&engine));
+        // It sets the gauges.
+        engine.change(|_| ());
         engine
     }
 
@@ -214,15 +226,20 @@ impl Engine {
 
     pub(crate) fn stats(&self) -> PoolStats {
         let mut stats = self.change(|locked| {
+            let oldest_queued = self.config.times_tasks.then(|| locked.oldest_queued());
             let (load, state) = (locked.load(), &locked.state);
             PoolStats {
-                threads: load.threads,
-                idle: load.idle(),
+                threads: state.crew.with_resting(),
+                idle: load.idle() + state.crew.resting,
                 active: load.active(),
                 queued: load.queued(),
                 peak_threads: state.starts.peak,
                 core_threads: state.limits.core,
                 max_threads: state.limits.max,
+                thread_limit: state.limits.limit,
+                queue_capacity: locked.queue_capacity(),
+                waiting_for_room: locked.front.outbox.sorted.waiting,
+                oldest_queued,
                 submitted: state.submitted,
                 threads_started: state.starts.started,
                 threads_retired: state.crew.retired,

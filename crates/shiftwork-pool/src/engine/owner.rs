@@ -64,7 +64,7 @@ fn catch_up_workers(state: &State, now: Tick) -> Standing {
     let Some((wake, idle_since)) = state.crew.longest_idle() else {
         return Standing::AsleepUntil(Tick::NEVER);
     };
-    let retirement = state.limits.retirement(state.crew.threads, idle_since);
+    let retirement = state.limits.retirement(state.crew.with_resting(), idle_since);
     if retirement > now {
         return Standing::AsleepUntil(retirement);
     }

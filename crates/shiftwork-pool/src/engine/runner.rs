@@ -68,6 +68,12 @@ fn run_in_turn(engine: &Engine, errands: Vec<Errand>) {
                     spares.into_iter().for_each(|spare| observers.panics.guard(|| drop(spare)));
                 }
                 Errand::Report(panic) => observers.panics.report(panic),
+                Errand::ReportSlowTask(task) => observers.slow_task(&task),
+                Errand::ReportLimit { from, to, reason } => {
+                    observers.limit_changed(from, to, reason)
+                }
+                Errand::GaugeLevels { from, to } => observers.levels_changed(from, to),
+                Errand::GaugeAge(age) => observers.oldest_queued(age),
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
                 Errand::SetToken(task) => observers.panics.guard(move || task.set_token()),
                 Errand::CloseExits => engine.exits.close(),

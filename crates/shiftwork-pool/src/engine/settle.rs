@@ -21,19 +21,29 @@ impl Locked<'_> {
         self.wake_workers(load);
         self.renew_fast_paths(load);
         self.wake_callers(load);
+        if self.engine.observers.is_metered() {
+            self.renew_gauges();
+        }
     }
 
     /// Gives out the room, the workers and the threads that there are. Doing it twice
     /// adds no more errands.
     #[inline]
     pub(super) fn hand_out(&mut self) {
-        let surplus = self.state.limits.idle_surplus(self.load());
-        self.state.crew.dismiss(surplus);
+        let limits = &self.state.limits;
+        if self.state.crew.threads > limits.limit || self.state.crew.resting > 0 {
+            let surplus = limits.idle_surplus(self.load());
+            self.state.crew.rest(surplus);
+            self.state.crew.sort_out_resting(limits.limit, limits.max);
+        }
         let free = self.state.crew.free;
         self.sorted().promise_to(free);
         self.start_threads_for_backlog();
         if self.sorted().waiting > 0 {
             self.serve_line();
+        }
+        if self.state.rounds.is_some() {
+            self.start_rounds();
         }
         self.set_watch();
 
@@ -67,7 +77,7 @@ impl Locked<'_> {
         let sorted = &front.outbox.sorted;
         let needs_both_locks = sorted.waiting > 0 || sorted.custom.is_some();
         front.must_settle =
-            needs_both_locks || sorted.helpers > 0 || load.threads > state.limits.max;
+            needs_both_locks || sorted.helpers > 0 || load.threads > state.limits.limit;
 
         let is_open =
             !needs_both_locks && !state.is_shut_down && !state.has_only_unproven_threads();
@@ -94,7 +104,7 @@ impl Locked<'_> {
                 state.idle_moments += 1;
                 engine.state_changed.notify_all();
             }
-            if state.is_shut_down && state.crew.threads + state.crew.dismissed == 0 {
+            if state.is_shut_down && state.crew.with_resting() + state.crew.dismissed == 0 {
                 engine.terminated.store(true, Ordering::Release);
                 engine.state_changed.notify_all();
                 if state.starts.under_way == 0 && !std::mem::replace(&mut state.is_closed, true) {

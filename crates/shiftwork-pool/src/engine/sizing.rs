@@ -1,5 +1,6 @@
-//! Changing how many threads a running pool has.
+//! Changing the limits of a running pool.
 
+use std::time::Duration;
 use std::{io, mem};
 
 use shiftwork_task::ConfigError;
@@ -31,7 +32,8 @@ pub(crate) fn prestart(engine: &Engine) -> io::Result<usize> {
 pub(crate) fn resize(engine: &Engine, core: usize, max: usize) -> Result<(), ConfigError> {
     rules::check_size(core, max)?;
     engine.change(|locked| {
-        (locked.state.limits.core, locked.state.limits.max) = (core, max);
+        locked.state.limits.resize(core, max);
+        locked.take_sample(false);
         locked.state.starts.last_has_failed = false;
         locked.state.crew.wake_all();
     });
@@ -46,4 +48,20 @@ pub(crate) fn set_core_timeout(engine: &Engine, enabled: bool) {
             locked.state.crew.wake_all();
         }
     });
+}
+
+pub(crate) fn set_keep_alive(engine: &Engine, idle_time: Duration) {
+    engine.change(|locked| {
+        locked.state.limits.keep_alive = idle_time;
+        locked.state.crew.wake_all();
+        locked.state.watch.wake(&engine.watch_wake);
+    });
+}
+
+pub(crate) fn set_queue_capacity(engine: &Engine, tasks: usize) -> Result<(), ConfigError> {
+    if engine.config.has_custom_queue {
+        return Err(ConfigError::Conflict("queue", "queue_capacity"));
+    }
+    engine.change(|locked| locked.state.capacity = tasks);
+    Ok(())
 }

@@ -17,6 +17,7 @@ use super::role::{self, Role};
 use super::{Engine, Errand, Locked, State, worker};
 use crate::backlog::Place;
 use crate::entry::Entry;
+use crate::rules::Growth;
 
 #[derive(Default)]
 pub(super) struct Starts {
@@ -89,7 +90,9 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn start_threads_for_backlog(&mut self) {
         let (load, state) = (self.load(), &*self.state);
-        let may_grow = !state.is_shut_down && !state.starts.last_has_failed;
+        // An adaptive pool has yet to find the size for the tasks that it has accepted.
+        let is_open = !state.is_shut_down || state.limits.growth == Growth::Adaptive;
+        let may_grow = is_open && !state.starts.last_has_failed;
         let most = if may_grow { usize::MAX } else { usize::from(load.threads == 0) };
         let wanted = state.limits.threads_for_backlog(load).min(most);
         if wanted > 0 {
@@ -192,7 +195,8 @@ impl ThreadBody {
             starts.remove(self.number)?;
             engine.state_changed.notify_all();
             starts.started += 1;
-            starts.peak = starts.peak.max(crew.threads.saturating_sub(starts.expected.len()));
+            starts.peak =
+                starts.peak.max(crew.with_resting().saturating_sub(starts.expected.len()));
             Some(starts.peak)
         });
         if let Some(peak) = arrival {

@@ -1,4 +1,5 @@
-//! The watch: a thread that sleeps until the pool's next deadline, and then acts on it.
+//! The watch: a thread that sleeps until the pool's next deadline, and then acts on it. That
+//! is a start deadline, a run limit, or one of its rounds.
 //!
 //! Watch:  act on what is due; set `alarm` to the next deadline, and sleep until then.
 //! Anyone: after a change, if the next deadline is before `alarm`, lower that and wake
@@ -90,7 +91,8 @@ impl Locked<'_> {
             // A task that `shutdown_now` handed out may bring a run limit at any time.
             return Tick::NEVER;
         }
-        self.backlog().next_expiry().min(self.next_run_limit())
+        let next_round = self.state.rounds.as_ref().map_or(Tick::NEVER, |it| it.next_due());
+        self.backlog().next_expiry().min(self.next_run_limit()).min(next_round)
     }
 
     /// Has the watch awake by the next deadline, or gone if the pool is.
@@ -148,6 +150,7 @@ impl Locked<'_> {
     pub(super) fn act_on_deadlines(&mut self) {
         self.drop_expired();
         self.enforce_run_limits();
+        self.make_due_rounds();
     }
 
     /// One look at the pool by the watch. Returns what it does next.

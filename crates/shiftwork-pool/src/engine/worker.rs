@@ -213,25 +213,22 @@ impl Worker<'_> {
         let crew = &mut locked.state.crew;
         let was_busy = matches!(self.state, WorkerState::Busy);
         crew.leave(std::mem::replace(&mut self.state, WorkerState::Away));
-        if was_busy && crew.threads > locked.state.limits.max {
-            crew.threads -= 1;
-            return leave(locked);
-        }
+        let limits = locked.state.limits;
         crew.free += usize::from(was_busy);
+        if was_busy && crew.threads > limits.limit {
+            crew.rest(1);
+            crew.sort_out_resting(limits.limit, limits.max);
+        }
         if crew.dismissed > 0 {
-            return leave_free(locked);
+            return leave(locked);
         }
 
         // With only entries above capacity, this worker's place is a waiter's.
         if locked.sorted().surplus > 0 {
             locked.serve_line();
         }
-        let claimed = locked.backlog().pop().or_else(|| {
-            locked.write_off_lost_entries();
-            locked.hand_out();
-            locked.backlog().pop()
-        });
-        if let Some(claimed) = claimed {
+        let is_resting = locked.state.crew.free == 0;
+        if let Some(claimed) = (!is_resting).then(|| locked.claim_next()).flatten() {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
             self.is_chasing = locked.state.capacity >= LONG_QUEUE
@@ -242,13 +239,17 @@ impl Worker<'_> {
         if !locked.errands.is_empty() {
             return Step::GoAway;
         }
-        if locked.state.is_shut_down {
-            return leave_free(locked);
+        // The limit may yet rise for the entries that are left.
+        if locked.state.is_shut_down && (!is_resting || locked.load().pending == 0) {
+            if locked.state.crew.resting > 0 {
+                locked.state.crew.wake_all();
+            }
+            return leave(locked);
         }
         if must_go_away {
             return Step::GoAway;
         }
-        if may_search && self.idleness.is_none() {
+        if may_search && self.idleness.is_none() && !is_resting {
             self.engine.work_hint.store(0, Relaxed);
             self.state = locked.state.crew.search();
             return Step::Search;
@@ -257,22 +258,17 @@ impl Worker<'_> {
         locked.let_watch_retire();
         let (now, crew) = (locked.now.get(), &mut locked.state.crew);
         let idle = *self.idleness.get_or_insert_with(|| crew.fall_idle(now));
-        let retirement =
-            locked.state.limits.retirement(crew.threads, idle.since.max(crew.idle_floor));
+        let retirement = limits.retirement(crew.with_resting(), idle.since.max(crew.idle_floor));
         if now >= retirement {
-            return leave_free(locked);
+            return leave(locked);
         }
         self.state = crew.sleep(idle, &self.wake);
         Step::SleepUntil(retirement)
     }
 }
 
-fn leave_free(locked: &mut Locked<'_>) -> Step {
-    locked.state.crew.remove_free();
-    leave(locked)
-}
-
 fn leave(locked: &mut Locked<'_>) -> Step {
+    locked.state.crew.remove_free();
     locked.state.crew.retired += 1;
     // Another thread may start in this one's place.
     locked.state.starts.last_has_failed = false;
@@ -280,6 +276,15 @@ fn leave(locked: &mut Locked<'_>) -> Step {
 }
 
 impl Locked<'_> {
+    #[inline]
+    fn claim_next(&mut self) -> Option<Claimed> {
+        self.backlog().pop().or_else(|| {
+            self.write_off_lost_entries();
+            self.hand_out();
+            self.backlog().pop()
+        })
+    }
+
     /// After a pop that found nothing: drops the entries that a faulty custom queue has
     /// lost or withholds, so that nobody waits for them.
     fn write_off_lost_entries(&mut self) {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::thread::{self, Thread};
+use std::time::Duration;
 
 use shiftwork_sync::{Mutex, Slab, Tick};
 use shiftwork_task::internal::Histogram;
@@ -26,6 +27,7 @@ pub(super) struct Run {
     pub(super) thread: Option<Thread>,
     pub(super) info: TaskInfo,
     pub(super) started_at: Tick,
+    is_reported: bool,
 }
 
 pub(super) struct Desks {
@@ -43,7 +45,7 @@ impl Desk {
     #[inline]
     pub(super) fn list(&self, info: TaskInfo, started_at: Tick) -> u32 {
         let thread = self.thread.is_none().then(thread::current);
-        self.runs.lock().insert(Run { thread, info, started_at })
+        self.runs.lock().insert(Run { thread, info, started_at, is_reported: false })
     }
 
     #[inline]
@@ -86,17 +88,36 @@ impl Desks {
         Some((total.queue_wait.percentiles(), total.run_time.percentiles()))
     }
 
-    /// Each with its thread, the oldest first.
     pub(super) fn runs(&self) -> Vec<Run> {
-        let (desks, mut runs) = (self.of_workers.lock(), Vec::new());
+        self.pick_runs(|_| true)
+    }
+
+    /// The runs that have lasted `limit` and were not returned before, and when the next will have.
+    pub(super) fn take_slow_runs(&self, limit: Duration, now: Tick) -> (Vec<Run>, Tick) {
+        let mut next = Tick::NEVER;
+        let slow = self.pick_runs(|run| match run.started_at.after(limit) {
+            _ if run.is_reported => false,
+            due if due <= now => !std::mem::replace(&mut run.is_reported, true),
+            due => {
+                next = next.min(due);
+                false
+            }
+        });
+        (slow, next)
+    }
+
+    /// Each with its thread, the oldest first.
+    fn pick_runs(&self, mut is_wanted: impl FnMut(&mut Run) -> bool) -> Vec<Run> {
+        let (desks, mut picked) = (self.of_workers.lock(), Vec::new());
         for desk in desks.iter().map(|(_, desk)| &**desk).chain([&self.shared]) {
-            let with_thread = |run: &Run| Run {
-                thread: run.thread.clone().or(desk.thread.clone()),
-                ..run.clone()
-            };
-            runs.extend(desk.runs.lock().iter().map(|(_, run)| with_thread(run)));
+            for run in desk.runs.lock().values_mut() {
+                if is_wanted(run) {
+                    let thread = run.thread.clone().or(desk.thread.clone());
+                    picked.push(Run { thread, ..run.clone() });
+                }
+            }
         }
-        runs.sort_by_key(|run| run.started_at);
-        runs
+        picked.sort_by_key(|run| run.started_at);
+        picked
     }
 }

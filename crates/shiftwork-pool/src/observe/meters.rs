@@ -5,8 +5,12 @@ use std::cell::Cell;
 use metrics::{Counter, Gauge, Histogram, IntoF64, Unit};
 use shiftwork_task::internal::Ending;
 
+use super::levels::Levels;
 use super::peak::PeakGauge;
 use crate::stats::{ENDING_NAMES, ending_index};
+
+/// What "no limit" counts as. Unlike infinity, it can be added and taken away exactly.
+const NO_LIMIT: f64 = 1e12;
 
 pub(super) struct Meters {
     pub(super) are_recorded: bool,
@@ -16,6 +20,8 @@ pub(super) struct Meters {
     /// None if nobody records it.
     pub(super) peak_threads: Option<PeakGauge>,
     pub(super) queued: Gauge,
+    levels: [Gauge; 5],
+    pub(super) oldest_queued: Gauge,
     pub(super) submitted: Counter,
     endings: [Counter; ENDING_NAMES.len()],
     pub(super) threads_started: Counter,
@@ -26,8 +32,8 @@ pub(super) struct Meters {
 }
 
 impl Meters {
-    /// Gauges other than the peak move by differences, so pools with one label add up.
-    pub(super) fn register(pool: &str, timings: bool) -> Self {
+    /// Gauges other than the peak and the age move by differences, so pools with one label add up.
+    pub(super) fn register(pool: &str, timings: bool, has_ages: bool) -> Self {
         let labels = [("pool", pool.to_owned())];
         let gauge = |name: &str, help: &'static str| {
             let name = format!("shiftwork_pool_{name}");
@@ -47,6 +53,11 @@ impl Meters {
             metrics::describe_histogram!(name.clone(), Unit::Seconds, help);
             metrics::histogram!(name, &labels)
         };
+        let oldest_queued = has_ages.then(|| {
+            let name = "shiftwork_pool_oldest_queued_seconds";
+            metrics::describe_gauge!(name, Unit::Seconds, "The wait of the oldest queued task");
+            metrics::gauge!(name, &labels)
+        });
         let threads = gauge("threads", "Worker threads");
         let are_recorded = is_recorded(&threads);
         let peak = gauge("peak_threads", "The most threads there have been at once");
@@ -57,6 +68,14 @@ impl Meters {
             active: gauge("active_threads", "Workers that are running a task"),
             peak_threads: are_recorded.then(|| PeakGauge::new(peak, pool)),
             queued: gauge("queued_tasks", "Tasks that are submitted and have not started"),
+            levels: [
+                gauge("core_threads", "Threads that stay when they are idle"),
+                gauge("max_threads", "The most threads there may be"),
+                gauge("thread_limit", "How many tasks may run at once"),
+                gauge("queue_capacity", "How many tasks may be queued"),
+                gauge("waiting_for_room", "Submitters that wait for room"),
+            ],
+            oldest_queued: oldest_queued.unwrap_or_else(Gauge::noop),
             submitted: counter("tasks_submitted", "Tasks submitted".into()),
             endings: ENDING_NAMES
                 .map(|how| counter(&format!("tasks_{how}"), format!("Tasks {how}"))),
@@ -70,6 +89,23 @@ impl Meters {
 
     pub(super) fn count(&self, ending: Ending) {
         self.endings[ending_index(ending)].increment(1);
+    }
+
+    pub(super) fn move_levels(&self, from: Levels, to: Levels) {
+        let values = |it: Levels| {
+            let capacity = it.queue_capacity.unwrap_or(usize::MAX);
+            [it.core_threads, it.max_threads, it.thread_limit, capacity, it.waiting_for_room].map(
+                |count| if count == usize::MAX { NO_LIMIT } else { NO_LIMIT.min(count as f64) },
+            )
+        };
+        for ((gauge, from), to) in self.levels.iter().zip(values(from)).zip(values(to)) {
+            if from != to {
+                gauge.increment(to - from);
+            }
+        }
+        if to == Levels::ZERO {
+            self.oldest_queued.set(0);
+        }
     }
 
     pub(super) fn staff(&self, more_threads: f64) {

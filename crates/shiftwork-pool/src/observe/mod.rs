@@ -1,8 +1,9 @@
 //! Everything that observes the pool: hooks, timings, the running tasks and telemetry.
 //!
-//! All of it runs outside the pool's locks, and nothing here unwinds.
+//! All user code runs outside the pool's locks, and nothing here unwinds.
 
 mod desk;
+mod levels;
 #[cfg(feature = "metrics")]
 mod meters;
 #[cfg(feature = "metrics")]
@@ -11,6 +12,7 @@ mod running;
 mod telemetry;
 
 use std::io;
+use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler};
@@ -18,13 +20,16 @@ use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskInfo};
 
 pub(crate) use self::desk::Desk;
 use self::desk::Desks;
+pub(crate) use self::levels::Levels;
 pub use self::running::{RunningTask, RunningTasks};
 use self::telemetry::Telemetry;
 use crate::entry::{Runnable, Stamp};
 use crate::lane;
 use crate::now::Now;
+use crate::sizer::Reason;
 
 type Hook<F> = Option<Box<F>>;
+type SlowTaskHook = Box<dyn Fn(&RunningTask) + Send + Sync>;
 type TaskHook<T> = Hook<dyn Fn(&TaskInfo, T) + Send + Sync>;
 
 /// What a builder has been told about observing.
@@ -35,6 +40,7 @@ pub(crate) struct Observing {
     pub(crate) before_task: TaskHook<()>,
     pub(crate) after_task: TaskHook<Outcome>,
     pub(crate) on_task_dropped: TaskHook<DropReason>,
+    pub(crate) on_slow_task: Option<(Duration, SlowTaskHook)>,
     pub(crate) timings: bool,
     pub(crate) track_tasks: bool,
 }
@@ -63,8 +69,9 @@ impl Observers {
         panics: PanicHandler,
         clock: Clock,
         label: String,
+        times_tasks: bool,
     ) -> Self {
-        let telemetry = Telemetry::new(label, settings.timings);
+        let telemetry = Telemetry::new(label, settings.timings, times_tasks);
         let has_run_hooks = settings.before_task.is_some() || settings.after_task.is_some();
         Self {
             follows_runs: has_run_hooks
@@ -86,6 +93,40 @@ impl Observers {
 
     pub(crate) fn running_tasks(&self) -> RunningTasks {
         RunningTasks::of(self.settings.track_tasks.then(|| self.desks.runs()), &self.clock)
+    }
+
+    #[inline]
+    pub(crate) fn is_metered(&self) -> bool {
+        self.telemetry.is_metered()
+    }
+
+    pub(crate) fn slow_task_limit(&self) -> Option<Duration> {
+        self.settings.on_slow_task.as_ref().map(|&(limit, _)| limit)
+    }
+
+    /// The tasks that have turned slow, and when the next of those running will. It runs no user code.
+    pub(crate) fn take_slow_tasks(&self, now: Tick) -> (Vec<RunningTask>, Tick) {
+        let limit = self.slow_task_limit().unwrap_or(Duration::MAX);
+        let (runs, next) = self.desks.take_slow_runs(limit, now);
+        (runs.into_iter().filter_map(|run| RunningTask::of(run, now)).collect(), next)
+    }
+
+    pub(crate) fn slow_task(&self, task: &RunningTask) {
+        if let Some((_, hook)) = &self.settings.on_slow_task {
+            self.panics.guard(|| hook(task));
+        }
+    }
+
+    pub(crate) fn limit_changed(&self, from: usize, to: usize, reason: Reason) {
+        self.emit(|telemetry| telemetry.limit_changed(from, to, reason));
+    }
+
+    pub(crate) fn levels_changed(&self, from: Levels, to: Levels) {
+        self.emit(|telemetry| telemetry.levels_changed(from, to));
+    }
+
+    pub(crate) fn oldest_queued(&self, age: Duration) {
+        self.emit(|telemetry| telemetry.oldest_queued(age));
     }
 
     /// Calls `work` with a desk for the current worker.

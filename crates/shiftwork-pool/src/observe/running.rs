@@ -5,7 +5,7 @@ use std::ops::Deref;
 use std::thread::Thread;
 use std::time::Duration;
 
-use shiftwork_sync::Clock;
+use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::TaskInfo;
 
 use super::desk::Run;
@@ -38,10 +38,7 @@ impl RunningTasks {
     pub(super) fn of(runs: Option<Vec<Run>>, clock: &Clock) -> Self {
         Self(runs.map(|runs| {
             let now = clock.now();
-            let task = |Run { thread, info, started_at }| {
-                Some(RunningTask { thread: thread?, info, elapsed: now.since(started_at) })
-            };
-            runs.into_iter().filter_map(task).collect()
+            runs.into_iter().filter_map(|run| RunningTask::of(run, now)).collect()
         }))
     }
 }
@@ -64,6 +61,10 @@ impl<'a> IntoIterator for &'a RunningTasks {
 }
 
 impl RunningTask {
+    pub(super) fn of(run: Run, now: Tick) -> Option<Self> {
+        Some(Self { thread: run.thread?, info: run.info, elapsed: now.since(run.started_at) })
+    }
+
     /// Names are escaped, so that none can forge a row or drive a terminal.
     fn cells(&self) -> [String; 4] {
         let escaped = |name: &str| name.escape_debug().to_string();

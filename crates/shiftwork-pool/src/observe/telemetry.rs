@@ -10,8 +10,10 @@ use std::time::Duration;
 use shiftwork_task::internal::Ending;
 use shiftwork_task::{DropReason, Outcome, TaskInfo};
 
+use super::levels::Levels;
 #[cfg(feature = "metrics")]
 use super::meters::Meters;
+use crate::sizer::Reason;
 
 pub(super) struct Telemetry {
     #[cfg(feature = "metrics")]
@@ -21,10 +23,10 @@ pub(super) struct Telemetry {
 }
 
 impl Telemetry {
-    pub(super) fn new(pool: String, timings: bool) -> Self {
+    pub(super) fn new(pool: String, timings: bool, has_ages: bool) -> Self {
         Self {
             #[cfg(feature = "metrics")]
-            meters: Meters::register(&pool, timings),
+            meters: Meters::register(&pool, timings, has_ages),
             #[cfg(feature = "tracing")]
             pool,
         }
@@ -129,6 +131,21 @@ impl Telemetry {
         self.meters.failed_starts.increment(1);
         #[cfg(feature = "tracing")]
         tracing::error!(target: "shiftwork::pool", pool = self.pool, %error, "thread failed to start");
+    }
+
+    pub(super) fn limit_changed(&self, from: usize, to: usize, reason: Reason) {
+        #[cfg(feature = "tracing")]
+        tracing::debug!(target: "shiftwork::pool", pool = self.pool, from, to, %reason, "thread limit changed");
+    }
+
+    pub(super) fn levels_changed(&self, from: Levels, to: Levels) {
+        #[cfg(feature = "metrics")]
+        self.meters.move_levels(from, to);
+    }
+
+    pub(super) fn oldest_queued(&self, age: Duration) {
+        #[cfg(feature = "metrics")]
+        self.meters.oldest_queued.set(age);
     }
 
     pub(super) fn watch_failed(&self, error: &io::Error) {

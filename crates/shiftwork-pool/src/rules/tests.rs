@@ -3,7 +3,8 @@ use super::Growth::*;
 use super::*;
 
 fn limits(growth: Growth, core: usize, max: usize) -> Limits {
-    Limits { core, max, growth, keep_alive: Duration::from_nanos(10), core_timeout: false }
+    let keep_alive = Duration::from_nanos(10);
+    Limits { core, max, limit: max, growth, keep_alive, core_timeout: false }
 }
 
 fn load(threads: usize, free: usize, pending: usize) -> Load {
@@ -41,7 +42,7 @@ fn a_size_needs_a_thread_and_a_core_within_max() {
 
 #[test]
 fn a_missing_size_follows_the_other_and_the_cpus() {
-    let on_four_cpus = |core, max| size(core, max, || 4);
+    let on_four_cpus = |core, max| size(core, max, ThreadsFirst, || 4);
     assert_eq!(on_four_cpus(None, None), (4, 4));
     assert_eq!([0, 9].map(|core| on_four_cpus(Some(core), None)), [(0, 1), (9, 9)]);
     assert_eq!([2, 9].map(|max| on_four_cpus(None, Some(max))), [(2, 2), (4, 9)]);
@@ -56,7 +57,7 @@ fn a_job_takes_the_first_step_of_its_growth_rule_that_applies() {
             let (grow, queue) = ((load.threads < limits.max, NewThread), (!is_full, Queue));
             let (below_core, alone) = (load.threads < limits.core, load.threads == 0);
             let steps = match limits.growth {
-                ThreadsFirst => vec![idle, grow, queue],
+                ThreadsFirst | Adaptive => vec![idle, grow, queue],
                 QueueFirst => vec![(below_core, NewThread), idle, (alone, NewThread), queue, grow],
             };
             let expected = steps.into_iter().find(|step| step.0).map_or(Nowhere, |step| step.1);
