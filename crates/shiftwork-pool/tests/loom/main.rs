@@ -7,6 +7,7 @@ mod blocking;
 mod clock;
 mod ending;
 mod growing;
+mod lanes;
 mod retiring;
 mod tasks;
 mod watch;
