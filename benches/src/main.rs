@@ -72,7 +72,7 @@ its row's time limit is cut off. Rows that count bytes, allocations or wake-ups 
 Build nothing else while measuring.
 
 These filters cover every row, in parts of under 90 s each on two cores:
-  pool/plain  pool/busy  pool/one-cpu  everyday  pool/growth,pool/cost  queue/cap,queue/unbounded
+  pool/plain  pool/busy  pool/one-cpu  everyday  pool/growth,pool/cost,pool/lanes  queue/cap,queue/unbounded
   queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
 ";
 

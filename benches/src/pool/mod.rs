@@ -17,6 +17,7 @@ macro_rules! all_pools {
 mod contenders;
 mod everyday;
 mod growth;
+mod lanes;
 mod map;
 mod workloads;
 
@@ -30,6 +31,7 @@ pub(crate) fn rows() -> Vec<Row> {
     rows.push(worst_round_trip());
     rows.extend(everyday::rows());
     rows.extend(map::rows());
+    rows.extend(lanes::rows());
     rows.extend(speed("busy", "; busy machine", Machine::BesideBusyLoop, cores::scale()));
     #[cfg(target_os = "linux")]
     rows.extend(speed("one-cpu", "; one CPU", Machine::OneCpu, 1));
