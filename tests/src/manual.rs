@@ -8,6 +8,7 @@ macro_rules! pages {
 
 pages! {
     readme: "README.md",
+    lanes: "docs/lanes.md",
     overload: "docs/overload.md",
     pools: "docs/pools.md",
     queues: "docs/queues.md",

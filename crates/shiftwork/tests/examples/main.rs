@@ -6,4 +6,5 @@ mod checksum;
 mod overload;
 mod program;
 mod server;
+mod tenants;
 mod tours;
