@@ -4,6 +4,7 @@ mod maps;
 mod room;
 mod shedding;
 mod stack;
+mod steps;
 mod threads;
 mod time;
 

@@ -60,7 +60,6 @@ fn a_freed_place_is_the_first_waiters_before_any_newcomer_can_take_it() {
 }
 
 #[test]
-#[ignore = "with no queue, the waiter is kept out"]
 fn a_task_that_keeps_resubmitting_itself_does_not_keep_a_waiter_out() {
     fn again(pool: PoolHandle, served: Log<()>) {
         if served.len() == 0 {
