@@ -176,6 +176,9 @@ impl PoolHandle {
     /// those above the new `core` when they have been idle for the keep-alive.
     /// After shutdown, neither this nor [`prestart`](Self::prestart) starts a thread.
     ///
+    /// For [`Growth::Adaptive`](crate::Growth::Adaptive) they bound the limit that the pool
+    /// finds. Such a pool does start threads after shutdown, for the tasks that it has accepted.
+    ///
     /// # Errors
     ///
     /// If `max` is zero or below `core`. Nothing changes then.

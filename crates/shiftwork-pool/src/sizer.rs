@@ -54,7 +54,6 @@ impl Sizer {
         }
     }
 
-    #[cfg(test)]
     pub(crate) fn limit(&self) -> usize {
         self.limit
     }

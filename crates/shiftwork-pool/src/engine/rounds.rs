@@ -16,6 +16,9 @@ use crate::sizer::{Sample, Sizer};
 /// How often the gauge of the oldest queued task is renewed.
 const GAUGE_INTERVAL: Duration = Duration::from_secs(1);
 
+/// How often an adaptive pool tries again to start a thread. In a stall, nobody else would.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
 /// Each time is `Tick::NEVER` while that round is stopped.
 pub(super) struct Rounds {
     sizing: Option<Sizing>,
@@ -29,6 +32,7 @@ struct Sizing {
     sizer: Sizer,
     cpus: usize,
     due: Tick,
+    next_retry: Tick,
 }
 
 struct Round {
@@ -40,7 +44,12 @@ impl Rounds {
     /// `None` if the pool needs no round at all.
     pub(super) fn new(config: &Config, core: usize, observers: &Observers) -> Option<Box<Self>> {
         let round = |interval| Round { interval, due: Tick::NEVER };
-        let sizing = |cpus| Sizing { sizer: Sizer::new(core), cpus, due: Tick::NEVER };
+        let sizing = |cpus| Sizing {
+            sizer: Sizer::new(core),
+            cpus,
+            due: Tick::NEVER,
+            next_retry: Tick::ZERO,
+        };
         let rounds = Self {
             sizing: config.adapts_to_cpus.map(sizing),
             slow_tasks: observers.slow_task_limit().map(round),
@@ -75,7 +84,7 @@ impl Locked<'_> {
             }
         }
         if rounds.sizing.as_ref().is_some_and(|sizing| sizing.due == Tick::NEVER) {
-            self.take_sample(true);
+            self.take_sample();
         }
     }
 
@@ -95,21 +104,22 @@ impl Locked<'_> {
             self.errands.push(Errand::GaugeAge(age));
         }
         if sizing_is_due {
-            self.take_sample(false);
+            self.take_sample();
         }
     }
 
     /// Lets the sizer, if there is one, see the pool and set its limit.
-    pub(super) fn take_sample(&mut self, resumed: bool) {
+    pub(super) fn take_sample(&mut self) {
         let (load, state) = (self.load(), &mut *self.state);
         let Some(Rounds { sizing: Some(sizing), lacked_room, .. }) = state.rounds.as_deref_mut()
         else {
             return;
         };
-        let is_real_time = !(self.engine.config.clock.is_manual() || cfg!(shiftwork_loom));
+        let (now, from) = (self.now.get(), sizing.sizer.limit());
+        let is_real_time = !self.engine.config.clock.is_manual();
         let decision = sizing.sizer.decide(Sample {
-            now: self.now.get(),
-            resumed: resumed || sizing.due == Tick::NEVER,
+            now,
+            resumed: sizing.due == Tick::NEVER,
             ended: self.front.endings.runs(),
             queued: load.unserved(),
             lacked_room: std::mem::take(lacked_room)
@@ -122,9 +132,12 @@ impl Locked<'_> {
             cpus: sizing.cpus,
         });
         sizing.due = if load.is_at_rest() { Tick::NEVER } else { decision.next_sample };
-        let from = std::mem::replace(&mut state.limits.limit, decision.limit);
-        if let Some(reason) = decision.reason {
+        state.limits.limit = decision.limit;
+        if decision.reason.is_some() || now >= sizing.next_retry {
             state.starts.last_has_failed = false;
+            sizing.next_retry = now.after(RETRY_INTERVAL);
+        }
+        if let Some(reason) = decision.reason {
             self.errands.push(Errand::ReportLimit { from, to: decision.limit, reason });
         }
     }

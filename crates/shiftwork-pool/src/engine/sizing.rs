@@ -1,4 +1,7 @@
 //! Changing the limits of a running pool.
+//!
+//! Checked by `blocked_submitter_against_resize`, `larger_capacity_admits_a_blocked_submitter`
+//! and `shorter_keep_alive_wakes_a_sleeper`.
 
 use std::time::Duration;
 use std::{io, mem};
@@ -33,7 +36,7 @@ pub(crate) fn resize(engine: &Engine, core: usize, max: usize) -> Result<(), Con
     rules::check_size(core, max)?;
     engine.change(|locked| {
         locked.state.limits.resize(core, max);
-        locked.take_sample(false);
+        locked.take_sample();
         locked.state.starts.last_has_failed = false;
         locked.state.crew.wake_all();
     });

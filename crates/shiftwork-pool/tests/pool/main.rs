@@ -19,8 +19,11 @@ mod progress;
 mod queues;
 mod resources;
 mod rig;
+mod saturation;
 mod scope;
 mod shutdown;
+mod sizing;
+mod slow_tasks;
 #[cfg(feature = "tracing")]
 mod tracing;
 mod watching;

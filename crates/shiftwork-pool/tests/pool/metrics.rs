@@ -94,3 +94,46 @@ fn a_label_with_quotes_and_a_newline_stays_text() {
     assert_shows(&exporter, r#"a\"} 9\nb"#, &[("failed_starts_total", 1), ("queued_tasks", 0)]);
     assert!(!exporter.render().contains("seconds"));
 }
+
+#[test]
+fn the_gauges_show_saturation_and_a_pool_takes_its_part_back_when_it_ends() {
+    let adaptive = sized(1, 2).growth(Growth::Adaptive).queue_capacity(1);
+    let (exporter, [pool, other]) = metered([adaptive, sized(10, 20).queue_capacity(30)]);
+    let assert_levels = |[core, limit, max, capacity, waiting]: [u32; 5]| {
+        let threads = [("core_threads", core), ("thread_limit", limit), ("max_threads", max)];
+        assert_shows(&exporter, "shiftwork", &threads);
+        let queue = [("queue_capacity", capacity), ("waiting_for_room", waiting)];
+        assert_shows(&exporter, "shiftwork", &queue);
+    };
+    assert_levels([11, 21, 22, 31, 0]);
+    drop(other);
+    let gate = Gate::holding(&pool, 1);
+    pool.execute(gate.task()).unwrap();
+    (0..4).for_each(|_| crate::saturation::line_up(&pool, gate.task()));
+    assert_levels([1, 1, 2, 1, 4]);
+    pool.clock.advance(SECOND);
+    assert_levels([1, 2, 2, 1, 3]);
+    pool.resize(3, 5).unwrap();
+    pool.set_queue_capacity(2).unwrap();
+    assert_levels([3, 3, 5, 2, 1]);
+    pool.set_queue_capacity(usize::MAX).unwrap();
+    assert!(exporter.render().contains("queue_capacity{pool=\"shiftwork\"} 1000000000000\n"));
+    drop((gate, pool));
+    let is_zero = |name| exporter.render().contains(&format!("{name}{{pool=\"shiftwork\"}} 0\n"));
+    eventually(|| is_zero("queue_capacity") && is_zero("waiting_for_room"));
+    assert_levels([0; 5]);
+}
+
+#[test]
+fn the_age_of_the_oldest_queued_task_rises_while_nothing_else_happens() {
+    let (exporter, [pool]) = metered([fixed(1).timings(true)]);
+    let assert_age = |age| assert_shows(&exporter, "shiftwork", &[("oldest_queued_seconds", age)]);
+    let gate = Gate::holding(&pool, 1);
+    pool.execute(|| ()).unwrap();
+    pool.clock.advance(7 * SECOND);
+    assert_age(7);
+    drop(gate);
+    pool.wait_idle();
+    pool.clock.advance(SECOND);
+    assert_age(0);
+}

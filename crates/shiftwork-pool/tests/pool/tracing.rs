@@ -104,6 +104,20 @@ fn a_failed_start_is_an_event() {
     assert_eq!(lines, [r#"ERROR thread failed to start pool="shiftwork" error=no luck"#]);
 }
 
+#[test]
+fn a_change_of_an_adaptive_pools_limit_is_an_event_with_its_reason() {
+    let lines = printed(Level::DEBUG, FmtSpan::NONE, |_| {
+        let pool = Rig::new(sized(1, 9).growth(Growth::Adaptive).name("p"));
+        [(5, 9), (2, 8), (2, 3)]
+            .into_iter()
+            .for_each(|(core, max)| pool.resize(core, max).unwrap());
+    });
+    let event = |change| {
+        format!(r#"DEBUG thread limit changed pool="p" {change} reason=the bounds changed"#)
+    };
+    assert_eq!(lines, ["from=1 to=5", "from=5 to=3"].map(event));
+}
+
 /// A layer that tells a closure which of its methods is called.
 struct Calls<F>(F);
 
