@@ -9,6 +9,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     lanes: "docs/lanes.md",
+    jobs: "docs/jobs.md",
     overload: "docs/overload.md",
     pools: "docs/pools.md",
     queues: "docs/queues.md",

@@ -3,6 +3,8 @@
 #![cfg(not(shiftwork_loom))]
 
 mod checksum;
+#[cfg(feature = "calendar")]
+mod jobs;
 mod overload;
 mod program;
 mod server;

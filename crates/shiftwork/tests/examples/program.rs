@@ -18,7 +18,11 @@ static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
     let profile = output.file_name().unwrap();
     // With a target named, the output lies one level deeper: TARGET/TRIPLE/PROFILE.
     let depth = if env::var_os("CARGO_BUILD_TARGET").is_some() { 2 } else { 1 };
-    let features = [("metrics", cfg!(feature = "metrics")), ("tracing", cfg!(feature = "tracing"))];
+    let features = [
+        ("calendar", cfg!(feature = "calendar")),
+        ("metrics", cfg!(feature = "metrics")),
+        ("tracing", cfg!(feature = "tracing")),
+    ];
     let build = Command::new(env!("CARGO"))
         .args(["build", "--offline", "--examples", "--manifest-path", env!("CARGO_MANIFEST_PATH")])
         .args(features.iter().filter(|(_, on)| *on).flat_map(|(name, _)| ["--features", name]))
