@@ -37,7 +37,7 @@ mod source {
 
 const SECOND: Duration = Duration::from_secs(1);
 
-type Boxed<'a, R> = Pin<Box<dyn Future<Output = R> + 'a>>;
+type Boxed<'a, R> = Pin<Box<dyn Future<Output = R> + Send + 'a>>;
 
 trait Awaitable: BlockingQueue<u8> {
     fn push_async(&self, item: u8) -> Boxed<'_, Result<(), PushError<u8>>>;
@@ -483,15 +483,19 @@ fn drops_that_race_pass_on_every_wake_up(new: New) {
     });
 }
 
-/// The second future is polled although the first was woken, while another item comes.
+/// The second future is polled although the first was woken, while that one goes and an item comes.
 fn needless_poll_swallows_no_wake_up(new: New) {
     check([[1, 1]], move || {
         let queue = new(2);
-        let [first, mut second, third] = [(); 3].map(|()| Task::pending(queue.pop_async()));
+        let theirs = Arc::clone(&queue);
+        let first = Task::pending(Box::pin(async move { theirs.pop_async().await }));
+        let [mut second, third] = [(); 2].map(|()| Task::pending(queue.pop_async()));
         queue.push(1).unwrap();
-        let producer = spawn(&queue, |queue| queue.push(1).unwrap());
+        let producer = spawn(&queue, |queue| {
+            drop(first);
+            queue.push(1).unwrap();
+        });
         let Poll::Ready(Ok(taken)) = second.poll() else { panic!("there was an item") };
-        drop(first);
         let last = third.run_when_woken().unwrap();
         join(producer);
         [taken, last]

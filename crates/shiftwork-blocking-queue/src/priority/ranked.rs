@@ -131,16 +131,19 @@ impl<T: Ord> Ranked<T> {
     }
 
     #[inline]
-    fn unlock_and_wake(&self, mut state: Locked<'_, T>, need: Need, count: usize) {
-        let waiters = &mut state.waiters[need as usize];
-        if waiters.any() {
-            let claim = waiters.claim(count);
-            drop(state);
-            self.wake(need, claim);
+    fn unlock_and_wake(&self, state: Locked<'_, T>, need: Need, count: usize) {
+        if state.waiters[need as usize].any() {
+            self.claim_unlock_and_wake(state, need, count);
         }
     }
 
     #[cold]
+    fn claim_unlock_and_wake(&self, mut state: Locked<'_, T>, need: Need, count: usize) {
+        let claim = state.waiters[need as usize].claim(count);
+        drop(state);
+        self.wake(need, claim);
+    }
+
     fn wake(&self, need: Need, claim: Claim) {
         (0..claim.threads).for_each(|_| self.need_met[need as usize].notify_one());
         futures::wake(self, need, claim.futures);
@@ -212,6 +215,7 @@ impl<T: Ord> Waitable for Ranked<T> {
         Ok(())
     }
 
+    #[inline]
     fn try_pop(&self) -> Result<T, PopError> {
         let mut state = self.state.lock();
         let item = state.items.pop(End::Greatest).ok_or_else(|| state.why_no_item())?;
