@@ -133,12 +133,14 @@ struct DefaultInUse;
 
 /// A span's subscriber may have been the default on the submitter's thread only.
 fn make_default(subscriber: &Dispatch) -> Result<Option<DefaultGuard>, DefaultInUse> {
-    // Unlike `get_default`, this tells a default that is in use from there being none.
-    let is_default = tracing_core::dispatcher::get_current(|default| {
-        is_global(default) && is_global(subscriber)
-    });
-    // While any thread has a default of its own, tracing is slower on all of them.
-    Ok((!is_default.ok_or(DefaultInUse)?).then(|| dispatcher::set_default(subscriber)))
+    let switch = || {
+        // Unlike `get_default`, this tells a default that is in use from there being none.
+        let both_are_global =
+            tracing_core::dispatcher::get_current(is_global)? && is_global(subscriber);
+        // While any thread has a default of its own, tracing is slower on all of them.
+        Some((!both_are_global).then(|| dispatcher::set_default(subscriber)))
+    };
+    call_subscriber(switch).flatten().ok_or(DefaultInUse)
 }
 
 /// Only its debug output tells. If that changes, the answer is no, which costs only time.
