@@ -182,6 +182,16 @@ const SUBMITS: [Submit; 3] = [
     |pool, task| pool.task().name("next").execute(task).unwrap(),
 ];
 
+/// Runs a chain with all its spans on one thread. The registry can leave a span's ancestors
+/// open if two threads let go of it at once.
+fn run_chain(subscriber: Dispatch, submit: Submit, rounds: usize) -> Vec<usize> {
+    let (pool, depths) = (Rig::new(fixed(1)), Log::default());
+    let log = depths.clone();
+    on_worker(&pool, move |pool| with_default(&subscriber, || chain(pool, submit, rounds, log)));
+    pool.at_rest();
+    depths.take()
+}
+
 /// Each round opens a span, notes its depth, and submits the next.
 fn chain(pool: PoolHandle, submit: Submit, rounds: usize, depths: Log<usize>) {
     let _round = warn_span!("round").entered();
@@ -194,11 +204,8 @@ fn chain(pool: PoolHandle, submit: Submit, rounds: usize, depths: Log<usize>) {
 #[test]
 fn a_chain_of_spans_is_cut_by_links_and_closes() {
     for submit in SUBMITS {
-        let ((subscriber, calls), depths) = (logging(Level::INFO), Log::default());
-        let pool = Rig::new(fixed(2));
-        with_default(&subscriber, || chain(pool.handle(), submit, 3_300, depths.clone()));
-        pool.at_rest();
-        let depths = depths.take();
+        let (subscriber, calls) = logging(Level::INFO);
+        let depths = run_chain(subscriber, submit, 3_300);
         assert_eq!(depths[..35], Vec::from_iter((1..=33).chain([2, 3])));
         assert_eq!((depths.len(), depths.iter().max()), (3_300, Some(&34)));
         assert_eq!(counts(&calls, ["new", "close", "link"]), [3_399, 3_399, 99]);
@@ -207,21 +214,16 @@ fn a_chain_of_spans_is_cut_by_links_and_closes() {
 
 #[test]
 fn a_chain_is_cut_and_keeps_its_subscriber_although_a_filter_refuses_the_links() {
-    let ((subscriber, calls), depths) = (logging(Level::WARN), Log::default());
-    let pool = Rig::new(fixed(1));
-    with_default(&subscriber, || chain(pool.handle(), SUBMITS[0], 99, depths.clone()));
-    pool.at_rest();
-    assert_eq!(depths.take(), Vec::from_iter((1..=33).cycle().take(99)));
+    let (subscriber, calls) = logging(Level::WARN);
+    assert_eq!(run_chain(subscriber, SUBMITS[0], 99), Vec::from_iter((1..=33).cycle().take(99)));
     assert_eq!(counts(&calls, ["new", "close", "link"]), [99, 99, 0]);
 }
 
 #[test]
 fn a_chain_is_cut_although_its_tasks_are_joined_in_place() {
     let joined: Submit = |pool, task| pool.submit(task).unwrap().join().unwrap();
-    let ((subscriber, _), depths) = (logging(Level::INFO), Log::default());
-    let (pool, log) = (Rig::new(fixed(1)), depths.clone());
-    on_worker(&pool, move |pool| with_default(&subscriber, || chain(pool, joined, 35, log)));
-    assert_eq!(depths.take(), Vec::from_iter((1..=33).chain([2, 3])));
+    let depths = run_chain(logging(Level::INFO).0, joined, 35);
+    assert_eq!(depths, Vec::from_iter((1..=33).chain([2, 3])));
 }
 
 #[test]
