@@ -9,7 +9,7 @@ use std::sync::mpsc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::ensure;
-use jiff::{Timestamp, Zoned};
+use jiff::Timestamp;
 use shiftwork::calendar::Schedule;
 use shiftwork::{LastRun, ManualClock, Outcome, ThreadPool, Timer, TimerBuilder, TimerHandle};
 
@@ -87,7 +87,7 @@ fn run_each_once(timer: TimerBuilder) -> anyhow::Result<()> {
 /// On the Sunday of this week, Berlin's clocks skip from 02:00 to 03:00.
 fn play_a_week(timer: TimerBuilder) -> anyhow::Result<()> {
     let clock = ManualClock::new();
-    clock.set_wall_time("2026-03-26T12:00+01:00".parse::<Timestamp>()?.into());
+    clock.set_wall_time("2026-03-26T12:00+01:00".parse::<Timestamp>()?.try_into()?);
     let timer = timer.clock(&clock).jitter_seed(1).build()?;
     let wall_clock = clock.clone();
     let log = move |line: &str| println!("{}  {line}", in_zone(wall_clock.wall_time()));
@@ -111,8 +111,5 @@ fn play_a_week(timer: TimerBuilder) -> anyhow::Result<()> {
 
 fn in_zone(time: SystemTime) -> String {
     let local = Timestamp::try_from(time).and_then(|time| time.in_tz(ZONE));
-    local.map_or_else(
-        |error| error.to_string(),
-        |it: Zoned| it.strftime("%a %d %b %H:%M %Z").to_string(),
-    )
+    local.map_or_else(|error| error.to_string(), |it| it.strftime("%a %d %b %H:%M %Z").to_string())
 }
