@@ -5,7 +5,6 @@ mod engine;
 mod error;
 mod fifo;
 mod futures;
-mod iter;
 mod level;
 mod linked;
 mod patience;
@@ -16,10 +15,9 @@ mod waiting;
 
 pub use array::ArrayQueue;
 pub use error::{CapacityError, PopError, PushError};
-pub use iter::{Iter, TryIter};
 pub use linked::LinkedQueue;
 pub use priority::PriorityQueue;
-pub use traits::{BlockingQueue, Queue};
+pub use traits::{BlockingQueue, Iter, Queue, TryIter};
 
 /// What the `unsafe` code relies on the compiler to refuse.
 ///

@@ -5,9 +5,21 @@ use std::iter::FusedIterator;
 
 use crate::DelayQueue;
 
+impl<T> DelayQueue<T> {
+    /// Pops items as they come due, until the queue is closed and empty.
+    pub fn iter(&self) -> Iter<'_, T> {
+        Iter(self)
+    }
+
+    /// Pops the items that are due, without waiting.
+    pub fn try_iter(&self) -> TryIter<'_, T> {
+        TryIter(self)
+    }
+}
+
 /// Pops items as they come due, until the queue is closed and empty. Made by [`DelayQueue::iter`].
 #[must_use = "iterators are lazy and pop nothing unless consumed"]
-pub struct Iter<'a, T>(pub(crate) &'a DelayQueue<T>);
+pub struct Iter<'a, T>(&'a DelayQueue<T>);
 
 impl<T> Iterator for Iter<'_, T> {
     type Item = T;
@@ -36,7 +48,7 @@ impl<'a, T> IntoIterator for &'a DelayQueue<T> {
 
 /// Pops the items that are due, without waiting. Made by [`DelayQueue::try_iter`].
 #[must_use = "iterators are lazy and pop nothing unless consumed"]
-pub struct TryIter<'a, T>(pub(crate) &'a DelayQueue<T>);
+pub struct TryIter<'a, T>(&'a DelayQueue<T>);
 
 impl<T> Iterator for TryIter<'_, T> {
     type Item = T;

@@ -18,7 +18,7 @@ use std::{fmt, mem};
 
 use shiftwork_sync::{Clock, Condvar, Deadline, Follower, Mutex, Standing, Tick, drop_each};
 
-use crate::{DelayHeap, Iter, Key, ManualClock, PopError, PushError, TryIter};
+use crate::{DelayHeap, Key, ManualClock, PopError, PushError};
 
 /// An unbounded blocking queue whose items can be popped only once they are due.
 ///
@@ -207,16 +207,6 @@ impl<T> DelayQueue<T> {
         };
         self.wake_consumers(&state); // Another consumer takes over the watch.
         result
-    }
-
-    /// Pops items as they come due, until the queue is closed and empty.
-    pub fn iter(&self) -> Iter<'_, T> {
-        Iter(self)
-    }
-
-    /// Pops the items that are due, without waiting.
-    pub fn try_iter(&self) -> TryIter<'_, T> {
-        TryIter(self)
     }
 
     /// Refuses further pushes. Queued items can still be popped, each when it is due.

@@ -3,11 +3,11 @@
 use std::fmt;
 use std::iter::FusedIterator;
 
-use crate::{BlockingQueue, Queue};
+use super::{BlockingQueue, Queue};
 
 /// Pops until the queue is closed and empty. Made by [`BlockingQueue::iter`].
 #[must_use = "iterators are lazy and pop nothing unless consumed"]
-pub struct Iter<'a, T>(pub(crate) &'a dyn BlockingQueue<T>);
+pub struct Iter<'a, T>(pub(super) &'a dyn BlockingQueue<T>);
 
 impl<T> Iterator for Iter<'_, T> {
     type Item = T;
@@ -36,7 +36,7 @@ impl<'a, T> IntoIterator for &'a (dyn BlockingQueue<T> + '_) {
 
 /// Pops until the queue is empty, without waiting. Made by [`Queue::try_iter`].
 #[must_use = "iterators are lazy and pop nothing unless consumed"]
-pub struct TryIter<'a, T>(pub(crate) &'a dyn Queue<T>);
+pub struct TryIter<'a, T>(pub(super) &'a dyn Queue<T>);
 
 impl<T> Iterator for TryIter<'_, T> {
     type Item = T;

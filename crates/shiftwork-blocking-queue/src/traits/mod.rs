@@ -1,10 +1,13 @@
 //! What every queue offers.
 
+mod iter;
+
 use std::time::Duration;
 
 use shiftwork_sync::drop_each;
 
-use crate::{Iter, PopError, PushError, TryIter};
+pub use self::iter::{Iter, TryIter};
+use crate::{PopError, PushError};
 
 /// The half of a queue that never waits for an item or for room.
 ///
