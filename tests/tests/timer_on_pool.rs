@@ -13,7 +13,7 @@ use std::time::Duration;
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use shiftwork::{
     CancelToken, DropReason, Executor, Job, ManualClock, Next, Periodic, PoolBuilder, PoolHandle,
-    PoolStats, Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle,
+    Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle,
 };
 
 const NOW: Duration = Duration::ZERO;
@@ -39,6 +39,15 @@ impl Executor for Counted {
     fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
         self.1.fetch_add(1, SeqCst);
         self.0.offer_in_turn(job, left_line)
+    }
+}
+
+/// Releases blocked submitters, even if the test fails.
+struct ShutDownOnDrop<'a>(&'a ThreadPool);
+
+impl Drop for ShutDownOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.shutdown();
     }
 }
 
@@ -242,38 +251,44 @@ fn a_full_pool_is_offered_one_run_once_however_long_it_stays_full() {
 
 #[test]
 fn a_heartbeat_waits_for_no_more_than_its_turn_while_producers_keep_the_pool_full() {
-    const QUEUE: u64 = 10;
-    const PRODUCERS: u64 = 4;
-    let pool = ThreadPool::builder().queue_capacity(QUEUE as usize).rejection(Block::forever());
-    on_one_worker(pool, |rig| {
-        // Each of the producers' tasks ends only when the test takes its token.
-        let (worked, work) = mpsc::sync_channel(0);
-        let beat = worked.clone();
-        thread::scope(|scope| {
-            for _ in 0..PRODUCERS {
-                let task = |worked: mpsc::SyncSender<bool>| move || _ = worked.send(false);
-                let worked = worked.clone();
-                scope.spawn(move || while rig.pool.execute(task(worked.clone())).is_ok() {});
+    const THREADS: usize = 16;
+    const QUEUE: usize = 100;
+    const PRODUCERS: usize = 4;
+    let pool = ThreadPool::builder().core_threads(2).max_threads(THREADS);
+    on_pool(pool.queue_capacity(QUEUE).rejection(Block::forever()), |rig| {
+        // Each task tells of its start, and ends only when the test lets it. So one starts at a time.
+        let (started, starts) = mpsc::channel();
+        let task = |is_beat: bool| {
+            let started = started.clone();
+            move || {
+                let (gate, opened) = mpsc::channel::<()>();
+                _ = started.send((is_beat, gate));
+                _ = opened.recv();
             }
-            let beat = move || _ = beat.send(true);
-            let heart =
-                rig.timer.schedule_with_fixed_delay(Duration::MAX, 9 * SECOND, beat).unwrap();
-            let mut released = 0;
+        };
+        thread::scope(|scope| {
+            let _stop = ShutDownOnDrop(&rig.pool);
+            for _ in 0..PRODUCERS {
+                scope.spawn(|| while rig.pool.execute(task(false)).is_ok() {});
+            }
+            let starts = starts;
+            let mut running = Vec::from_iter(starts.iter().take(THREADS));
+            let mut start_next = || {
+                running.pop();
+                running.push(starts.recv().unwrap());
+                running[THREADS - 1].0
+            };
+            rig.timer.schedule_at_fixed_rate(100 * MILLI, 100 * MILLI, task(true)).unwrap();
             for beats in 1..=20 {
-                let is_full = |it: PoolStats| (it.completed, it.queued as u64) == (released, QUEUE);
-                while !is_full(rig.pool.stats()) {
+                while rig.pool.stats().queued < QUEUE {
                     thread::sleep(MILLI);
                 }
-                assert!(heart.run_now());
-                rig.clock.advance(NOW);
-                assert_eq!(rig.timer.stats().deferred, beats);
-                let ahead = work.iter().take_while(|&is_beat| !is_beat).count() as u64;
-                assert!(ahead <= 1 + QUEUE + PRODUCERS, "{ahead} tasks passed the heartbeat");
-                released += ahead + 1;
+                rig.clock.advance(100 * MILLI);
+                assert_eq!((rig.offers.load(SeqCst), rig.timer.stats().deferred), (beats, beats));
+                let has_turn = (0..=QUEUE + PRODUCERS).any(|_| start_next());
+                assert!(has_turn, "a task that came later passed the heartbeat");
+                assert!(!start_next());
             }
-            assert_eq!(rig.offers.load(SeqCst), 20);
-            rig.pool.shutdown();
-            drop(work);
         });
     });
 }

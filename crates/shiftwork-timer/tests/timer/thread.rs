@@ -158,6 +158,8 @@ mod linux {
         for precise in [false, true] {
             let timer = Timer::builder().precise(precise).build().unwrap();
             timer.schedule(HOUR, || ()).unwrap();
+            let paused = timer.schedule_at_fixed_rate(MILLI, MILLI, || ()).unwrap();
+            assert!(paused.pause());
             let task = on_timer(&timer, || fs::canonicalize("/proc/thread-self").unwrap());
             let activity = || {
                 let status = fs::read_to_string(task.join("status")).unwrap();
