@@ -11,12 +11,13 @@ use crate::lane::LaneRef;
 /// A closure of up to 128 bytes.
 pub(crate) type Wide = Closure<{ 128 / size_of::<usize>() }>;
 
-pub(crate) struct Entry {
-    pub(crate) work: Work,
+pub(crate) struct Entry<W = Work> {
+    pub(crate) work: W,
     pub(crate) stamp: Stamp,
 }
 
-/// A job, or a closure that a job could hold only in a box.
+/// A job, or a closure that a job could hold only in a box. It is slow to move, so the
+/// fast paths take either as a [`Runnable`].
 pub(crate) enum Work {
     Job(Job),
     Wide(Wide),
@@ -100,21 +101,29 @@ impl Stamp {
     }
 }
 
-/// [`Work`], or a plain [`Job`] where a small stack frame matters. No method unwinds.
+/// [`Work`], or either kind of it. No method unwinds.
 pub(crate) trait Runnable {
     fn job(&self) -> Option<&Job>;
-    fn claim(&mut self) -> bool;
+    fn job_mut(&mut self) -> Option<&mut Job>;
+    fn into_work(self) -> Work;
     fn run(self, report: Report<'_>) -> Finished;
     fn discard(self, reason: DropReason, report: Report<'_>) -> Finished;
 }
 
 impl Runnable for Job {
+    #[inline]
     fn job(&self) -> Option<&Job> {
         Some(self)
     }
 
-    fn claim(&mut self) -> bool {
-        Dispatch::claim(self)
+    #[inline]
+    fn job_mut(&mut self) -> Option<&mut Job> {
+        Some(self)
+    }
+
+    #[inline]
+    fn into_work(self) -> Work {
+        Work::Job(self)
     }
 
     #[inline]
@@ -127,44 +136,67 @@ impl Runnable for Job {
     }
 }
 
-impl Runnable for Work {
+impl Runnable for Wide {
     #[inline]
     fn job(&self) -> Option<&Job> {
-        if let Self::Job(job) = self { Some(job) } else { None }
+        None
     }
 
     #[inline]
-    fn claim(&mut self) -> bool {
-        if let Self::Job(job) = self { Dispatch::claim(job) } else { true }
+    fn job_mut(&mut self) -> Option<&mut Job> {
+        None
+    }
+
+    #[inline]
+    fn into_work(self) -> Work {
+        Work::Wide(self)
     }
 
     #[inline]
     fn run(self, report: Report<'_>) -> Finished {
+        Finished::bare(Self::run(self, report))
+    }
+
+    fn discard(self, reason: DropReason, report: Report<'_>) -> Finished {
+        Finished::bare(Self::discard(self, reason, report))
+    }
+}
+
+impl Runnable for Work {
+    fn job(&self) -> Option<&Job> {
+        if let Self::Job(job) = self { Some(job) } else { None }
+    }
+
+    fn job_mut(&mut self) -> Option<&mut Job> {
+        if let Self::Job(job) = self { Some(job) } else { None }
+    }
+
+    fn into_work(self) -> Work {
+        self
+    }
+
+    fn run(self, report: Report<'_>) -> Finished {
         match self {
-            Self::Job(job) => job.dispatch(report),
-            Self::Wide(closure) => Finished::bare(closure.run(report)),
+            Self::Job(job) => Runnable::run(job, report),
+            Self::Wide(closure) => Runnable::run(closure, report),
         }
     }
 
     fn discard(self, reason: DropReason, report: Report<'_>) -> Finished {
         match self {
-            Self::Job(job) => Dispatch::discard(job, reason, report),
-            Self::Wide(closure) => Finished::bare(closure.discard(reason, report)),
+            Self::Job(job) => Runnable::discard(job, reason, report),
+            Self::Wide(closure) => Runnable::discard(closure, reason, report),
         }
     }
 }
 
-impl Work {
-    /// It allocates only for a closure that is too large even to be wide.
-    #[inline]
-    pub(crate) fn new<F: FnOnce() + Send + 'static>(task: F) -> Self {
-        if Closure::<3>::fits::<F>() || !Wide::fits::<F>() {
-            Self::Job(Job::new(task))
-        } else {
-            Self::Wide(Wide::new(task))
-        }
-    }
+/// Whether an `F` needs a box in a [`Job`], and none in a [`Wide`].
+#[inline]
+pub(crate) const fn is_wide<F>() -> bool {
+    !Closure::<3>::fits::<F>() && Wide::fits::<F>()
+}
 
+impl Work {
     pub(crate) fn into_job(self) -> Job {
         match self {
             Self::Job(job) => job,

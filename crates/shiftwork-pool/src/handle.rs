@@ -58,7 +58,7 @@ impl PoolHandle {
     ) -> Result<TaskHandle<T>, Rejected> {
         let (intake, info) = (&self.intake, TaskInfo::at(Location::caller()));
         let (job, handle) = Draft::with_result(Call(task), info, intake.owner()).into_parts();
-        intake.submit_job(job, intake.stamp(None), None).map(|()| handle)
+        intake.submit_plain(job, None).map(|()| handle)
     }
 
     /// Like [`execute`](Self::execute), but a full pool refuses, whatever its policy.

@@ -10,7 +10,7 @@ use shiftwork_task::{CancelToken, DropReason, Job, RejectReason, Rejected, TaskI
 use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::run_limits::RunLimit;
-use crate::entry::{Entry, Stamp, Work};
+use crate::entry::{Entry, Runnable, Stamp};
 use crate::lane::LaneRef;
 use crate::rejection::RejectionPolicy;
 use crate::submit::Intake;
@@ -89,12 +89,12 @@ impl Options {
     /// Submits `work` under the task's policy, or else the pool's.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn send(&mut self, intake: &Intake, mut work: Work) -> Result<(), Rejected> {
+    pub(crate) fn send(&mut self, intake: &Intake, mut work: impl Runnable) -> Result<(), Rejected> {
         let stamp = self.stamp(intake, Location::caller());
         if self.has_priority && !intake.engine.config.has_priorities {
-            return Err(refuse_priority(intake, Entry { work, stamp }));
+            return Err(refuse_priority(intake, Entry { work: work.into_work(), stamp }));
         }
-        if let (Work::Job(job), false) = (&mut work, self.tokens.is_empty()) {
+        if let (Some(job), false) = (work.job_mut(), self.tokens.is_empty()) {
             self.tie(intake, job);
         }
         intake.submit(work, stamp, self.policy.as_deref())
@@ -118,7 +118,7 @@ impl Options {
         intake.submit_in_turn(job, stamp)
     }
 
-    #[inline]
+    #[inline(always)]
     fn stamp(&mut self, intake: &Intake, location: &'static Location<'static>) -> Stamp {
         let mut stamp = intake.stamp_at(location, self.start_within);
         if self.has_priority || self.lane.is_some() {

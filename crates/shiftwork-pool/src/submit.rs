@@ -12,7 +12,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 use crate::engine::Engine;
 use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
 use crate::engine::in_place::{self, Hindrance};
-use crate::entry::{Entry, Runnable, Stamp, Work};
+use crate::entry::{Entry, Runnable, Stamp, Wide, is_wide};
 use crate::rejection::{Abort, FullPool, RejectionPolicy, Verdict};
 
 /// A pool as its submitters see it: the engine, and the policy that they apply when that is full.
@@ -24,17 +24,22 @@ pub(crate) struct Intake {
 impl Intake {
     #[inline]
     pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
-        Some(Arc::<Engine>::clone(&self.engine))
+        Some(self.as_owner())
+    }
+
+    #[inline]
+    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
+        Arc::<Engine>::clone(&self.engine)
     }
 
     /// The stamp of a task that is submitted now.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn stamp(&self, start_within: Option<Duration>) -> Stamp {
         self.stamp_at(Location::caller(), start_within)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn stamp_at(
         &self,
         location: &'static Location<'static>,
@@ -57,36 +62,52 @@ impl Intake {
     /// Submits a closure that has no options.
     #[inline]
     #[track_caller]
-    pub(crate) fn execute(
+    pub(crate) fn execute<F: FnOnce() + Send + 'static>(
         &self,
-        task: impl FnOnce() + Send + 'static,
+        task: F,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
         if !Context::current().is_empty() {
             let job =
                 Draft::detached(Call(task), TaskInfo::at(Location::caller()), None).into_job();
-            self.submit_job(job, self.stamp(None), policy)
-        } else if self.engine.config.stamps_tasks {
-            self.submit(Work::new(task), self.stamp(None), policy)
+            self.submit_stamped(job, policy)
+        } else if is_wide::<F>() {
+            self.submit_plain(Wide::new(task), policy)
         } else {
-            self.submit(Work::new(task), Stamp::BLANK, policy)
+            self.submit_plain(Job::new(task), policy)
         }
     }
 
-    pub(crate) fn submit_job(
+    /// Submits work that has no options.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn submit_plain(
         &self,
-        job: Job,
-        stamp: Stamp,
+        work: impl Runnable,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        self.submit(Work::Job(job), stamp, policy)
+        if self.engine.config.stamps_tasks {
+            self.submit_stamped(work, policy)
+        } else {
+            self.submit(work, Stamp::BLANK, policy)
+        }
+    }
+
+    #[inline(never)]
+    #[track_caller]
+    fn submit_stamped(
+        &self,
+        work: impl Runnable,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<(), Rejected> {
+        self.submit(work, self.stamp(None), policy)
     }
 
     /// Submits `work` under `policy`, or under the pool's own.
     #[inline(always)]
     pub(crate) fn submit(
         &self,
-        work: Work,
+        work: impl Runnable,
         stamp: Stamp,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
@@ -96,7 +117,7 @@ impl Intake {
                 room.push(work, stamp);
                 Ok(())
             }
-            None => self.submit_by_the_rules(Entry { work, stamp }, policy),
+            None => self.submit_by_the_rules(Entry { work: work.into_work(), stamp }, policy),
         }
     }
 
@@ -155,7 +176,7 @@ impl Intake {
     ) -> Result<Option<PlaceInLine>, Rejected> {
         self.engine.observers.submitted();
         if let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) {
-            room.push(Work::Job(job), stamp);
+            room.push(job, stamp);
             return Ok(None);
         }
         let admitted = admission::admit(&self.engine, Entry::new(job, stamp), WhenFull::Line);
@@ -166,7 +187,7 @@ impl Intake {
     #[track_caller]
     pub(crate) fn offer(&self, job: Job) -> Result<(), Rejected> {
         let stamp = self.stamp_offered(&job);
-        self.submit_job(job, stamp, Some(&Abort))
+        self.submit(job, stamp, Some(&Abort))
     }
 
     /// See [`Executor::offer_in_turn`](shiftwork_task::Executor::offer_in_turn).

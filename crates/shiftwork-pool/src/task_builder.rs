@@ -9,7 +9,7 @@ use std::time::Duration;
 use shiftwork_task::internal::{Call, Context, Describe, Dispatch, Draft, Label, WithValue};
 use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskHandle, TaskInfo};
 
-use crate::entry::Work;
+use crate::entry::{Runnable, Wide, is_wide};
 use crate::lane::LaneRef;
 use crate::options::{Limited, Options};
 use crate::rejection::{Abort, RejectionPolicy};
@@ -105,15 +105,8 @@ impl<'a> TaskBuilder<'a> {
     /// Gives the task back if it is refused.
     #[inline]
     #[track_caller]
-    pub fn execute(mut self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        let work = if self.options.can_cancel() || !Context::current().is_empty() {
-            Work::Job(Draft::detached(self.limit(Call(task)), self.take_info(), None).into_job())
-        } else if self.options.info.name().is_some() || self.options.info.weight() != 0 {
-            Work::Job(Job::new(task).labelled(Label::from(self.take_info())))
-        } else {
-            Work::new(task)
-        };
-        self.send(work)
+    pub fn execute(self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.execute_call(task)
     }
 
     /// Like [`PoolHandle::submit`](crate::PoolHandle::submit).
@@ -128,7 +121,7 @@ impl<'a> TaskBuilder<'a> {
     ) -> Result<TaskHandle<T>, Rejected> {
         let (work, info) = (self.limit(Call(task)), self.take_info());
         let (job, handle) = Draft::with_result(work, info, self.intake.owner()).into_parts();
-        self.send(Work::Job(job)).map(|()| handle)
+        self.send(job).map(|()| handle)
     }
 
     /// Like [`PoolHandle::try_execute`](crate::PoolHandle::try_execute).
@@ -167,7 +160,7 @@ impl<'a> TaskBuilder<'a> {
     ) -> Result<(), Rejected<V>> {
         let work = self.limit(WithValue { value, task, fallback: |_, _| {} });
         let draft = Draft::detached(work, self.take_info(), None);
-        take_back(self.send(Work::Job(draft.job())), &draft, |it| it.work.value)
+        take_back(self.send(draft.job()), &draft, |it| it.work.value)
     }
 
     /// Like [`PoolHandle::submit_with`](crate::PoolHandle::submit_with).
@@ -183,7 +176,7 @@ impl<'a> TaskBuilder<'a> {
     ) -> Result<TaskHandle<T>, Rejected<V>> {
         let work = self.limit(WithValue { value, task, fallback: |_, _| {} });
         let draft = Draft::with_result(work, self.take_info(), self.intake.owner());
-        take_back(self.send(Work::Job(draft.job())), &draft, |it| it.work.value)?;
+        take_back(self.send(draft.job()), &draft, |it| it.work.value)?;
         Ok(draft.into_handle())
     }
 
@@ -198,12 +191,27 @@ impl<'a> TaskBuilder<'a> {
         let work = self.limit(WithValue { value, task, fallback });
         let draft = Draft::detached(work, self.take_info(), None);
         let observers = &self.intake.engine.observers;
-        if let Err(rejected) = self.send(Work::Job(draft.into_job())) {
+        if let Err(rejected) = self.send(draft.into_job()) {
             // It has been counted already.
             let reason = DropReason::Rejected(rejected.reason());
             let report = |panic| observers.panics.report(panic);
-            observers.announce(rejected.into_inner().discard(reason, &report));
+            observers.announce(Dispatch::discard(rejected.into_inner(), reason, &report));
         }
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn execute_call<F: FnOnce() + Send + 'static>(mut self, task: F) -> Result<(), Rejected> {
+        let job = if self.options.can_cancel() || !Context::current().is_empty() {
+            Draft::detached(self.limit(Call(task)), self.take_info(), None).into_job()
+        } else if self.options.info.name().is_some() || self.options.info.weight() != 0 {
+            Job::new(task).labelled(Label::from(self.take_info()))
+        } else if is_wide::<F>() {
+            return self.send(Wide::new(task));
+        } else {
+            Job::new(task)
+        };
+        self.send(job)
     }
 
     #[inline]
@@ -219,7 +227,7 @@ impl<'a> TaskBuilder<'a> {
 
     #[inline]
     #[track_caller]
-    fn send(&mut self, work: Work) -> Result<(), Rejected> {
+    fn send(&mut self, work: impl Runnable) -> Result<(), Rejected> {
         self.options.send(self.intake, work)
     }
 }

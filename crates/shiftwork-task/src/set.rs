@@ -125,10 +125,10 @@ impl<T> TaskSet<T> {
     /// In a task of a serial lane, if the set holds only later tasks of that lane.
     pub fn join_next(&mut self) -> Option<Result<T, TaskError>> {
         while !self.is_empty() {
-            if let Some(result) = self.take_ended() {
+            if let Some(result) = self.take_result() {
                 return Some(result);
             }
-            self.wait(|| false, |_| ());
+            self.wait(None, || false, |_| ());
         }
         None
     }
@@ -143,7 +143,7 @@ impl<T> TaskSet<T> {
             };
             block_until(Some(timeout), || self.has_ended_task(), prepare);
         }
-        self.take_ended()
+        self.take_result()
     }
 
     /// Like [`join_next`](Self::join_next), for async code. It never runs a task, and
@@ -157,12 +157,12 @@ impl<T> TaskSet<T> {
             }
         }
         if self.is_empty() || self.has_ended_task() {
-            return self.take_ended();
+            return self.take_result();
         }
         let joining = Joining(Arc::clone(&self.ended));
         future::poll_fn(|context| {
             joining.0.set_joiner(Some(context.waker().clone()));
-            self.take_ended().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
+            self.take_result().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
         })
         .await
     }
@@ -173,6 +173,10 @@ impl<T> TaskSet<T> {
         let mut members = Vec::from_iter(self.members.iter().map(|(_, member)| member));
         members.sort_unstable_by_key(|member| std::cmp::Reverse(member.number));
         members.into_iter().for_each(|member| _ = member.handle.cancel());
+    }
+
+    fn take_result(&mut self) -> Option<Result<T, TaskError>> {
+        self.take_ended().map(|(_, result)| result)
     }
 
     fn task(&self, key: u32) -> &Arc<Task> {
@@ -210,32 +214,40 @@ impl<T> TaskSet<T> {
 
 /// The parts of [`TaskSet::join_next`], for a map that also waits for room.
 pub trait JoinInSteps<T> {
+    /// Inserts `handle`, and returns its number, which is above all before it.
+    fn insert_numbered(&mut self, handle: TaskHandle<T>) -> u64;
+
     /// Whether a result can be taken now.
     fn has_ended_task(&self) -> bool;
 
-    /// The result of the task that ended first, if one has.
-    fn take_ended(&mut self) -> Option<Result<T, TaskError>>;
+    /// The number and the result of the task that ended first, if one has.
+    fn take_ended(&mut self) -> Option<(u64, Result<T, TaskError>)>;
 
     /// Helps or waits until a task has ended, or until `is_over`, for which `watch` has a waker woken.
-    fn wait(&mut self, is_over: impl Fn() -> bool, watch: impl Fn(&Waker));
+    fn wait(&mut self, timeout: Option<Duration>, is_over: impl Fn() -> bool, watch: impl Fn(&Waker));
 }
 
 impl<T> JoinInSteps<T> for TaskSet<T> {
+    fn insert_numbered(&mut self, handle: TaskHandle<T>) -> u64 {
+        self.insert(handle);
+        self.inserted
+    }
+
     fn has_ended_task(&self) -> bool {
         self.ended.has_keys.load(Relaxed)
     }
 
-    fn take_ended(&mut self) -> Option<Result<T, TaskError>> {
+    fn take_ended(&mut self) -> Option<(u64, Result<T, TaskError>)> {
         let mut list = self.ended.list.lock();
         let key = list.keys.pop_front()?;
         self.ended.has_keys.store(!list.keys.is_empty(), Relaxed);
         drop(list);
         let Member { handle, number } = self.members.remove(key)?;
         self.unstarted.remove(&number);
-        Some(handle.join())
+        Some((number, handle.join()))
     }
 
-    fn wait(&mut self, is_over: impl Fn() -> bool, watch: impl Fn(&Waker)) {
+    fn wait(&mut self, timeout: Option<Duration>, is_over: impl Fn() -> bool, watch: impl Fn(&Waker)) {
         if self.help(None) {
             return;
         }
@@ -248,7 +260,7 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
             }
             self.expire_overdue()
         };
-        block_until(None, || ended.has_keys.load(Relaxed) || is_over(), prepare);
+        block_until(timeout, || ended.has_keys.load(Relaxed) || is_over(), prepare);
     }
 }
 

@@ -7,11 +7,12 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use shiftwork_sync::Tick;
+use shiftwork_sync::{Slab, Tick};
 use shiftwork_task::Job;
-use shiftwork_task::internal::Dispatch;
+use shiftwork_task::internal::{Closure, Dispatch};
 
-use crate::entry::{Entry, Stamp, Wide, Work};
+use super::nodes::Stored;
+use crate::entry::{Entry, Runnable, Stamp, Wide, Work};
 
 const BATCH: u32 = 1024;
 const SPARE_BATCHES: usize = 4;
@@ -35,25 +36,33 @@ impl Batch {
         (self.end - self.start) as usize
     }
 
-    #[inline]
-    pub(super) fn pop(&mut self) -> Option<Entry> {
-        let work = match take_at(&mut self.wides, self.start) {
-            Some(closure) => Work::Wide(closure),
-            None => Work::Job(self.jobs.pop_front()?),
+    /// A wide closure goes to `wides`.
+    #[inline(always)]
+    pub(super) fn pop(&mut self, wides: &mut Slab<Wide>) -> Option<Entry<Stored>> {
+        let work = if is_at(&self.wides, self.start) {
+            self.store_wide(wides)?
+        } else {
+            Stored::Job(self.jobs.pop_front()?)
         };
-        let stamp = take_at(&mut self.stamps, self.start).unwrap_or(Stamp::BLANK);
+        let has_stamp = is_at(&self.stamps, self.start);
+        let stamp = if has_stamp { self.stamps.pop_front()?.1 } else { Stamp::BLANK };
         self.start += 1;
         Some(Entry { work, stamp })
     }
 
+    #[inline(never)]
+    fn store_wide(&mut self, wides: &mut Slab<Wide>) -> Option<Stored> {
+        Some(Stored::Wide(wides.insert(self.wides.pop_front()?.1)))
+    }
+
     /// The next job, if there are only small closures without stamps.
     #[inline]
-    pub(crate) fn pop_bare(&mut self) -> Option<Job> {
+    pub(crate) fn pop_bare(&mut self) -> Option<Closure<3>> {
         if !(self.jobs.front()?.is_bare() && self.wides.is_empty() && self.stamps.is_empty()) {
             return None;
         }
         self.start += 1;
-        self.jobs.pop_front()
+        self.jobs.pop_front()?.into_bare().ok()
     }
 
     /// The next closure, if there are only wide ones without stamps.
@@ -79,8 +88,8 @@ impl Batch {
 }
 
 #[inline]
-fn take_at<T>(apart: &mut VecDeque<(u32, T)>, position: u32) -> Option<T> {
-    if apart.front()?.0 == position { apart.pop_front().map(|(_, value)| value) } else { None }
+fn is_at<T>(apart: &VecDeque<(u32, T)>, position: u32) -> bool {
+    apart.front().is_some_and(|&(its, _)| its == position)
 }
 
 /// The submitters' side of the backlog.
@@ -111,13 +120,13 @@ impl Inbox {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, work: Work, stamp: Stamp) {
+    pub(crate) fn push(&mut self, work: impl Runnable, stamp: Stamp) {
         if self.newest.end == BATCH {
             self.start_batch();
         }
         let position = self.newest.end;
         self.newest.end += 1;
-        match work {
+        match work.into_work() {
             Work::Job(job) => self.newest.jobs.push_back(job),
             Work::Wide(closure) => self.newest.wides.push_back((position, closure)),
         }

@@ -27,7 +27,7 @@ use shiftwork_task::internal::Task;
 pub(crate) use self::custom::{CustomQueue, NotQueued};
 use self::inbox::Batch;
 pub(crate) use self::inbox::Inbox;
-pub(crate) use self::nodes::{LaneId, NodeId, Place};
+pub(crate) use self::nodes::{LaneId, NodeId, Place, Stored};
 pub(crate) use self::sorted::{Claimed, Removed, Sorted};
 use crate::entry::{Entry, Runnable};
 use crate::now::Now;
@@ -58,7 +58,7 @@ impl Outbox {
 
     /// The next entry, if it is sure to come before all in the inbox, whose highest
     /// priority is `urgency`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pop(&mut self, urgency: i32, now: &Now<'_>) -> Option<Claimed> {
         if self.is_batch_next() {
             return if urgency > 0 { None } else { self.pop_batch(now) };
@@ -67,9 +67,9 @@ impl Outbox {
         if is_current && self.sorted.urgency()? >= urgency { self.sorted.pop(now) } else { None }
     }
 
-    #[inline]
+    #[inline(always)]
     fn pop_batch(&mut self, now: &Now<'_>) -> Option<Claimed> {
-        let entry = self.batch.pop()?;
+        let entry = self.batch.pop(&mut self.sorted.nodes.wides)?;
         let is_shed = self.sorted.queues.sheds()
             && entry.stamp.is_sheddable()
             && self.sorted.queues.judge_unsorted(entry.stamp.submitted_at, now.get());
@@ -132,8 +132,8 @@ impl Backlog<'_> {
             if batch.len() == 0 {
                 self.inbox.trade(batch);
             }
-            let Some(entry) = batch.pop() else { return self.inbox.forget_stamps() };
-            sorted.enqueue(entry);
+            let Some(entry) = batch.pop(&mut sorted.nodes.wides) else { return self.inbox.forget_stamps() };
+            sorted.enqueue_stored(entry);
             sorted.promise_to(self.free);
         }
     }
@@ -224,7 +224,7 @@ impl Backlog<'_> {
         sorted.enqueue(entry);
         let evict = |spare| {
             let node = sorted.custom.as_mut()?.take(&sorted.nodes, spare)?;
-            Some(sorted.remove_without_spare(node).entry)
+            Some(sorted.remove_without_spare(node))
         };
         Ok(spares.into_iter().filter_map(evict).collect())
     }
@@ -295,7 +295,7 @@ impl Backlog<'_> {
         let mut entries = sorted.take_promised_beyond(self.free);
         match sorted.custom.as_mut().map(|custom| custom.drain(&sorted.nodes)) {
             Some(nodes) => {
-                entries.extend(nodes.into_iter().map(|it| sorted.remove_without_spare(it).entry))
+                entries.extend(nodes.into_iter().map(|it| sorted.remove_without_spare(it)))
             }
             None => entries.extend(sorted.take_queued()),
         }

@@ -38,7 +38,8 @@ type Row = fn(&mut Node) -> &mut Links;
 const IN_ORDER: Row = |node| &mut node.in_order;
 const BY_AGE: Row = |node| &mut node.by_age;
 
-enum Stored {
+/// [`Work`] that is quick to move: a wide closure stays in [`Nodes::wides`].
+pub(crate) enum Stored {
     Job(Job),
     Wide(u32),
 }
@@ -117,7 +118,7 @@ impl List {
 #[derive(Default)]
 pub(crate) struct Nodes {
     nodes: Slab<Node>,
-    wides: Slab<Wide>,
+    pub(crate) wides: Slab<Wide>,
     expiries: DelayHeap<NodeId>,
     by_age: List,
 }
@@ -153,16 +154,27 @@ impl Nodes {
         self.expiries.get(key).copied()
     }
 
-    #[inline]
-    pub(super) fn insert(&mut self, entry: Entry, lane: LaneId, place: Place) -> NodeId {
-        let (id, Entry { work, stamp }) = (self.nodes.next_key(), entry);
+    pub(super) fn store(&mut self, Entry { work, stamp }: Entry) -> Entry<Stored> {
         let work = match work {
-            Work::Job(job) => {
-                job.task().inspect(|task| task.set_note(id));
-                Stored::Job(job)
-            }
+            Work::Job(job) => Stored::Job(job),
             Work::Wide(closure) => Stored::Wide(self.wides.insert(closure)),
         };
+        Entry { work, stamp }
+    }
+
+    pub(crate) fn fetch(&mut self, work: Stored) -> Work {
+        match work {
+            Stored::Job(job) => Work::Job(job),
+            Stored::Wide(key) => Work::Wide(self.wides.remove(key).expect("its closure is here")),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn insert(&mut self, entry: Entry<Stored>, lane: LaneId, place: Place) -> NodeId {
+        let (id, Entry { work, stamp }) = (self.nodes.next_key(), entry);
+        if let Stored::Job(job) = &work {
+            job.task().inspect(|task| task.set_note(id));
+        }
         let expiry =
             (stamp.expires_at != Tick::NEVER).then(|| self.expiries.insert(stamp.expires_at.0, id));
         let links = Links { previous: END, next: END };
@@ -170,14 +182,10 @@ impl Nodes {
     }
 
     /// The node must be on no list.
-    #[inline]
-    pub(super) fn remove(&mut self, id: NodeId) -> Entry {
+    #[inline(always)]
+    pub(super) fn remove(&mut self, id: NodeId) -> Entry<Stored> {
         let Node { work, stamp, expiry, .. } = self.nodes.remove(id).expect("the node is here");
         expiry.and_then(|key| self.expiries.remove(key));
-        let work = match work {
-            Stored::Job(job) => Work::Job(job),
-            Stored::Wide(key) => Work::Wide(self.wides.remove(key).expect("its closure is here")),
-        };
         Entry { work, stamp }
     }
 

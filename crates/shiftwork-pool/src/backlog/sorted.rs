@@ -12,14 +12,14 @@ use std::task::Waker;
 
 use shiftwork_sync::Tick;
 use shiftwork_task::DropReason;
-use shiftwork_task::internal::Need;
+use shiftwork_task::internal::{Dispatch, Need};
 
 use super::custom::CustomQueue;
 use super::lanes::{LaneTable, NO_LANE, Waiter};
-use super::nodes::{LaneId, List, NodeId, Nodes, Place};
+use super::nodes::{LaneId, List, NodeId, Nodes, Place, Stored};
 use super::queues::Queues;
 use crate::answer::Answer;
-use crate::entry::{Entry, Runnable, Stamp, Work};
+use crate::entry::{Entry, Stamp, Work};
 use crate::lane::Lane;
 use crate::now::Now;
 use crate::shedding::Shedder;
@@ -29,7 +29,7 @@ use crate::shedding::Shedder;
 const SHEDS_PER_START: u32 = 64;
 
 /// An entry whose claim has been tried for, on its way to the thread that runs it.
-pub(crate) struct Claimed<W = Work> {
+pub(crate) struct Claimed<W = Stored> {
     pub(crate) work: W,
     pub(crate) stamp: Stamp,
     /// Why to drop it instead, if it has waited too long.
@@ -41,10 +41,12 @@ pub(crate) struct Claimed<W = Work> {
 impl Claimed {
     /// The clock is read under the lock, so a manual clock cannot move between
     /// taking an entry and judging it.
-    #[inline]
-    pub(crate) fn new(entry: Entry, lane: Option<LaneId>, is_shed: bool, now: &Now<'_>) -> Self {
+    #[inline(always)]
+    pub(crate) fn new(entry: Entry<Stored>, lane: Option<LaneId>, is_shed: bool, now: &Now<'_>) -> Self {
         let Entry { mut work, stamp } = entry;
-        work.claim();
+        if let Stored::Job(job) = &mut work {
+            job.claim();
+        }
         let is_expired = now.has_reached(stamp.expires_at);
         let stale = if is_expired {
             Some(DropReason::Expired)
@@ -56,8 +58,8 @@ impl Claimed {
 }
 
 /// An entry that was taken out of its turn.
-pub(crate) struct Removed {
-    pub(crate) entry: Entry,
+pub(crate) struct Removed<W = Work> {
+    pub(crate) entry: Entry<W>,
     /// If it stood in the line: whom to tell.
     pub(crate) waiter: Option<Option<Arc<Answer>>>,
 }
@@ -102,8 +104,13 @@ impl Sorted {
 
     /// Puts `entry` at the end of its queue. A custom queue must have its spare,
     /// unless it is promised at once.
-    #[inline]
     pub(crate) fn enqueue(&mut self, entry: Entry) -> NodeId {
+        let entry = self.nodes.store(entry);
+        self.enqueue_stored(entry)
+    }
+
+    #[inline(always)]
+    pub(super) fn enqueue_stored(&mut self, entry: Entry<Stored>) -> NodeId {
         let id = self.lanes.open(entry.stamp.lane.as_deref());
         self.queued += 1;
         self.surplus += usize::from(entry.stamp.is_surplus);
@@ -244,7 +251,7 @@ impl Sorted {
         if self.queues.sheds()
             && let Some(node) = self.shed_before_start(now.get())
         {
-            return Some(Claimed::new(self.remove(node).entry, None, true, now));
+            return Some(Claimed::new(self.remove_stored(node).entry, None, true, now));
         }
         let node = self.next_to_start()?;
         let lane = self.dequeue(node, true).then_some(self.nodes[node].lane);
@@ -310,8 +317,13 @@ impl Sorted {
 
     /// Takes out a node that will not start, wherever it is.
     pub(crate) fn remove(&mut self, node: NodeId) -> Removed {
+        let Removed { entry: Entry { work, stamp }, waiter } = self.remove_stored(node);
+        Removed { entry: Entry { work: self.nodes.fetch(work), stamp }, waiter }
+    }
+
+    pub(crate) fn remove_stored(&mut self, node: NodeId) -> Removed<Stored> {
         let was_queued = matches!(self.nodes[node].place, Place::Queued(_));
-        let removed = self.remove_without_spare(node);
+        let removed = self.unlist(node);
         if let (true, Some(custom)) = (was_queued, &mut self.custom) {
             custom.note_obsolete(&self.nodes, self.queued);
         }
@@ -319,7 +331,12 @@ impl Sorted {
     }
 
     /// Like [`Self::remove`], for a node whose spare a custom queue has given up.
-    pub(super) fn remove_without_spare(&mut self, node: NodeId) -> Removed {
+    pub(super) fn remove_without_spare(&mut self, node: NodeId) -> Entry {
+        let Entry { work, stamp } = self.unlist(node).entry;
+        Entry { work: self.nodes.fetch(work), stamp }
+    }
+
+    fn unlist(&mut self, node: NodeId) -> Removed<Stored> {
         let (id, mut waiter) = (self.nodes[node].lane, None);
         match self.nodes[node].place {
             Place::Promised { is_counted, .. } => {
@@ -377,6 +394,7 @@ impl Sorted {
         self.waiting += 1;
         self.arrivals_in_line += 1;
         let key = (Reverse(entry.stamp.priority), self.arrivals_in_line);
+        let entry = self.nodes.store(entry);
         let node = self.nodes.insert(entry, id, Place::Waiting(key.1));
         self.lanes.update(id, |lane| lane.waiters.insert(key, Waiter { node, answer }));
         node
@@ -427,7 +445,7 @@ impl Sorted {
         let mut entries = Vec::with_capacity(self.queued);
         for id in Vec::from_iter(self.lanes.iter().map(|(id, _)| id)) {
             for _ in 0..self.lanes[id].queued {
-                entries.extend(self.first_of(id).map(|node| self.remove_without_spare(node).entry));
+                entries.extend(self.first_of(id).map(|node| self.remove_without_spare(node)));
             }
         }
         entries

@@ -14,7 +14,7 @@ use super::reservation::Reservation;
 use super::{Engine, Locked, State, starts};
 use crate::answer::Answer;
 use crate::backlog::{NodeId, NotQueued};
-use crate::entry::{Entry, Runnable, Stamp, Work};
+use crate::entry::{Entry, Runnable, Stamp};
 use crate::rules::{Admission, Limits, Load};
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
@@ -98,7 +98,7 @@ pub(crate) fn sure_room<'a>(
     job: Option<&Job>,
 ) -> Option<SureRoom<'a>> {
     let state = engine.state.lock();
-    if job.is_some_and(Job::is_called_off) {
+    if let Some(job) = job && job.is_called_off() {
         return None;
     }
     let has_room = match &stamp.lane {
@@ -112,7 +112,7 @@ pub(crate) fn sure_room<'a>(
 
 impl SureRoom<'_> {
     #[inline(always)]
-    pub(crate) fn push(self, work: Work, stamp: Stamp) {
+    pub(crate) fn push(self, work: impl Runnable, stamp: Stamp) {
         let Self { engine, mut state } = self;
         if stamp.priority > 0 && stamp.priority > state.inbox.urgency {
             engine.urgency.store(stamp.priority.into(), Relaxed);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_task::internal::{Ending, Task};
+use shiftwork_task::internal::{Dispatch, Ending, Task};
 use shiftwork_task::{DropReason, Job, Panic};
 
 use super::Locked;
@@ -45,7 +45,7 @@ impl Locked<'_> {
     /// Counts an entry that will never run, and has it dropped. Says whether that is
     /// for `reason`, and not because its handle has cancelled it already.
     pub(super) fn drop_later(&mut self, mut entry: Entry, reason: DropReason) -> bool {
-        let has_claim = entry.work.claim();
+        let has_claim = entry.work.job_mut().is_none_or(Dispatch::claim);
         let reason = if has_claim { reason } else { DropReason::Cancelled };
         self.front.endings.count(Ending::Dropped(reason));
         self.errands.push(Errand::Drop(entry, reason));

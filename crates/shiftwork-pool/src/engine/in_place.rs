@@ -10,8 +10,8 @@ use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
 
 use super::role::{self, Role};
 use super::{Engine, Locked};
-use crate::backlog::{Claimed, Place};
-use crate::entry::{Entry, Stamp};
+use crate::backlog::{Claimed, Place, Sorted};
+use crate::entry::Stamp;
 use crate::lane::{self, LaneRef};
 use crate::now::Now;
 
@@ -130,22 +130,22 @@ impl Locked<'_> {
             }
             // Only the items of a map have a handle while they wait, and they are in no lane.
             Place::Waiting(_) => {
-                let removed = sorted.remove(node);
-                let claimed = Claimed::new(removed.entry, None, false, now);
+                let removed = sorted.remove_stored(node);
+                let claimed = boxed(Claimed::new(removed.entry, None, false, now), sorted);
                 self.state.submitted += 1;
                 self.answer_later(removed.waiter.flatten(), Ok(()));
-                return Offer::Run { claimed: boxed(claimed), is_its_own: true };
+                return Offer::Run { claimed, is_its_own: true };
             }
         };
         Offer::Run {
-            claimed: boxed(sorted.start(next, takes_place, now)),
+            claimed: boxed(sorted.start(next, takes_place, now), sorted),
             is_its_own: next == node,
         }
     }
 }
 
-fn boxed(Claimed { work, stamp, stale, lane }: Claimed) -> Boxed {
-    let work = Some(Entry { work, stamp: Stamp::BLANK }.into_job());
+fn boxed(Claimed { work, stamp, stale, lane }: Claimed, sorted: &mut Sorted) -> Boxed {
+    let work = Some(sorted.nodes.fetch(work).into_job());
     Box::new(Claimed { work, stamp, stale, lane })
 }
 

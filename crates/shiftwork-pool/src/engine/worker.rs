@@ -5,11 +5,12 @@ use std::sync::Arc;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Condvar, MutexGuard, Tick, spin};
 use shiftwork_task::DropReason;
-use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_stop_latch};
+use shiftwork_task::internal::{Finished, SpinHabit, with_stop_latch};
 
 use super::crew::{Idleness, WorkerState};
 use super::{Engine, Front, Locked};
-use crate::backlog::{Claimed, LaneId};
+use crate::backlog::{Claimed, LaneId, Outbox, Stored};
+use crate::entry::{Runnable, Stamp, Wide};
 use crate::lane::LaneRef;
 use crate::now::Now;
 use crate::observe::Desk;
@@ -32,6 +33,8 @@ struct Worker<'a> {
     /// Whether the last look at the submitters' side found a few entries: more than
     /// one, and too few to outlast the submitter's next.
     is_chasing: bool,
+    /// The closure of the entry that it has claimed, if that is wide.
+    wide: Option<Wide>,
 }
 
 /// A task that has ended, and what the pool has yet to hear of it.
@@ -43,7 +46,6 @@ struct Ended {
     lane: Option<LaneRef>,
 }
 
-#[allow(clippy::large_enum_variant, reason = "it is never stored")]
 enum Step {
     Run(Claimed),
     Leave,
@@ -67,6 +69,7 @@ pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
             state: WorkerState::Away,
             idleness: None,
             is_chasing: false,
+            wide: None,
         };
         with_stop_latch(&engine.stop, || worker.work());
     });
@@ -77,15 +80,33 @@ impl Worker<'_> {
     fn work(&mut self) {
         let mut next = self.seek(None);
         while let Some(Claimed { work, stamp, stale, lane: place }) = next {
-            let observers = &self.engine.observers;
-            let finished = match stale {
-                None => observers.run(work, &stamp, Some(self.desk), &self.now),
-                Some(reason) => {
-                    self.now.forget();
-                    observers.discard(work, &stamp, reason)
-                }
+            let finished = match work {
+                Stored::Job(job) => self.see_to(job, &stamp, stale),
+                Stored::Wide(_) => self.see_to_wide(&stamp, stale),
             };
             next = self.follow(Ended { finished, place, lane: stamp.lane });
+        }
+    }
+
+    #[inline(always)]
+    fn see_to(&self, work: impl Runnable, stamp: &Stamp, stale: Option<DropReason>) -> Finished {
+        let observers = &self.engine.observers;
+        let Some(reason) = stale else { return observers.run(work, stamp, Some(self.desk), &self.now) };
+        self.now.forget();
+        observers.discard(work, stamp, reason)
+    }
+
+    #[inline(never)]
+    fn see_to_wide(&mut self, stamp: &Stamp, stale: Option<DropReason>) -> Finished {
+        let closure = self.wide.take().expect("it was picked up");
+        self.see_to(closure, stamp, stale)
+    }
+
+    /// Takes along what `claimed` has left in the backlog.
+    #[inline]
+    fn pick_up(&mut self, claimed: &Claimed, outbox: &mut Outbox) {
+        if let Stored::Wide(key) = claimed.work {
+            self.wide = outbox.sorted.nodes.wides.remove(key);
         }
     }
 
@@ -96,7 +117,7 @@ impl Worker<'_> {
         let engine = self.engine;
         let mut front = engine.front.lock();
         front.endings.count(ended.finished.ending);
-        if ended.finished.is_bare() && ended.lane.is_none() && !engine.observers.follows_runs {
+        if ended.finished.is_bare() && ended.lane.is_none() && !engine.observers.follows_runs && front.outbox.is_batch_next() {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle {
@@ -104,6 +125,7 @@ impl Worker<'_> {
                 front.outbox.finish(place, &self.now);
             }
             if let Some(claimed) = front.outbox.pop(self.urgency(), &self.now) {
+                self.pick_up(&claimed, &mut front.outbox);
                 drop(front);
                 if ended.finished.resolve() || ended.lane.is_some() {
                     self.now.forget();
@@ -122,7 +144,7 @@ impl Worker<'_> {
     }
 
     /// Closures that nobody watches need none of what other entries do, and are worth a tight loop.
-    #[inline]
+    #[inline(never)]
     fn run_bare_closures<'a>(&self, mut front: MutexGuard<'a, Front>) -> MutexGuard<'a, Front>
     where
         Self: 'a,
@@ -130,8 +152,8 @@ impl Worker<'_> {
         let observers = &self.engine.observers;
         let report = |panic| observers.bare_task_panicked(panic);
         while !front.must_settle && front.outbox.is_batch_next() && self.urgency() == 0 {
-            let ending = if let Some(job) = front.outbox.batch.pop_bare() {
-                MutexGuard::unlocked(&mut front, || job.dispatch(&report).ending)
+            let ending = if let Some(closure) = front.outbox.batch.pop_bare() {
+                MutexGuard::unlocked(&mut front, || closure.run(&report))
             } else if let Some(closure) = front.outbox.batch.pop_wide() {
                 MutexGuard::unlocked(&mut front, || closure.run(&report))
             } else {
@@ -142,7 +164,7 @@ impl Worker<'_> {
         front
     }
 
-    #[inline]
+    #[inline(always)]
     fn announce(&self, ended: Ended) {
         let observers = &self.engine.observers;
         observers.announce(ended.finished);
@@ -229,6 +251,7 @@ impl Worker<'_> {
         }
         let is_resting = locked.state.crew.free == 0;
         if let Some(claimed) = (!is_resting).then(|| locked.claim_next()).flatten() {
+            self.pick_up(&claimed, &mut locked.front.outbox);
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
             self.is_chasing = locked.state.capacity >= LONG_QUEUE

@@ -15,7 +15,7 @@ use std::io;
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler};
+use shiftwork_task::internal::{Describe, Dispatch, Ending, Finished, PanicHandler};
 use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskInfo};
 
 pub(crate) use self::desk::Desk;
@@ -140,7 +140,7 @@ impl Observers {
 
     /// Runs a task, at a worker's `desk` or in place. It starts `now`, and leaves there
     /// the time of its end if that was read and is still good.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn run(
         &self,
         work: impl Runnable,
@@ -171,7 +171,7 @@ impl Observers {
         desk: Option<&Desk>,
         now: &Now<'_>,
     ) -> Finished {
-        if !work.claim() {
+        if work.job_mut().is_some_and(|job| !job.claim()) {
             now.forget();
             return self.discard(work, stamp, DropReason::Cancelled);
         }

@@ -145,7 +145,7 @@ impl<'scope> Scope<'scope, '_> {
         let (intake, draft) =
             (self.intake(), self.draft(Call(task), TaskInfo::at(Location::caller())));
         let (job, handle) = self.enlist(&draft);
-        take_back(intake.submit_job(job, intake.stamp(None), None), &draft, |Call(task)| task)?;
+        take_back(intake.submit_plain(job, None), &draft, |Call(task)| task)?;
         Ok(ScopedHandle { handle, scope: PhantomData })
     }
 
@@ -155,7 +155,12 @@ impl<'scope> Scope<'scope, '_> {
 
     #[inline]
     pub(crate) fn draft<W: Work>(&self, work: W, info: TaskInfo) -> Draft<W> {
-        Draft::scoped(work, info, Arc::<ScopeOwner>::clone(&self.owner))
+        Draft::scoped(work, info, self.as_owner())
+    }
+
+    #[inline]
+    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
+        Arc::<ScopeOwner>::clone(&self.owner)
     }
 
     /// Makes `draft` a task of this scope. The caller must keep the handle from

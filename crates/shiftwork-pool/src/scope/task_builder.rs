@@ -10,7 +10,6 @@ use shiftwork_task::internal::{self, Call, Describe};
 use shiftwork_task::{CancelToken, Rejected, TaskHandle};
 
 use super::{Scope, ScopedHandle};
-use crate::entry::Work;
 use crate::options::Options;
 use crate::rejection::RejectionPolicy;
 use crate::submit::take_back;
@@ -121,7 +120,7 @@ impl<'scope> Scope<'scope, '_> {
         let intake = self.intake();
         let draft = self.draft(options.limit(intake, work), options.take_info(Location::caller()));
         let (job, handle) = self.enlist(&draft);
-        take_back(options.send(intake, Work::Job(job)), &draft, |limited| limited.work)?;
+        take_back(options.send(intake, job), &draft, |limited| limited.work)?;
         Ok(handle)
     }
 }

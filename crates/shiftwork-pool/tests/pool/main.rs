@@ -4,6 +4,7 @@
 
 mod admission;
 mod api;
+mod batched;
 mod deadlines;
 mod factories;
 mod growth;

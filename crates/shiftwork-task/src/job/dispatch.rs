@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Indirect, Job, Kind};
+use super::{Closure, Indirect, Job, Kind};
 use crate::cancel::{self, CancelToken};
 use crate::error::DropReason;
 use crate::info::Label;
@@ -17,6 +17,13 @@ pub trait Dispatch: Sized {
 
     /// Whether this is a closure and nothing else.
     fn is_bare(&self) -> bool;
+
+    /// The closure, if [it is bare](Self::is_bare).
+    ///
+    /// # Errors
+    ///
+    /// Gives any other job back.
+    fn into_bare(self) -> Result<Closure<3>, Self>;
 
     /// The state that it shares with a handle, if it has any.
     fn task(&self) -> Option<&Arc<Task>>;
@@ -59,6 +66,11 @@ impl Dispatch for Job {
     }
 
     #[inline]
+    fn into_bare(self) -> Result<Closure<3>, Self> {
+        if let Kind::Bare(closure) = self.0 { Ok(closure) } else { Err(self) }
+    }
+
+    #[inline]
     fn task(&self) -> Option<&Arc<Task>> {
         self.permit()?.task()
     }
@@ -89,12 +101,12 @@ impl Dispatch for Job {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_called_off(&self) -> bool {
         self.permit().is_some_and(Permit::is_called_off)
     }
 
-    #[inline]
+    #[inline(always)]
     fn claim(&mut self) -> bool {
         self.permit_mut().is_none_or(|permit| {
             // A spare that wins has to end the task, like any job.
@@ -106,7 +118,7 @@ impl Dispatch for Job {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn dispatch(self, report: Report<'_>) -> Finished {
         match self.0 {
             Kind::Bare(closure) => Finished::bare(closure.run(report)),

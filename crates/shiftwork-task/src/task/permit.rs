@@ -36,13 +36,13 @@ impl Permit {
     }
 
     /// Whether a token has been set, whose setter sees to the task.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_called_off(&self) -> bool {
         self.is_tied && self.task.as_ref().is_some_and(|task| task.is_called_off())
     }
 
     /// Wins the claim, if it is still open.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn claim(&mut self) -> bool {
         self.has_claim = self.has_claim
             || !self.is_called_off() && self.task.as_ref().is_some_and(|it| it.state.win(CLAIMED));

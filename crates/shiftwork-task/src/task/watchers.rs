@@ -94,7 +94,6 @@ impl Task {
     }
 
     /// Whether a token that it is tied to is set. It runs no user code.
-    #[inline]
     pub(super) fn is_called_off(&self) -> bool {
         self.state.has(TIED) && self.watchers.lock().has_set_tie()
     }

@@ -1,20 +1,25 @@
 //! A lazy parallel map, with a bounded number of items under way.
 
+mod batch;
+mod batcher;
+mod input;
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::iter::{Fuse, FusedIterator};
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
 
-use shiftwork_sync::Clock;
 use shiftwork_task::internal::{
     Call, Describe, Draft, EndWatch, HasTaskHandle, Help, JoinInSteps, Need, block_until,
     expire_overdue, help,
 };
 use shiftwork_task::{Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
+use self::batch::Batch;
+use self::batcher::{Batcher, Batching, Terms};
+use self::input::Input;
 use crate::answer::Answer;
 use crate::entry::Stamp;
 use crate::handle::PoolHandle;
@@ -23,9 +28,6 @@ use crate::submit::Intake;
 
 /// A pool with no real limit on threads must not make the map take endless input.
 const LARGEST_DEFAULT_WINDOW: usize = 1024;
-
-/// How long the input may keep a result that is ready from being yielded.
-const SLOW_INPUT: Duration = Duration::from_millis(1);
 
 type MakeTask<'a, A, T> = Box<dyn Fn(A, TaskInfo) -> (Job, TaskHandle<T>) + Send + Sync + 'a>;
 
@@ -44,15 +46,16 @@ pub struct Map<'a, I: Iterator, T> {
     intake: &'a Intake,
     make_task: MakeTask<'a, I::Item, T>,
     location: &'static Location<'static>,
-    items: Fuse<I>,
+    input: Input<Fuse<I>>,
+    batcher: Box<dyn Batching<I::Item, T> + 'a>,
+    is_batched: bool,
     under_way: UnderWay<T>,
     /// The map's one place in the line for room, which its newest task holds.
     in_line: Option<Arc<Answer>>,
     /// The refusal of the item after those under way.
     refusal: Option<TaskError>,
-    /// How long the input took over its last item.
-    last_pull: Duration,
-    window: usize,
+    window: Option<usize>,
+    default_window: usize,
 }
 
 /// The tasks whose results have not been yielded.
@@ -94,7 +97,7 @@ impl<T> UnderWay<T> {
     fn await_result_or(&mut self, answer: &Answer) {
         let watch = |waker: &Waker| _ = answer.watch(waker);
         let first = match self {
-            Self::Unordered(set) => return set.wait(|| answer.is_given(), watch),
+            Self::Unordered(set) => return set.wait(None, || answer.is_given(), watch),
             Self::Ordered(handles) => handles.front().map(HasTaskHandle::task),
         };
         if let Some(task) = first.filter(|task| help(task, Need::ThisTask, None) != Help::Given) {
@@ -130,11 +133,17 @@ impl PoolHandle {
         T: Send + 'static,
     {
         let function = Arc::new(function);
+        let for_batches = Arc::clone(&function);
+        let batcher = Batcher::new(self.intake.as_owner(), move |batch: Arc<Batch<_>>, info| {
+            let (function, owner) = (Arc::clone(&for_batches), self.intake.as_owner());
+            let work = Call(move || batch.run(&*function, owner));
+            Draft::with_result(work, info, self.intake.owner()).into_parts()
+        });
         let make_task = move |item, info| {
             let function = Arc::clone(&function);
             Draft::with_result(Call(move || function(item)), info, self.intake.owner()).into_parts()
         };
-        Map::new(&self.intake, items.into_iter(), Box::new(make_task))
+        Map::new(&self.intake, items.into_iter(), Box::new(make_task), Box::new(batcher))
     }
 }
 
@@ -151,36 +160,44 @@ impl<'scope> Scope<'scope, '_> {
         T: Send + 'scope,
     {
         let function = Arc::new(function);
+        let for_batches = Arc::clone(&function);
+        let batcher = Batcher::new(self.as_owner(), move |batch: Arc<Batch<_>>, info| {
+            let (function, owner) = (Arc::clone(&for_batches), self.as_owner());
+            self.enlist(&self.draft(Call(move || batch.run(&*function, owner)), info))
+        });
         let make_task = move |item, info| {
             let function = Arc::clone(&function);
             self.enlist(&self.draft(Call(move || function(item)), info))
         };
-        Map::new(self.intake(), items.into_iter(), Box::new(make_task))
+        Map::new(self.intake(), items.into_iter(), Box::new(make_task), Box::new(batcher))
     }
 }
 
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     #[track_caller]
-    fn new(intake: &'a Intake, items: I, make_task: MakeTask<'a, I::Item, T>) -> Self {
+    fn new(intake: &'a Intake, items: I, make_task: MakeTask<'a, I::Item, T>, batcher: Box<dyn Batching<I::Item, T> + 'a>) -> Self {
         Self {
             intake,
             make_task,
             location: Location::caller(),
-            items: items.fuse(),
+            input: Input::new(items.fuse()),
+            batcher,
+            is_batched: false,
             under_way: UnderWay::Ordered(VecDeque::new()),
             in_line: None,
             refusal: None,
-            last_pull: Duration::ZERO,
-            window: intake.engine.max_threads().saturating_mul(2).min(LARGEST_DEFAULT_WINDOW),
+            window: None,
+            default_window: intake.engine.max_threads().saturating_mul(2).min(LARGEST_DEFAULT_WINDOW),
         }
     }
 
     /// Sets how many items may have been taken whose results have not been
     /// yielded. The item being waited for is always taken, so 0 acts as 1.
     ///
-    /// The default is twice the pool's maximum of threads, and at most 1,024.
+    /// The default is twice the pool's maximum of threads, and at most 1,024. A
+    /// [batched](Self::batched) map takes up to twice that many batches.
     pub fn window(mut self, items: usize) -> Self {
-        self.window = items;
+        self.window = Some(items);
         self
     }
 
@@ -195,28 +212,47 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
         self
     }
 
+    /// Puts several items in one task, for items that take microseconds.
+    ///
+    /// It measures the items, and takes as many as run for about 250 µs, up to 512. If one turns
+    /// out slow, those behind it go to other workers. Each item still has its own result, and
+    /// a panic costs that item alone. The pool's counters, hooks and capacity see the batches.
+    ///
+    /// ```
+    /// let pool = shiftwork_pool::ThreadPool::new(4);
+    /// let sum: Result<u64, _> = pool.map(1..=100_000, |n| n % 7).batched().sum();
+    /// assert_eq!(sum?, 300_000);
+    /// # Ok::<(), shiftwork_pool::TaskError>(())
+    /// ```
+    pub fn batched(mut self) -> Self {
+        self.is_batched = true;
+        self
+    }
+
+    fn under_way_singly(&self) -> usize {
+        self.under_way.len() + usize::from(self.refusal.is_some())
+    }
+
     /// Submits items until the window is full, one stands in the line, or a result
     /// has waited long enough for the input.
     fn fill_window(&mut self) {
-        let clock = Clock::default();
-        let mut delay = if self.last_pull > SLOW_INPUT { self.last_pull } else { Duration::ZERO };
+        self.input.start_round();
         self.in_line.take_if(|answer| answer.is_given());
         while self.in_line.is_none()
             && self.refusal.is_none()
-            && self.under_way.len() < self.window.max(1)
-            && !(delay > SLOW_INPUT && self.under_way.has_result())
+            && self.under_way.len() < self.window.unwrap_or(self.default_window).max(1)
+            && !(self.is_batched || self.input.is_slow() && self.under_way.has_result())
         {
-            let asked_at = clock.now();
-            let Some(item) = self.items.next() else { return };
-            self.last_pull = clock.now().since(asked_at);
-            delay += self.last_pull;
+            let mut next = None;
+            self.input.pull(1, |item| next = Some(item));
+            let Some(item) = next else { return };
             self.submit(item);
         }
     }
 
     fn submit(&mut self, item: I::Item) {
         let (job, handle) = (self.make_task)(item, TaskInfo::at(self.location));
-        let stamp = Stamp { is_paced: true, ..self.intake.stamp(None) };
+        let stamp = Stamp { is_paced: true, ..self.intake.stamp_at(self.location, None) };
         match self.intake.submit_in_turn(job, stamp) {
             Ok(place) => {
                 self.in_line = place.map(|place| place.answer);
@@ -235,6 +271,16 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
     type Item = Result<T, TaskError>;
 
     fn next(&mut self) -> Option<Self::Item> {
+        if self.is_batched && self.under_way_singly() == 0 {
+            let terms = Terms {
+                intake: self.intake,
+                location: self.location,
+                tasks: self.default_window,
+                window: self.window,
+                is_ordered: matches!(self.under_way, UnderWay::Ordered(_)),
+            };
+            return self.batcher.next(&mut self.input, terms);
+        }
         self.fill_window();
         while let Some(answer) = self.in_line.as_ref().filter(|_| !self.under_way.has_result()) {
             self.under_way.await_result_or(answer);
@@ -244,8 +290,8 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        let taken = self.under_way.len() + usize::from(self.refusal.is_some());
-        let (least, most) = self.items.size_hint();
+        let taken = self.under_way_singly() + self.batcher.len();
+        let (least, most) = self.input.items.size_hint();
         (least.saturating_add(taken), most.and_then(|most| most.checked_add(taken)))
     }
 }
@@ -265,8 +311,9 @@ impl<I: Iterator, T> Drop for Map<'_, I, T> {
 impl<I: Iterator, T> fmt::Debug for Map<'_, I, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Map")
-            .field("under_way", &self.under_way.len())
-            .field("window", &self.window)
+            .field("under_way", &(self.under_way.len() + self.batcher.len()))
+            .field("window", &self.window.unwrap_or(self.default_window))
+            .field("is_batched", &self.is_batched)
             .field("is_ordered", &matches!(self.under_way, UnderWay::Ordered(_)))
             .finish_non_exhaustive()
     }
