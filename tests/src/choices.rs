@@ -2,9 +2,18 @@
 
 use std::time::Duration;
 
-use shiftwork::PoolBuilder;
+use fastrand::Rng;
 use shiftwork::queue::{ArrayQueue, LinkedQueue};
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
+use shiftwork::{Growth, PoolBuilder};
+
+/// Every rule of growth.
+pub const GROWTHS: [Growth; 3] = [Growth::ThreadsFirst, Growth::QueueFirst, Growth::Adaptive];
+
+/// One of `options`, at random.
+pub fn pick<T: Copy, const N: usize>(rng: &mut Rng, options: [T; N]) -> T {
+    options[rng.usize(..N)]
+}
 
 /// A built-in rejection policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::{Result, bail, ensure};
 use shiftwork_tests::eventually;
 
-use crate::site::{MOST_THREADS, Owners, Site};
+use crate::site::{KEYS, MOST_THREADS, Owners, Site};
 
 /// How long what is left of a round may take, once the submitters are done.
-const PATIENCE: Duration = Duration::from_secs(20);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(20);
 
 pub(crate) fn at_rest(site: &Site) -> Result<()> {
     eventually(PATIENCE, || {
@@ -37,6 +37,10 @@ fn pool_adds_up(site: &Site) -> Result<()> {
     let ran = stats.completed + stats.panicked;
 
     equal("active and queued", (stats.active + stats.queued) as u64, 0)?;
+    equal("waiting for room", stats.waiting_for_room as u64, 0)?;
+    for (lanes, key) in site.lanes.iter().flat_map(|it| (0..KEYS).map(move |key| (it, key))) {
+        equal("tasks in a lane", (lanes.queued(&key) + lanes.running(&key)) as u64, 0)?;
+    }
     equal("submitted", stats.submitted, seen.made.get() + taken + refused)?;
     equal("ended", ran + dropped + stats.rejected + stats.returned, stats.submitted)?;
     // The pool may drop a timer's run, and the timer contains its panic.
@@ -44,12 +48,15 @@ fn pool_adds_up(site: &Site) -> Result<()> {
     equal("panicked", stats.panicked, seen.panicked.get())?;
     // Tasks queued behind a thread that then fails to start are refused late.
     let refusals = seen.refused.get() + refused;
-    let stranded = if stats.failed_starts == 0 { 0 } else { stats.submitted };
+    // So are futures in the line at a shutdown, and nobody hears of one that was dropped.
+    let unheard = if site.pool.is_shutdown() { tallies.maybe_cancelled.get() } else { 0 };
+    let stranded = if stats.failed_starts == 0 { unheard } else { stats.submitted };
     within("rejected", stats.rejected, refusals..=refusals + stranded)?;
     // A task can still be cancelled on its way out of the queue for another reason.
     // A run that the timer takes back counts too.
     let runs_not_started = taken - (ran - seen.ran.get());
-    within("cancelled", stats.cancelled, 0..=seen.cancelled.get() + runs_not_started)?;
+    let cancels = seen.cancelled.get() + tallies.maybe_cancelled.get() + runs_not_started;
+    within("cancelled", stats.cancelled, 0..=cancels)?;
     within("returned", stats.returned, seen.returned.get()..=u64::MAX)?;
     equal("failed starts", stats.failed_starts, tallies.failed_starts.get())?;
 

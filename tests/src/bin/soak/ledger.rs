@@ -116,6 +116,8 @@ pub(crate) struct Tallies {
     /// The timer's runs that the pool took, and those that it refused.
     pub(crate) offers_taken: Count,
     pub(crate) offers_refused: Count,
+    /// Tasks that a token or a dropped future may have cancelled before their start.
+    pub(crate) maybe_cancelled: Count,
     /// Periodic runs, which `timer.ran` leaves out.
     pub(crate) periodic_runs: Count,
     /// Panics that reached a handle, a scope or a handler.

@@ -1,21 +1,29 @@
 //! What the submitters do, and what their tasks do.
 
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use shiftwork::rejection::{Block, CallerRuns, DiscardOldest};
-use shiftwork::{DropReason, Rejected, ScheduledTask, TaskError, TaskHandle, TimerHandle};
+use shiftwork::{
+    CancelSource, DropReason, Rejected, ScheduledTask, TaskBuilder, TaskError, TaskHandle,
+    TimerHandle,
+};
+use shiftwork_tests::pick;
 
 use crate::ledger::{Count, End, Seen, Token};
-use crate::site::{Site, random_size};
+use crate::site::{CAPACITIES, KEYS, Site, random_size};
 
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// How many handles of one kind a submitter keeps before it deals with one.
 const HELD: usize = 48;
+
+type Run = Pin<Box<dyn Future<Output = Result<usize, TaskError>> + Send>>;
 
 /// Makes `tasks` tasks and timers. With `ends_early`, a shutdown races the last of them.
 pub(crate) fn round(site: &Arc<Site>, rng: &mut Rng, tasks: usize, ends_early: bool) {
@@ -33,19 +41,33 @@ pub(crate) fn round(site: &Arc<Site>, rng: &mut Rng, tasks: usize, ends_early: b
 fn resize(site: &Site, rng: &mut Rng) {
     let (core, max) = random_size(rng);
     site.pool.resize(core, max).expect("the size is valid");
+    if !site.settings.custom_queue && rng.u8(..4) == 0 {
+        let capacity = pick(rng, CAPACITIES).unwrap_or(usize::MAX);
+        site.pool.set_queue_capacity(capacity).expect("the queue is the pool's own");
+    }
 }
 
 struct Submitter<'a> {
     site: &'a Arc<Site>,
     rng: Rng,
     tasks: Vec<(usize, TaskHandle<usize>)>,
+    runs: Vec<(usize, Run)>,
+    source: CancelSource,
     timers: Vec<TimerHandle>,
     scheduled_tasks: Vec<(usize, ScheduledTask<usize>)>,
 }
 
 impl<'a> Submitter<'a> {
     fn new(site: &'a Arc<Site>, rng: Rng) -> Self {
-        Self { site, rng, tasks: Vec::new(), timers: Vec::new(), scheduled_tasks: Vec::new() }
+        Self {
+            site,
+            rng,
+            tasks: Vec::new(),
+            runs: Vec::new(),
+            source: CancelSource::new(),
+            timers: Vec::new(),
+            scheduled_tasks: Vec::new(),
+        }
     }
 
     /// Unless `shutdown_at` is zero, it shuts down when that many tasks are left to make.
@@ -61,7 +83,9 @@ impl<'a> Submitter<'a> {
     fn act_until(&mut self, tasks_left: usize) {
         while self.site.ledger.left_to_issue() > tasks_left {
             match self.rng.u16(..1000) {
-                0..790 => self.submit(),
+                0..600 => self.submit(),
+                600..780 => self.submit_with_options(),
+                780..790 => std::mem::replace(&mut self.source, CancelSource::new()).cancel(),
                 790..985 => self.schedule(),
                 985..995 => scope(self.site, &mut self.rng),
                 995..997 => resize(self.site, &mut self.rng),
@@ -78,7 +102,7 @@ impl<'a> Submitter<'a> {
         let (pool, seen) = (&site.pool, &site.tallies.pool);
         let Some(token) = Token::issue(site, &seen.made) else { return };
         let id = token.id;
-        let handle = match rng.u8(..20) {
+        let handle = match rng.u8(..18) {
             0..9 => accepted(seen, pool.execute(|| _ = pool_task(token))).and(None),
             9 => accepted(seen, pool.try_execute(|| _ = pool_task(token))).and(None),
             10 => accepted(seen, pool.execute_with(token, |token| _ = pool_task(token))).and(None),
@@ -88,21 +112,34 @@ impl<'a> Submitter<'a> {
             }
             12..16 => accepted(seen, pool.submit(|| pool_task(token))),
             16 => accepted(seen, pool.try_submit(|| pool_task(token))),
-            17 => accepted(seen, pool.submit_with(token, pool_task)),
-            _ => {
-                let options = pool.task();
-                let options = match rng.u8(..8) {
-                    0 => options.rejection(Block::forever()),
-                    1 => options.rejection(CallerRuns),
-                    2 => options.rejection(DiscardOldest),
-                    3 | 4 => options.start_within(Duration::from_micros(rng.u64(..500))),
-                    _ if site.settings.priorities => options.priority(rng.i32(-2..=2)),
-                    _ => options.name("named"),
-                };
-                accepted(seen, options.submit(|| pool_task(token)))
-            }
+            _ => accepted(seen, pool.submit_with(token, pool_task)),
         };
         self.tasks.extend(handle.map(|handle| (id, handle)));
+    }
+
+    fn submit_with_options(&mut self) {
+        let Self { site, rng, source, .. } = self;
+        let (tallies, seen) = (&site.tallies, &site.tallies.pool);
+        let Some(token) = Token::issue(site, &seen.made) else { return };
+        let lane =
+            site.lanes.as_ref().filter(|_| rng.u8(..4) > 0).map(|it| (it, rng.usize(..KEYS)));
+        let options = lane.map_or_else(|| site.pool.task(), |(lanes, key)| lanes.task(key));
+        let mut options = with_random_option(options, site, rng);
+        let (has_token, is_awaited) = (rng.u8(..4) == 0, rng.u8(..3) == 0);
+        if has_token {
+            options = options.token(&source.token());
+        }
+        tally(&tallies.maybe_cancelled, has_token || is_awaited);
+        let (id, key) = (token.id, lane.map(|(_, key)| key));
+        let task = move || lane_task(token, key);
+        if is_awaited {
+            let mut run: Run = Box::pin(options.run(task));
+            if !has_ended(site, id, &mut run) {
+                self.runs.push((id, run));
+            }
+        } else {
+            self.tasks.extend(accepted(seen, options.submit(task)).map(|handle| (id, handle)));
+        }
     }
 
     fn schedule(&mut self) {
@@ -143,6 +180,9 @@ impl<'a> Submitter<'a> {
             };
             result.into_iter().for_each(|result| check_result(site, id, result));
         }
+        while let Some((id, mut run)) = take_surplus(&mut self.runs, keep, rng) {
+            _ = rng.bool() && has_ended(site, id, &mut run);
+        }
         while let Some(handle) = take_surplus(&mut self.timers, keep, rng) {
             let prevented = match rng.u8(..8) {
                 0 => handle.cancel_and_wait(),
@@ -172,6 +212,26 @@ impl<'a> Submitter<'a> {
             }
         }
     }
+}
+
+fn with_random_option<'a>(task: TaskBuilder<'a>, site: &Site, rng: &mut Rng) -> TaskBuilder<'a> {
+    match rng.u8(..12) {
+        0 => task.rejection(Block::forever()),
+        1 => task.rejection(CallerRuns),
+        2 => task.rejection(DiscardOldest),
+        3 | 4 => task.start_within(Duration::from_micros(rng.u64(..500))),
+        5 => task.run_within(Duration::from_micros(rng.u64(..50))),
+        6..9 if site.settings.priorities => task.priority(rng.i32(-2..=2)),
+        6..9 => task.name("named"),
+        _ => task,
+    }
+}
+
+fn has_ended(site: &Site, id: usize, run: &mut Run) -> bool {
+    let poll = run.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+    let Poll::Ready(result) = poll else { return false };
+    check_result(site, id, result);
+    true
 }
 
 fn take_surplus<T>(held: &mut Vec<T>, keep: usize, rng: &mut Rng) -> Option<T> {
@@ -204,6 +264,24 @@ fn check_result(site: &Site, id: usize, result: Result<usize, TaskError>) {
         }
     };
     assert_eq!(site.ledger.end_of(id), Some(end), "task {id}, whose handle gave {result:?}");
+}
+
+/// Like [`pool_task`], and checks the cap of its lane, if it has one.
+fn lane_task(token: Token, key: Option<usize>) -> usize {
+    struct Inside<'a>(&'a AtomicUsize);
+
+    impl Drop for Inside<'_> {
+        fn drop(&mut self) {
+            self.0.fetch_sub(1, SeqCst);
+        }
+    }
+    let site = Arc::clone(&token.site);
+    let _inside = key.map(|key| {
+        let others = site.inside_lanes[key].fetch_add(1, SeqCst);
+        assert!(others < site.settings.max_running, "lane {key} is above its cap");
+        Inside(&site.inside_lanes[key])
+    });
+    pool_task(token)
 }
 
 fn pool_task(mut token: Token) -> usize {

@@ -2,12 +2,14 @@
 //!
 //! The load comes in rounds. Every other round goes to one veteran pool and timer,
 //! which would show a slow leak. The rest each get a new pair with random settings,
-//! which is shut down during the round or after it. A seed repeats the settings and
-//! each submitter's choices, but not the order in which threads run.
+//! which is shut down during the round or after it. Each round ends with a [`relay`], which
+//! shows starvation. A seed repeats the settings and each submitter's choices, but not the
+//! order in which threads run.
 
 mod audit;
 mod ledger;
 mod load;
+mod relay;
 mod site;
 
 use std::alloc::System;
@@ -100,6 +102,9 @@ fn soak(mut rng: Rng, tasks: usize, progress: &Progress) -> Result<()> {
         }
 
         *CURRENT.lock().unwrap() = None;
+        begin("in a relay");
+        relay::race(&mut rng)?;
+
         let heap = ALLOCATOR.stats();
         let heap = heap.bytes_allocated.saturating_sub(heap.bytes_deallocated);
         let first = *first_heap.get_or_insert(heap);

@@ -1,5 +1,6 @@
 //! A pool and a timer with random settings, and the books that are kept on them.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{io, panic, thread};
@@ -7,14 +8,17 @@ use std::{io, panic, thread};
 use anyhow::Result;
 use fastrand::Rng;
 use shiftwork::{
-    Executor, Growth, Job, NewThread, Panic, PoolBuilder, PoolHandle, Rejected, Scheduler,
+    Executor, Growth, Job, Lanes, NewThread, Panic, PoolBuilder, PoolHandle, Rejected, Scheduler,
     Shedding, ThreadFactory, ThreadPool, Timer,
 };
-use shiftwork_tests::{Policy, with_queue};
+use shiftwork_tests::{GROWTHS, Policy, pick, with_queue};
 
 use crate::ledger::{Ledger, Planned, Tallies};
 
 pub(crate) const MOST_THREADS: usize = 8;
+pub(crate) const KEYS: usize = 5;
+pub(crate) const CAPACITIES: [Option<usize>; 8] =
+    [Some(0), Some(1), Some(8), Some(64), Some(1000), Some(1000), None, None];
 
 /// A round is over before the default interval is.
 const SHEDDING: Shedding =
@@ -29,6 +33,9 @@ pub(crate) struct Owners {
 pub(crate) struct Site {
     pub(crate) settings: Settings,
     pub(crate) pool: PoolHandle,
+    pub(crate) lanes: Option<Lanes<usize>>,
+    /// How many tasks of each lane are running.
+    pub(crate) inside_lanes: [AtomicUsize; KEYS],
     pub(crate) timer: Scheduler,
     pub(crate) ledger: Ledger,
     pub(crate) tallies: Arc<Tallies>,
@@ -38,8 +45,11 @@ pub(crate) struct Site {
 pub(crate) struct Settings {
     keep_alive: Duration,
     growth: Growth,
-    capacity: Option<usize>,
-    custom_queue: bool,
+    pub(crate) capacity: Option<usize>,
+    pub(crate) custom_queue: bool,
+    has_lanes: bool,
+    pub(crate) max_running: usize,
+    max_queued: usize,
     pub(crate) priorities: bool,
     policy: Policy,
     start_within: Option<Duration>,
@@ -50,23 +60,22 @@ pub(crate) struct Settings {
     max_pending: usize,
 }
 
-fn pick<T: Copy, const N: usize>(rng: &mut Rng, options: [T; N]) -> T {
-    options[rng.usize(..N)]
-}
-
 pub(crate) fn random_size(rng: &mut Rng) -> (usize, usize) {
     let max = rng.usize(1..=MOST_THREADS);
     (rng.usize(0..=max.min(3)), max)
 }
 
 impl Settings {
-    fn random(rng: &mut Rng) -> Self {
-        let capacities = [Some(0), Some(1), Some(8), Some(64), Some(1000), Some(1000), None, None];
+    pub(crate) fn random(rng: &mut Rng) -> Self {
+        let custom_queue = rng.u8(..4) == 0;
         Self {
             keep_alive: Duration::from_micros(pick(rng, [0, 50, 500, 500, 2000, 2000])),
-            growth: pick(rng, [Growth::ThreadsFirst, Growth::QueueFirst]),
-            capacity: pick(rng, capacities),
-            custom_queue: rng.u8(..4) == 0,
+            growth: pick(rng, GROWTHS),
+            capacity: pick(rng, CAPACITIES),
+            custom_queue,
+            has_lanes: !custom_queue && rng.bool(),
+            max_running: pick(rng, [1, 1, 2, usize::MAX]),
+            max_queued: pick(rng, [0, 4, usize::MAX, usize::MAX]),
             priorities: rng.u8(..4) == 0,
             policy: pick(rng, Policy::ALL),
             start_within: (rng.u8(..5) == 0).then_some(Duration::from_millis(2)),
@@ -78,7 +87,12 @@ impl Settings {
         }
     }
 
-    fn pool(self) -> PoolBuilder {
+    pub(crate) fn lanes(self, pool: &PoolHandle) -> Result<Option<Lanes<usize>>> {
+        let lanes = pool.lanes().max_running(self.max_running).max_queued(self.max_queued);
+        Ok(self.has_lanes.then(|| lanes.build()).transpose()?)
+    }
+
+    pub(crate) fn pool(self) -> PoolBuilder {
         let mut pool = ThreadPool::builder()
             .keep_alive(self.keep_alive)
             .growth(self.growth)
@@ -118,16 +132,22 @@ impl Owners {
             timer = timer.executor(Tallied(pool.handle(), Arc::clone(&tallies)));
         }
         let timer = timer.build()?;
-        let ledger = Ledger::new();
-        let site =
-            Site { settings, pool: pool.handle(), timer: timer.scheduler(), ledger, tallies };
+        let site = Site {
+            settings,
+            pool: pool.handle(),
+            lanes: settings.lanes(&pool)?,
+            inside_lanes: Default::default(),
+            timer: timer.scheduler(),
+            ledger: Ledger::new(),
+            tallies,
+        };
         Ok(Self { site: Arc::new(site), pool, timer })
     }
 }
 
 impl Site {
     pub(crate) fn describe(&self) -> String {
-        let Self { settings, pool, timer, ledger, tallies } = self;
+        let Self { settings, pool, timer, ledger, tallies, .. } = self;
         let (pool, timer, outstanding) =
             (pool.stats(), timer.stats(), ledger.outstanding().count());
         format!("{settings:?}\n{pool:?}\n{timer:?}\n{tallies:?}\n{outstanding} tasks outstanding")

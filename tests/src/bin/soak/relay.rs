@@ -1,0 +1,144 @@
+//! A load that does not let up until everybody has had their turns.
+//!
+//! A load of a fixed size hides starvation, since whoever was passed over goes at its end.
+//! Here each runner enters its next leg before its last one leaves the worker. There are
+//! more runners than places, so the queue and the line never empty. All have one priority,
+//! and all go on until the slowest has run its legs. A slow machine only slows them alike.
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc::{self, Sender};
+use std::task::{Context, Waker};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, ensure};
+use fastrand::Rng;
+use shiftwork::rejection::Block;
+use shiftwork::{Lanes, PoolHandle, TaskBuilder, TaskError, Timer};
+use shiftwork_tests::eventually;
+
+use crate::audit::PATIENCE;
+use crate::site::{KEYS, Settings, random_size};
+
+const LEGS: usize = 3;
+
+/// The runners that have a way of their own. All later ones are futures.
+const NAMES: [&str; 4] = ["the timer", "the map", "a blocking thread", "a blocking thread"];
+const TIMER: usize = 0;
+const MAP: usize = 1;
+
+/// How many more runners there are than places in the queue.
+const CROWD: usize = 40;
+
+type Leg = Pin<Box<dyn Future<Output = Result<(), TaskError>> + Send>>;
+
+struct Race {
+    pool: PoolHandle,
+    lanes: Option<Lanes<usize>>,
+    /// How many legs each runner has behind it.
+    legs: Vec<AtomicUsize>,
+    unfinished: AtomicUsize,
+    is_called_off: AtomicBool,
+    /// Dropping a future would cancel its task.
+    keeper: Sender<Leg>,
+}
+
+/// A future's leg ends when this goes, so one that expires or is shed has had its answer too.
+struct Baton(Arc<Race>, usize);
+
+impl Drop for Baton {
+    fn drop(&mut self) {
+        self.0.end_leg(self.1);
+        self.0.enter(self.1);
+    }
+}
+
+pub(crate) fn race(rng: &mut Rng) -> Result<()> {
+    let (settings, (core, max)) = (Settings::random(rng), random_size(rng));
+    let pool = settings.pool().core_threads(core).max_threads(max).build()?;
+    let timer = Timer::builder().executor(pool.handle()).build()?;
+    let (runners, (keeper, entered)) = (settings.capacity.unwrap_or(0) + CROWD, mpsc::channel());
+    let race = &Arc::new(Race {
+        pool: pool.handle(),
+        lanes: settings.lanes(&pool)?,
+        legs: (0..runners).map(|_| AtomicUsize::new(0)).collect(),
+        unfinished: AtomicUsize::new(runners),
+        is_called_off: AtomicBool::new(false),
+        keeper,
+    });
+    let (mut kept, on_timer) = (Vec::<Leg>::new(), Arc::clone(race));
+    (NAMES.len()..runners).for_each(|runner| race.enter(runner));
+    let pause = Duration::from_micros(1);
+    timer.schedule_with_fixed_delay(pause, pause, move || on_timer.end_leg(TIMER))?;
+    let result = thread::scope(|scope| {
+        for runner in MAP..NAMES.len() {
+            scope.spawn(move || race.run_on_thread(runner));
+        }
+        let result = eventually(PATIENCE, || {
+            kept.extend(entered.try_iter().take(runners));
+            kept.retain_mut(is_under_way);
+            race.everybody_has_finished()
+        });
+        race.is_called_off.store(true, SeqCst);
+        result
+    });
+    drop((timer, pool));
+    result.with_context(|| format!("{core} to {max} threads, {settings:?}"))
+}
+
+fn is_under_way(leg: &mut Leg) -> bool {
+    leg.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending()
+}
+
+impl Race {
+    fn is_on(&self) -> bool {
+        self.unfinished.load(SeqCst) > 0 && !self.is_called_off.load(SeqCst)
+    }
+
+    fn end_leg(&self, runner: usize) {
+        if self.legs[runner].fetch_add(1, SeqCst) + 1 == LEGS {
+            self.unfinished.fetch_sub(1, SeqCst);
+        }
+    }
+
+    /// Every other runner is in a lane, if there are any.
+    fn task(&self, runner: usize) -> TaskBuilder<'_> {
+        let lanes = self.lanes.as_ref().filter(|_| runner.is_multiple_of(2));
+        lanes.map_or_else(|| self.pool.task(), |lanes| lanes.task(runner % KEYS))
+    }
+
+    fn enter(self: &Arc<Self>, runner: usize) {
+        if self.is_on() {
+            let baton = Baton(Arc::clone(self), runner);
+            let mut leg: Leg = Box::pin(self.task(runner).run(|| drop(baton)));
+            if is_under_way(&mut leg) {
+                _ = self.keeper.send(leg);
+            }
+        }
+    }
+
+    fn run_on_thread(&self, runner: usize) {
+        while self.is_on() {
+            if runner == MAP {
+                self.pool.map(0..2, drop).for_each(drop);
+            } else {
+                let task = self.task(runner).rejection(Block::forever()).submit(|| ());
+                _ = task.expect("the pool is open").join();
+            }
+            self.end_leg(runner);
+        }
+    }
+
+    fn everybody_has_finished(&self) -> Result<()> {
+        let legs = || self.legs.iter().map(|legs| legs.load(SeqCst));
+        let (fewest, runner) = legs().zip(0..).min().context("there is no runner")?;
+        let (name, all) = (NAMES.get(runner).unwrap_or(&"a future"), legs().sum::<usize>());
+        ensure!(
+            fewest >= LEGS,
+            "runner {runner}, {name}, starves: it has run {fewest} of {all} legs"
+        );
+        Ok(())
+    }
+}
