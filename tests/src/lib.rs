@@ -2,8 +2,12 @@
 
 mod choices;
 #[cfg(doctest)]
+mod compile_fail;
+#[cfg(doctest)]
 mod manual;
+mod wakes;
 mod watchdog;
 
-pub use choices::{Policy, with_queue};
+pub use choices::{GROWTHS, Policy, pick, with_queue};
+pub use wakes::Wakes;
 pub use watchdog::{Progress, eventually, watch};

@@ -2,6 +2,7 @@
 
 #![cfg(not(shiftwork_loom))]
 
+mod combinations;
 mod front_door;
 mod pool;
 mod soak;

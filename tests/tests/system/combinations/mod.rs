@@ -1,0 +1,48 @@
+//! The promises of progress, under random combinations of settings and features.
+//!
+//! `SHIFTWORK_SEEDS=100..5000` chooses a longer or a different run.
+
+mod driver;
+mod probe;
+mod promises;
+mod scale;
+mod settings;
+
+use std::env;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+use fastrand::Rng;
+use shiftwork_tests::{Progress, watch};
+
+use self::settings::Settings;
+
+fn for_each_seed(
+    default: Range<u64>,
+    check: fn(Settings, Rng, &Progress) -> Result<()>,
+) -> Result<()> {
+    let seeds = match env::var("SHIFTWORK_SEEDS") {
+        Ok(range) => {
+            let (start, end) = range.split_once("..").context("SHIFTWORK_SEEDS is START..END")?;
+            start.parse()?..end.parse()?
+        }
+        Err(_) => default,
+    };
+    for seed in seeds {
+        let mut rng = Rng::with_seed(seed);
+        let settings = Settings::random(&mut rng);
+        watch(move |progress| check(settings, rng, progress))
+            .with_context(|| format!("seed {seed}: {settings:?}"))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn everybody_gets_a_turn_in_order_and_on_time() -> Result<()> {
+    for_each_seed(0..300, driver::run)
+}
+
+#[test]
+fn ten_times_the_load_costs_no_more_for_each_task() -> Result<()> {
+    for_each_seed(0..24, scale::run)
+}
