@@ -275,6 +275,15 @@ impl LaneTable {
         ranks.map(|rank| rank.map(|&(.., id)| id))
     }
 
+    /// A lane that has no queue, if its waiter goes before the next queued task. It has no
+    /// account while it waits, so the one goes first that has waited longer for a turn.
+    pub(super) fn next_without_queue(&mut self) -> Option<LaneId> {
+        let &(urgency, turn, id) = self.waiting_to_start.first()?;
+        let rival = (self.lanes[id].limits.max_queued == 0).then(|| self.next_to_start())??;
+        let rival = &self.lanes[rival];
+        ((urgency, turn) < (Reverse(rival.urgency), rival.turn)).then_some(id)
+    }
+
     pub(super) fn longest(&mut self) -> LaneId {
         if !self.is_in_use {
             return NO_LANE;

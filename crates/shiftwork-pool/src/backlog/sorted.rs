@@ -24,9 +24,9 @@ use crate::lane::Lane;
 use crate::now::Now;
 use crate::shedding::Shedder;
 
-/// After this many sheds in a row one task starts, so that a flood of doomed
-/// tasks cannot keep the workers from the urgent ones.
-const SHEDS_PER_START: u32 = 64;
+/// After this many sheds in a row the next task has its turn, even if only to be shed. So a
+/// flood of doomed tasks cannot keep the workers from another priority, lane, map or timer.
+const SHEDS_PER_TURN: u32 = 64;
 
 /// An entry whose claim has been tried for, on its way to the thread that runs it.
 pub(crate) struct Claimed<W = Stored> {
@@ -249,13 +249,15 @@ impl Sorted {
             return Some(self.start(node, true, now));
         }
         if self.queues.sheds()
+            && self.sheds_in_a_row < SHEDS_PER_TURN
             && let Some(node) = self.shed_before_start(now.get())
         {
             return Some(Claimed::new(self.remove_stored(node).entry, None, true, now));
         }
         let node = self.next_to_start()?;
+        let is_shed = self.queues.sheds() && self.is_shed_in_turn(node, now.get());
         let lane = self.dequeue(node, true).then_some(self.nodes[node].lane);
-        Some(Claimed::new(self.nodes.remove(node), lane, false, now))
+        Some(Claimed::new(self.nodes.remove(node), lane, is_shed, now))
     }
 
     /// Starts an accepted node, in or out of its turn. Unless it `takes_place` in its
@@ -362,14 +364,20 @@ impl Sorted {
     }
 
     fn shed_before_start(&mut self, now: Tick) -> Option<NodeId> {
-        let sheds = std::mem::take(&mut self.sheds_in_a_row);
-        let elsewhere = (sheds < SHEDS_PER_START).then(|| self.queues.judge_all(&self.nodes, now));
-        let node = elsewhere.flatten().or_else(|| {
+        let node = self.queues.judge_all(&self.nodes, now).or_else(|| {
             let lane = self.lanes.next_to_start()?;
             self.queues.judge(&self.nodes, self.lanes[lane].levels.most_urgent()?, now)
         })?;
-        self.sheds_in_a_row = sheds + 1;
+        self.sheds_in_a_row += 1;
         Some(self.less_urgent_than(node, now))
+    }
+
+    /// Whether the queued `node`, whose turn has come, should be shed and not run.
+    fn is_shed_in_turn(&mut self, node: NodeId, now: Tick) -> bool {
+        let Place::Queued(queue) = self.nodes[node].place else { unreachable!("it is queued") };
+        std::mem::take(&mut self.sheds_in_a_row) == SHEDS_PER_TURN
+            && self.queues.judge(&self.nodes, queue, now) == Some(node)
+            && self.less_urgent_than(node, now) == node
     }
 
     /// A queued node that should be shed now.
@@ -409,6 +417,12 @@ impl Sorted {
     /// Whether someone in the line lacks nothing but a worker.
     pub(crate) fn has_waiter_that_could_start(&self) -> bool {
         self.first_waiters().any(|node| self.lanes[self.nodes[node].lane].may_start())
+    }
+
+    /// A waiter that can never be queued, if a free worker should take it before all that are.
+    pub(crate) fn waiter_to_start(&mut self) -> Option<NodeId> {
+        let lane = self.lanes.next_without_queue()?;
+        Some(self.lanes[lane].waiters.values().next()?.node)
     }
 
     /// The waiter behind `node` in its lane, or the first outside all lanes.

@@ -26,6 +26,22 @@ impl Locked<'_> {
         }
     }
 
+    /// Serves those for whom the worker that has just come free is the only room.
+    pub(super) fn serve_line_before_queue(&mut self) {
+        // With only entries above capacity, this worker's place is a waiter's.
+        if self.sorted().surplus > 0 {
+            self.serve_line();
+        }
+        if self.sorted().promised < self.state.crew.free
+            && let Some(node) = self.sorted().waiter_to_start()
+        {
+            let Removed { entry, waiter } = self.sorted().serve(node);
+            self.state.submitted += 1;
+            self.backlog().push_promised(entry, 0);
+            self.answer_later(waiter.flatten(), Ok(()));
+        }
+    }
+
     fn next_to_serve(&self) -> Option<(NodeId, Admission)> {
         let (sorted, mut load) = (&self.front.outbox.sorted, self.load());
         // Or a task that keeps resubmitting itself would keep the line out for good.

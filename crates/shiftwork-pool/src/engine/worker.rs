@@ -245,9 +245,8 @@ impl Worker<'_> {
             return leave(locked);
         }
 
-        // With only entries above capacity, this worker's place is a waiter's.
-        if locked.sorted().surplus > 0 {
-            locked.serve_line();
+        if locked.sorted().waiting > 0 {
+            locked.serve_line_before_queue();
         }
         let is_resting = locked.state.crew.free == 0;
         if let Some(claimed) = (!is_resting).then(|| locked.claim_next()).flatten() {

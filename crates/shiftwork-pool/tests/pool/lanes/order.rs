@@ -1,5 +1,7 @@
 //! The cap, the order of a serial lane, and the tasks that they hold back.
 
+use std::task::{Context, Waker};
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -153,4 +155,24 @@ fn tasks_that_were_there_before_the_lanes_keep_their_order() {
     drop(gate);
     pool.at_rest();
     assert_eq!(log.take(), [0, 1, 2, 3, 4, 5]);
+}
+
+#[test]
+fn a_token_or_a_dropped_future_takes_a_held_task_out_of_its_lane() {
+    let (pool, log, source) = (Rig::new(fixed(2)), Log::default(), CancelSource::new());
+    let lanes = capped(&pool, 1);
+    let (head, mut context) = (holding(&lanes, 'a'), Context::from_waker(Waker::noop()));
+    let tied = lanes.task('a').token(&source.token()).submit(log.noting(0)).unwrap();
+    let mut runs = [1, 2].map(|n| Box::pin(lanes.task('a').run(log.noting(n))));
+    assert!(runs.iter_mut().all(|run| run.as_mut().poll(&mut context).is_pending()));
+    assert_eq!(counts(&lanes, 'a'), (3, 1));
+    let [dropped, mut kept] = runs;
+    drop(dropped);
+    source.cancel();
+    assert_eq!((why(tied), counts(&lanes, 'a')), (DropReason::Cancelled, (1, 1)));
+    drop(head);
+    while kept.as_mut().poll(&mut context).is_pending() {
+        std::thread::yield_now();
+    }
+    assert_eq!(log.take(), [2]);
 }

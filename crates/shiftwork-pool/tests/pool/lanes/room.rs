@@ -101,3 +101,16 @@ fn a_full_pool_evicts_from_its_longest_lane() {
     let evicted = Vec::from_iter((0..8).filter(|&n| tasks[n].is_finished()));
     assert_eq!((evicted, ['a', 'b', 'c'].map(|key| lanes.queued(&key))), (vec![1, 2], [3, 2, 1]));
 }
+
+#[test]
+fn a_waiter_for_a_lane_with_no_queue_takes_turns_with_the_queued_tasks() {
+    let (pool, log) = (Rig::new(fixed(1).priorities(true)), Log::default());
+    let (lanes, gate) = (bounded(&pool, 0), Gate::holding(&pool, 1));
+    (0..4).for_each(|_| pool.execute(log.noting('-')).unwrap());
+    let waiters = Vec::from_iter("aab".chars().map(|it| waiting(&lanes, it, log.noting(it))));
+    pool.task().priority(1).execute(log.noting('!')).unwrap();
+    drop(gate);
+    waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
+    pool.at_rest();
+    assert_eq!(String::from_iter(log.take()), "!ab-a---");
+}

@@ -85,3 +85,42 @@ fn a_start_deadline_applies_to_the_items_of_a_map() {
     let reasons = consumer.join().unwrap().into_iter().map(|it| it.unwrap_err().drop_reason());
     assert!(reasons.eq([Some(DropReason::Expired); 2]));
 }
+
+/// Each task that is shed comes again at once, and is stale by its turn.
+#[test]
+fn endless_shedding_keeps_no_other_task_from_its_turn() {
+    fn doomed(pool: PoolHandle, clock: ManualClock, left: usize) {
+        pool.clone().execute_or_else(pool, drop, move |pool, _| {
+            clock.advance(MILLI);
+            (left > 0).then(|| doomed(pool, clock, left - 1));
+        });
+    }
+    for is_in_lane in [false, true] {
+        let (pool, sheds) = (shedding(fixed(1).queue_capacity(22)), Log::default());
+        let (gate, handle, log) = (Gate::holding(&pool, 1), pool.handle(), sheds.clone());
+        let (lanes, pause) = (pool.lanes().build().unwrap(), Gate::default());
+        let wait = pause.task();
+        pool.execute_or_else((), drop, move |(), _| wait());
+        (0..20).for_each(|_| doomed(pool.handle(), pool.clock.clone(), 100));
+        // A full pool looks at its queue, and so finds it standing.
+        pool.clock.advance(10 * MILLI);
+        let filler = pool.submit(|| ()).unwrap();
+        assert_eq!(refusal(pool.try_execute(|| ())), RejectReason::Full);
+        filler.cancel();
+        pool.clock.advance(SECOND);
+        drop(gate);
+        pause.await_arrivals(1);
+
+        let turn = on_drop(move || log.push(handle.stats().shed));
+        let (handle, task) = (pool.handle(), owning(turn));
+        let submitter = blocked(move || match is_in_lane {
+            true => lanes.task(()).execute(task).unwrap(),
+            false => handle.map([task], |task| task()).for_each(Result::unwrap),
+        });
+        drop(pause);
+        submitter.join().unwrap();
+        pool.at_rest();
+        let sheds = sheds.take()[0];
+        assert!((1..200).contains(&sheds), "its turn came after {sheds} sheds");
+    }
+}
