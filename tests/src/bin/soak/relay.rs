@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, ensure};
 use fastrand::Rng;
 use shiftwork::rejection::Block;
-use shiftwork::{Lanes, PoolHandle, TaskBuilder, TaskError, Timer};
+use shiftwork::{Lanes, PoolHandle, TaskBuilder, Timer};
 use shiftwork_tests::eventually;
 
 use crate::audit::PATIENCE;
@@ -32,7 +32,7 @@ const MAP: usize = 1;
 /// How many more runners there are than places in the queue.
 const CROWD: usize = 40;
 
-type Leg = Pin<Box<dyn Future<Output = Result<(), TaskError>> + Send>>;
+type Leg = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 struct Race {
     pool: PoolHandle,
@@ -43,16 +43,6 @@ struct Race {
     is_called_off: AtomicBool,
     /// Dropping a future would cancel its task.
     keeper: Sender<Leg>,
-}
-
-/// A future's leg ends when this goes, so one that expires or is shed has had its answer too.
-struct Baton(Arc<Race>, usize);
-
-impl Drop for Baton {
-    fn drop(&mut self) {
-        self.0.end_leg(self.1);
-        self.0.enter(self.1);
-    }
 }
 
 pub(crate) fn race(rng: &mut Rng) -> Result<()> {
@@ -69,7 +59,7 @@ pub(crate) fn race(rng: &mut Rng) -> Result<()> {
         keeper,
     });
     let (mut kept, on_timer) = (Vec::<Leg>::new(), Arc::clone(race));
-    (NAMES.len()..runners).for_each(|runner| race.enter(runner));
+    (NAMES.len()..runners).for_each(|runner| Arc::clone(race).enter(runner));
     let pause = Duration::from_micros(1);
     timer.schedule_with_fixed_delay(pause, pause, move || on_timer.end_leg(TIMER))?;
     let result = thread::scope(|scope| {
@@ -109,13 +99,24 @@ impl Race {
         lanes.map_or_else(|| self.pool.task(), |lanes| lanes.task(runner % KEYS))
     }
 
-    fn enter(self: &Arc<Self>, runner: usize) {
-        if self.is_on() {
-            let baton = Baton(Arc::clone(self), runner);
-            let mut leg: Leg = Box::pin(self.task(runner).run(|| drop(baton)));
-            if is_under_way(&mut leg) {
-                _ = self.keeper.send(leg);
+    /// A leg that expires or is shed has had its answer too.
+    fn enter(self: Arc<Self>, runner: usize) {
+        let race = Arc::clone(&self);
+        let mut leg: Leg = Box::pin(async move {
+            while race.is_on() {
+                let same = Arc::clone(&race);
+                let task = move || {
+                    same.end_leg(runner);
+                    same.enter(runner);
+                };
+                if race.task(runner).run(task).await.is_ok() {
+                    break;
+                }
+                race.end_leg(runner);
             }
+        });
+        if is_under_way(&mut leg) {
+            _ = self.keeper.send(leg);
         }
     }
 
