@@ -26,7 +26,9 @@ pub(super) fn rows() -> Vec<Row> {
         against_unbatched("map-mixed", "10 ms and 1 µs at random", 400, |id| {
             fastrand::Rng::with_seed(id).u8(0..10) == 0
         }),
-        against_unbatched("map-phases", "two of 10 ms after each 2,000 of 1 µs", 40_040, |id| id % 2002 >= 2000),
+        against_unbatched("map-phases", "two of 10 ms after each 2,000 of 1 µs", 40_040, |id| {
+            id % 2002 >= 2000
+        }),
     ]
 }
 

@@ -89,7 +89,11 @@ impl Options {
     /// Submits `work` under the task's policy, or else the pool's.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn send(&mut self, intake: &Intake, mut work: impl Runnable) -> Result<(), Rejected> {
+    pub(crate) fn send(
+        &mut self,
+        intake: &Intake,
+        mut work: impl Runnable,
+    ) -> Result<(), Rejected> {
         let stamp = self.stamp(intake, Location::caller());
         if self.has_priority && !intake.engine.config.has_priorities {
             return Err(refuse_priority(intake, Entry { work: work.into_work(), stamp }));

@@ -224,7 +224,12 @@ pub trait JoinInSteps<T> {
     fn take_ended(&mut self) -> Option<(u64, Result<T, TaskError>)>;
 
     /// Helps or waits until a task has ended, or until `is_over`, for which `watch` has a waker woken.
-    fn wait(&mut self, timeout: Option<Duration>, is_over: impl Fn() -> bool, watch: impl Fn(&Waker));
+    fn wait(
+        &mut self,
+        timeout: Option<Duration>,
+        is_over: impl Fn() -> bool,
+        watch: impl Fn(&Waker),
+    );
 }
 
 impl<T> JoinInSteps<T> for TaskSet<T> {
@@ -247,7 +252,12 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
         Some((number, handle.join()))
     }
 
-    fn wait(&mut self, timeout: Option<Duration>, is_over: impl Fn() -> bool, watch: impl Fn(&Waker)) {
+    fn wait(
+        &mut self,
+        timeout: Option<Duration>,
+        is_over: impl Fn() -> bool,
+        watch: impl Fn(&Waker),
+    ) {
         if self.help(None) {
             return;
         }

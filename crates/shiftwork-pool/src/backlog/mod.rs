@@ -132,7 +132,9 @@ impl Backlog<'_> {
             if batch.len() == 0 {
                 self.inbox.trade(batch);
             }
-            let Some(entry) = batch.pop(&mut sorted.nodes.wides) else { return self.inbox.forget_stamps() };
+            let Some(entry) = batch.pop(&mut sorted.nodes.wides) else {
+                return self.inbox.forget_stamps();
+            };
             sorted.enqueue_stored(entry);
             sorted.promise_to(self.free);
         }

@@ -42,7 +42,12 @@ impl Claimed {
     /// The clock is read under the lock, so a manual clock cannot move between
     /// taking an entry and judging it.
     #[inline(always)]
-    pub(crate) fn new(entry: Entry<Stored>, lane: Option<LaneId>, is_shed: bool, now: &Now<'_>) -> Self {
+    pub(crate) fn new(
+        entry: Entry<Stored>,
+        lane: Option<LaneId>,
+        is_shed: bool,
+        now: &Now<'_>,
+    ) -> Self {
         let Entry { mut work, stamp } = entry;
         if let Stored::Job(job) = &mut work {
             job.claim();

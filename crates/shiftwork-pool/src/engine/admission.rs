@@ -98,7 +98,9 @@ pub(crate) fn sure_room<'a>(
     job: Option<&Job>,
 ) -> Option<SureRoom<'a>> {
     let state = engine.state.lock();
-    if let Some(job) = job && job.is_called_off() {
+    if let Some(job) = job
+        && job.is_called_off()
+    {
         return None;
     }
     let has_room = match &stamp.lane {

@@ -91,7 +91,9 @@ impl Worker<'_> {
     #[inline(always)]
     fn see_to(&self, work: impl Runnable, stamp: &Stamp, stale: Option<DropReason>) -> Finished {
         let observers = &self.engine.observers;
-        let Some(reason) = stale else { return observers.run(work, stamp, Some(self.desk), &self.now) };
+        let Some(reason) = stale else {
+            return observers.run(work, stamp, Some(self.desk), &self.now);
+        };
         self.now.forget();
         observers.discard(work, stamp, reason)
     }
@@ -117,7 +119,11 @@ impl Worker<'_> {
         let engine = self.engine;
         let mut front = engine.front.lock();
         front.endings.count(ended.finished.ending);
-        if ended.finished.is_bare() && ended.lane.is_none() && !engine.observers.follows_runs && front.outbox.is_batch_next() {
+        if ended.finished.is_bare()
+            && ended.lane.is_none()
+            && !engine.observers.follows_runs
+            && front.outbox.is_batch_next()
+        {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle {

@@ -39,7 +39,11 @@ type DynInput<'i, A> = Input<dyn Iterator<Item = A> + 'i>;
 
 /// A [`Batcher`], with the type of its function erased.
 pub(super) trait Batching<A, T>: Send + Sync {
-    fn next(&mut self, input: &mut DynInput<'_, A>, terms: Terms<'_>) -> Option<Result<T, TaskError>>;
+    fn next(
+        &mut self,
+        input: &mut DynInput<'_, A>,
+        terms: Terms<'_>,
+    ) -> Option<Result<T, TaskError>>;
 
     /// How many items have been taken whose results have not been yielded.
     fn len(&self) -> usize;
@@ -73,7 +77,11 @@ impl<A: Send, T: Send, M> Batching<A, T> for Mutex<Batcher<A, T, M>>
 where
     M: Fn(Arc<Batch<A>>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send,
 {
-    fn next(&mut self, input: &mut DynInput<'_, A>, terms: Terms<'_>) -> Option<Result<T, TaskError>> {
+    fn next(
+        &mut self,
+        input: &mut DynInput<'_, A>,
+        terms: Terms<'_>,
+    ) -> Option<Result<T, TaskError>> {
         let batcher = self.get_mut();
         loop {
             if let Some(result) = batcher.yielding.as_mut().and_then(|it| it.list.pop_front()) {
@@ -96,14 +104,30 @@ where
     pub(super) fn new(owner: Arc<dyn Owner>, make_task: M) -> Mutex<Self> {
         let (unsent, sent, tasks, done) = Default::default();
         let (yielding, in_line, taken, yielded) = Default::default();
-        Mutex::new(Self { make_task, owner, unsent, sent, tasks, done, yielding, in_line, taken, yielded, size: 1 })
+        Mutex::new(Self {
+            make_task,
+            owner,
+            unsent,
+            sent,
+            tasks,
+            done,
+            yielding,
+            in_line,
+            taken,
+            yielded,
+            size: 1,
+        })
     }
 
     fn under_way(&self) -> usize {
         (self.taken - self.yielded) as usize
     }
 
-    fn next_results(&mut self, input: &mut DynInput<'_, A>, terms: Terms<'_>) -> Option<Results<T>> {
+    fn next_results(
+        &mut self,
+        input: &mut DynInput<'_, A>,
+        terms: Terms<'_>,
+    ) -> Option<Results<T>> {
         let mut patience = OVERDUE;
         loop {
             self.collect();
@@ -116,7 +140,11 @@ where
             let watch = |waker: &Waker| _ = answer.map(|it| it.watch(waker));
             self.tasks.wait(timeout, || answer.is_some_and(Answer::is_given), watch);
             // Batches that wait in a busy pool are looked at ever more rarely.
-            patience = if self.take_back_overdue(terms) { OVERDUE } else { patience.saturating_add(patience / 4) };
+            patience = if self.take_back_overdue(terms) {
+                OVERDUE
+            } else {
+                patience.saturating_add(patience / 4)
+            };
         }
     }
 
@@ -131,7 +159,8 @@ where
             let (first, left) = (end - len as u64, batch.take_back());
             let results = match result {
                 Ok(results) => {
-                    let fitting = BATCH_TIME.div_duration_f64(results.took) * results.list.len() as f64;
+                    let fitting =
+                        BATCH_TIME.div_duration_f64(results.took) * results.list.len() as f64;
                     self.size = (fitting as usize).clamp(1, LARGEST_BATCH.min(4 * self.size));
                     self.put_back(end, left);
                     results

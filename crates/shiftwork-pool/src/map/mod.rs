@@ -175,7 +175,12 @@ impl<'scope> Scope<'scope, '_> {
 
 impl<'a, I: Iterator, T> Map<'a, I, T> {
     #[track_caller]
-    fn new(intake: &'a Intake, items: I, make_task: MakeTask<'a, I::Item, T>, batcher: Box<dyn Batching<I::Item, T> + 'a>) -> Self {
+    fn new(
+        intake: &'a Intake,
+        items: I,
+        make_task: MakeTask<'a, I::Item, T>,
+        batcher: Box<dyn Batching<I::Item, T> + 'a>,
+    ) -> Self {
         Self {
             intake,
             make_task,
@@ -187,7 +192,11 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
             in_line: None,
             refusal: None,
             window: None,
-            default_window: intake.engine.max_threads().saturating_mul(2).min(LARGEST_DEFAULT_WINDOW),
+            default_window: intake
+                .engine
+                .max_threads()
+                .saturating_mul(2)
+                .min(LARGEST_DEFAULT_WINDOW),
         }
     }
 

@@ -58,7 +58,10 @@ fn a_panic_costs_its_item_alone() {
     let pool = Rig::new(fixed(2));
     let map = pool.map(0..MANY, |n| ((n % 1_000 == 999).then(|| fail("item")), n).1).batched();
     for (n, result) in map.enumerate() {
-        assert_eq!(result.map_err(|it| it.is_panic()), if n % 1_000 == 999 { Err(true) } else { Ok(n) });
+        assert_eq!(
+            result.map_err(|it| it.is_panic()),
+            if n % 1_000 == 999 { Err(true) } else { Ok(n) }
+        );
     }
 }
 
@@ -66,7 +69,11 @@ fn a_panic_costs_its_item_alone() {
 fn a_panic_that_is_never_yielded_goes_to_the_handler_or_the_scope() {
     let pool = Rig::new(fixed(2));
     let (failed, has_failed) = mpsc::channel();
-    let second_fails = move |n| if n == 1 { (failed.send(()), fail("unseen")).1 };
+    let second_fails = move |n| {
+        if n == 1 {
+            (failed.send(()), fail("unseen")).1
+        }
+    };
     let mut map = pool.map(0..2, second_fails.clone()).batched();
     map.next().unwrap().unwrap();
     has_failed.recv().unwrap();
@@ -126,7 +133,11 @@ fn items_and_results_that_panic_as_they_are_dropped_are_each_reported() {
     let (pool, made) = (Rig::new(fixed(2)), Cell::new(0));
     let items = (0..).map(|n| {
         made.set(n + 1);
-        on_drop(move || if n > MANY { fail("drop") })
+        on_drop(move || {
+            if n > MANY {
+                fail("drop")
+            }
+        })
     });
     pool.map(items, |item| item).batched().nth(MANY);
     pool.at_rest();
@@ -168,7 +179,11 @@ fn a_worker_can_map_borrowed_items_on_its_own_pool_of_one() {
 #[test]
 fn a_batch_that_runs_in_place_stops_after_a_slow_item() {
     let pool = Rig::new(fixed(1));
-    let work = |n| if n >= MANY { std::thread::sleep(MILLI) };
+    let work = |n| {
+        if n >= MANY {
+            std::thread::sleep(MILLI)
+        }
+    };
     let tasks_for_slow_items = on_worker(&pool, move |pool| {
         let mut map = pool.map(0..MANY + 20, work).batched();
         map.nth(MANY - 1);

@@ -27,6 +27,7 @@ enum Step {
     /// A running task waits for work of its own, which passes the queue.
     Join(usize),
     Map(usize),
+    BatchedMap(usize),
     Cancel(usize),
     SetToken,
     Advance(Duration),
@@ -135,7 +136,8 @@ impl Driver {
             44..50 if timer_is_free => Step::Submit(Submitter::Timer, Options::default()),
             44..72 => Step::Finish(any(rng, Task::is_running)?),
             72..75 => Step::Join(any(rng, Task::is_running)?),
-            75..78 => Step::Map(any(rng, Task::is_running)?),
+            75..77 => Step::Map(any(rng, Task::is_running)?),
+            77 => Step::BatchedMap(any(rng, Task::is_running)?),
             78..83 => Step::Cancel(any(rng, |task| {
                 task.submitter != Submitter::Timer
                     && (task.is_running() || matches!(task.state, State::Queued | State::Waiting))
@@ -168,6 +170,9 @@ impl Driver {
                 self.on_worker(id, move || _ = pool.submit(|| ()).map(|it| it.join()))?
             }
             Step::Map(id) => self.on_worker(id, move || _ = pool.map(0..5, drop).count())?,
+            Step::BatchedMap(id) => {
+                self.on_worker(id, move || _ = pool.map(0..50, drop).batched().count())?
+            }
             Step::Cancel(id) => {
                 self.moment.tasks[id].was_cancelled = true;
                 match &self.leashes[id].receipt {

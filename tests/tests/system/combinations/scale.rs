@@ -150,7 +150,8 @@ fn nested_load(target: &Target, costs: &Arc<Costs>, settings: Settings, mut rng:
     let submit = |_| target.task(settings.options(&mut rng, 2), &token).submit(|| ()).ok();
     Vec::from_iter((0..size).filter_map(submit)).into_iter().rev().for_each(|it| _ = it.join());
     let map = || target.pool.map(0..size, drop).window(size);
-    assert_eq!([map().count(), map().unordered().count()], [size; 2]);
+    let maps = [map(), map().unordered(), map().batched(), map().batched().unordered()];
+    assert_eq!(maps.map(Iterator::count), [size; 4]);
     chain(target.clone(), Arc::clone(costs), settings.options(&mut rng, 2), size);
 }
 
