@@ -145,3 +145,24 @@ struct ScopedClosuresAreSend;
 /// pool.submit(|| std::sync::Arc::new(1)).unwrap();
 /// ```
 struct ResultsAreSend;
+
+/// A task of a `try_scope` cannot borrow from its closure either.
+///
+/// ```compile_fail,E0373
+/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// pool.try_scope(|scope| {
+///     let inside = String::from("1");
+///     scope.task().execute(|| inside.parse::<u8>().map(drop));
+///     Ok(())
+/// }).unwrap().unwrap();
+/// ```
+///
+/// ```
+/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// pool.try_scope(|scope| {
+///     let inside = String::from("1");
+///     scope.task().execute(move || inside.parse::<u8>().map(drop));
+///     Ok(())
+/// }).unwrap().unwrap();
+/// ```
+struct NoFallibleTaskBorrowsFromTheBody;

@@ -1,4 +1,6 @@
 //! Submitting from async code. A future stands in the same line for room as a thread.
+//!
+//! Checked by `future_in_the_line_is_woken_by_room_through_its_latest_waker` and the models beside it.
 
 use std::future;
 use std::panic::Location;

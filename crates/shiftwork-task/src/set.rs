@@ -2,9 +2,9 @@
 //!
 //! Each task's end puts its key on a list, under that list's lock, and takes the
 //! waker there. The joiner stores its waker under the same lock, unless the list
-//! has a key. Checked by `set_is_woken_by_either_task`.
+//! has a key. Checked by `set_is_woken_by_either_task` and `set_future_is_woken_by_a_result`.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
@@ -37,14 +37,21 @@ use crate::wait::{ENDLESS_WAIT, block_until, expire_overdue, help};
 /// ```
 pub struct TaskSet<T> {
     members: Slab<Member<T>>,
-    /// The keys of the members that may not have started, in order of insertion.
-    unstarted: BTreeMap<u64, u32>,
+    /// The members that may not have started, in order of insertion, among some that have left.
+    unstarted: VecDeque<MemberId>,
     inserted: u64,
     ended: Arc<Ended>,
 }
 
 struct Member<T> {
     handle: TaskHandle<T>,
+    number: u64,
+}
+
+/// A key is given out again, but a number is not.
+#[derive(Clone, Copy)]
+struct MemberId {
+    key: u32,
     number: u64,
 }
 
@@ -59,6 +66,13 @@ struct Ended {
 struct EndedList {
     keys: VecDeque<u32>,
     joiner: Option<Waker>,
+}
+
+impl MemberId {
+    fn if_unstarted<T>(self, members: &Slab<Member<T>>) -> Option<&Arc<Task>> {
+        let member = members.get(self.key).filter(|member| member.number == self.number)?;
+        Some(member.handle.task()).filter(|task| !task.is_claimed())
+    }
 }
 
 impl Ended {
@@ -109,9 +123,9 @@ impl<T> TaskSet<T> {
     pub fn insert(&mut self, handle: TaskHandle<T>) {
         self.inserted += 1;
         let key = self.members.insert(Member { handle, number: self.inserted });
-        self.unstarted.insert(self.inserted, key);
+        self.unstarted.push_back(MemberId { key, number: self.inserted });
         let waker = Waker::from(Arc::new(Messenger { ended: Arc::clone(&self.ended), key }));
-        if self.task(key).watch(Event::End, &waker).is_none() {
+        if self.members[key].handle.task().watch(Event::End, &waker).is_none() {
             waker.wake();
         }
     }
@@ -169,35 +183,44 @@ impl<T> TaskSet<T> {
 
     /// Cancels every task, as [`TaskHandle::cancel`] does. Their results stay in the set.
     pub fn cancel_all(&self) {
-        // Newest first, or a worker freed by one cancel would start the next task.
-        let mut members = Vec::from_iter(self.members.iter().map(|(_, member)| member));
-        members.sort_unstable_by_key(|member| std::cmp::Reverse(member.number));
-        members.into_iter().for_each(|member| _ = member.handle.cancel());
+        // The running ones last, or a worker freed by one cancel would start the next task.
+        self.unstarted_tasks().rev().for_each(|task| _ = task.cancel());
+        let unfinished = self.members.iter().filter(|(_, member)| !member.handle.is_finished());
+        unfinished.for_each(|(_, member)| _ = member.handle.cancel());
     }
 
     fn take_result(&mut self) -> Option<Result<T, TaskError>> {
         self.take_ended().map(|(_, result)| result)
     }
 
-    fn task(&self, key: u32) -> &Arc<Task> {
-        self.members[key].handle.task()
+    fn unstarted_tasks(&self) -> impl DoubleEndedIterator<Item = &Arc<Task>> {
+        self.unstarted.iter().filter_map(|id| id.if_unstarted(&self.members))
+    }
+
+    /// Forgets started tasks: at both ends, and all of them once half the list has left the set.
+    fn prune(&mut self) {
+        let is_stale = |id: &MemberId| id.if_unstarted(&self.members).is_none();
+        while self.unstarted.front().is_some_and(is_stale) {
+            self.unstarted.pop_front();
+        }
+        while self.unstarted.back().is_some_and(is_stale) {
+            self.unstarted.pop_back();
+        }
+        if self.unstarted.len() > 2 * self.members.len() {
+            self.unstarted.retain(|id| !is_stale(id));
+        }
     }
 
     fn expire_overdue(&self) -> Deadline {
-        let newest = self.unstarted.last_key_value();
-        newest.map_or(Deadline::NEVER, |(_, &key)| expire_overdue(self.task(key)))
+        self.unstarted_tasks().next_back().map_or(Deadline::NEVER, |task| expire_overdue(task))
     }
 
     /// Offers to run the oldest task that has not started.
     fn help(&mut self, ask_again: Option<&Waker>) -> bool {
         let need = if self.len() == 1 { Need::ThisTask } else { Need::AnyTask };
-        while let Some((_, &key)) = self.unstarted.first_key_value()
-            && self.task(key).is_claimed()
-        {
-            self.unstarted.pop_first();
-        }
+        self.prune();
         let mut blocked = 0;
-        for task in self.unstarted.values().map(|&key| self.task(key)) {
+        for task in self.unstarted_tasks() {
             match help(task, need, ask_again) {
                 Help::Given => return true,
                 Help::NotNeeded if !task.is_claimed() => return false,
@@ -247,9 +270,9 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
         let key = list.keys.pop_front()?;
         self.ended.has_keys.store(!list.keys.is_empty(), Relaxed);
         drop(list);
-        let Member { handle, number } = self.members.remove(key)?;
-        self.unstarted.remove(&number);
-        Some((number, handle.join()))
+        let member = self.members.remove(key)?;
+        self.prune();
+        Some((member.number, member.handle.join()))
     }
 
     fn wait(

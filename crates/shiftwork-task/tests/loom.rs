@@ -1,4 +1,4 @@
-//! Models of a task and its handle.
+//! Models of a task, its handle and its token.
 
 #![cfg(shiftwork_loom)]
 
@@ -10,7 +10,7 @@ use std::time::Duration;
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::{Deadline, Parker, thread};
-use shiftwork_task::{CancelToken, Cancelled, DropReason, Job, TaskSet, wait_any};
+use shiftwork_task::{CancelSource, CancelToken, Cancelled, DropReason, Job, TaskSet, wait_any};
 
 #[test]
 fn join_is_woken_by_the_result() {
@@ -144,5 +144,78 @@ fn set_is_woken_by_either_task() {
         let order = [(); 2].map(|()| set.join_next().unwrap().unwrap());
         runners.into_iter().for_each(|runner| runner.join().unwrap());
         order
+    });
+}
+
+#[test]
+fn set_future_is_woken_by_a_result() {
+    check([false, true], || {
+        let (job, handle) = Job::with_handle(|| 7);
+        let (mut set, parker) = (TaskSet::from_iter([handle]), Arc::<Parker>::default());
+        let runner = thread::spawn(|| job.run());
+        let (mut next, waker) = (pin!(set.join_next_async()), Waker::from(Arc::clone(&parker)));
+        let mut poll = || next.as_mut().poll(&mut Context::from_waker(&waker));
+        let has_waited = poll().is_pending();
+        if has_waited {
+            parker.park_until(Deadline::NEVER);
+            assert!(matches!(poll(), Poll::Ready(Some(Ok(7)))));
+        }
+        runner.join().unwrap();
+        has_waited
+    });
+}
+
+#[test]
+fn child_made_during_a_cancel_is_cancelled() {
+    check([false, true], || {
+        let parent = CancelSource::new();
+        let token = parent.token();
+        let canceller = thread::spawn(move || parent.cancel());
+        let child = CancelSource::child_of(&token).token();
+        let was_set = child.is_cancelled();
+        canceller.join().unwrap();
+        assert!(child.is_cancelled());
+        was_set
+    });
+}
+
+#[test]
+fn second_cancel_returns_only_once_the_children_are_set() {
+    check([()], || {
+        let parent = CancelSource::new();
+        let (child, clone) = (CancelSource::child_of(&parent.token()).token(), parent.clone());
+        let other = thread::spawn(move || clone.cancel());
+        parent.cancel();
+        assert!(child.is_cancelled());
+        other.join().unwrap();
+    });
+}
+
+#[test]
+fn callback_registered_during_a_cancel_runs_once() {
+    check([0, 1], || {
+        let (source, calls) = (CancelSource::new(), Arc::new(AtomicUsize::new(0)));
+        let (token, counted) = (source.token(), Arc::clone(&calls));
+        let canceller = thread::spawn(move || source.cancel());
+        let _guard = token.on_cancel(move || _ = counted.fetch_add(1, Relaxed));
+        let calls_so_far = calls.load(Relaxed);
+        canceller.join().unwrap();
+        assert_eq!(calls.load(Relaxed), 1);
+        calls_so_far
+    });
+}
+
+#[test]
+fn callback_is_not_running_after_its_guard() {
+    check([0, 2], || {
+        let (source, steps) = (CancelSource::new(), Arc::new(AtomicUsize::new(0)));
+        let taken = Arc::clone(&steps);
+        let guard = source.token().on_cancel(move || (1..=2).for_each(|n| taken.store(n, Relaxed)));
+        let canceller = thread::spawn(move || source.cancel());
+        drop(guard);
+        let steps_by_then = steps.load(Relaxed);
+        canceller.join().unwrap();
+        assert_eq!(steps.load(Relaxed), steps_by_then);
+        steps_by_then
     });
 }

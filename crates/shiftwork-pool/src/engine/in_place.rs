@@ -80,7 +80,8 @@ pub(super) fn help(
             Offer::Run { claimed, is_its_own } => {
                 run(engine, claimed);
                 if is_its_own {
-                    return Help::Given;
+                    // If a token of the task's is set, it is for the setter to end it.
+                    return if task.has_ended() { Help::Given } else { Help::NotNeeded };
                 }
             }
         }

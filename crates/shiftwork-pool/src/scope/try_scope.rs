@@ -12,7 +12,8 @@ use super::task_builder::ScopedTaskBuilder;
 use crate::handle::PoolHandle;
 
 /// Like a [`Scope`], for tasks that may fail. [`PoolHandle::try_scope`] makes it.
-pub struct TryScope<'scope, 'env: 'scope, E> {
+// Without `E: 'env`, rustc wants a task's borrows to outlive every lifetime in `E`, even `'static`.
+pub struct TryScope<'scope, 'env: 'scope, E: 'env> {
     scope: Scope<'scope, 'env>,
     source: CancelSource,
     first_error: Mutex<Option<E>>,
@@ -45,7 +46,7 @@ impl PoolHandle {
     /// # Panics
     ///
     /// If `body` panics, once all tasks have ended.
-    pub fn try_scope<'env, R, E: Send>(
+    pub fn try_scope<'env, R, E: Send + 'env>(
         &self,
         body: impl for<'scope> FnOnce(&'scope TryScope<'scope, 'env, E>) -> Result<R, E>,
     ) -> Result<Result<R, E>, TaskError> {

@@ -3,6 +3,7 @@
 
 #![cfg(shiftwork_loom)]
 
+mod awaiting;
 mod blocking;
 mod clock;
 mod ending;

@@ -4,7 +4,9 @@
 
 mod admission;
 mod api;
+mod awaiting;
 mod batched;
+mod cancelling;
 mod deadlines;
 mod factories;
 mod growth;
@@ -22,6 +24,7 @@ mod resources;
 mod rig;
 mod saturation;
 mod scope;
+mod sets;
 mod shutdown;
 mod sizing;
 mod slow_tasks;

@@ -135,6 +135,7 @@ pub(crate) fn tie(task: &Arc<Task>, token: &CancelToken) {
     impl Wake for Canceller {
         fn wake(self: Arc<Self>) {
             self.0.cancel();
+            self.0.untie();
         }
     }
     let waker = Waker::from(Arc::new(Canceller(Arc::clone(task))));

@@ -6,7 +6,7 @@
 //! | `STORED` | the claim's winner | The result is in the cell. |
 //! | `RELEASED` | the handle, as it takes the result or goes | Nobody else will ask for the result. |
 //! | `ENDED` | the claim's winner, once its executor has counted the task | The handle resolves. |
-//! | `CANCELLED` | a cancel that lost the claim | The task's token is set. |
+//! | `CANCELLED` | a cancel that lost the claim, a run limit or a tie | The task's token is set. |
 //! | `WATCHED` | a waiter, under the watchers' lock | `ENDED` and `CANCELLED` must wake someone. |
 //! | `TIED` | its submitter | The watchers hold a token that cancels it. |
 //! | `ADOPTING`, `OWNED` | whoever adopts a task that was made with no owner | The owner is being written; it may be read. |

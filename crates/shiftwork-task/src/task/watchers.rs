@@ -93,9 +93,16 @@ impl Task {
         }
     }
 
-    /// Whether a token that it is tied to is set. It runs no user code.
+    /// After a cancel: lets go of every token. The task's own then stands in for the one that is set.
+    pub(crate) fn untie(&self) {
+        self.set_token();
+        let ties = self.watchers.lock().rare.as_mut().map(|rare| take(&mut rare.ties));
+        drop(ties);
+    }
+
+    /// Whether a token that it is or was tied to is set. It runs no user code.
     pub(super) fn is_called_off(&self) -> bool {
-        self.state.has(TIED) && self.watchers.lock().has_set_tie()
+        self.state.has(TIED) && (self.watchers.lock().has_set_tie() || self.state.has(CANCELLED))
     }
 
     /// Sets the task's token, and wakes whoever waits on it. No lock may be held.
@@ -111,7 +118,7 @@ impl<B: ?Sized> Task<B> {
     pub(super) fn tell_of_end(&self, report: Report<'_>) {
         let mut watchers = self.watchers.lock();
         let wakers = watchers.of_end.take_all();
-        // A tie that is set stays, or the task's token could seem to be unset again.
+        // A set tie stays until its setter unties the task, or the token could seem unset again.
         let keeps_ties = watchers.has_set_tie();
         let (epilogues, ties) = watchers.rare.as_mut().map_or_else(Default::default, |rare| {
             (take(&mut rare.after_end), (!keeps_ties).then(|| take(&mut rare.ties)))

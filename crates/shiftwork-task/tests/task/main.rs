@@ -3,6 +3,8 @@
 #![cfg(not(shiftwork_loom))]
 
 mod api;
+mod cancel;
 mod handle;
 mod job;
+mod set;
 mod support;

@@ -1,0 +1,216 @@
+//! `try_scope`, and the options of scoped tasks.
+
+use std::sync::mpsc;
+
+use shiftwork_pool::rejection::{Block, CallerRuns};
+
+use super::*;
+
+type Attempt = Result<(), &'static str>;
+
+fn succeeding(task: impl FnOnce()) -> Attempt {
+    task();
+    Ok(())
+}
+
+#[test]
+fn without_a_failure_every_task_runs_and_the_body_gives_the_value() {
+    for pool in with_each_queue(2).map(|it| Rig::new(it.rejection(Block::forever()))) {
+        let mut numbers = [0; 20];
+        let value = pool.try_scope(|scope| {
+            for number in &mut numbers {
+                scope.execute(move || succeeding(|| *number += 1));
+            }
+            Ok("done")
+        });
+        assert_eq!((value.unwrap(), numbers), (Ok("done"), [1; 20]));
+    }
+}
+
+#[test]
+fn tasks_may_borrow_whatever_the_error_type_is() {
+    let (pool, text) = (Rig::new(fixed(1)), String::from("x"));
+    let boxed = pool.try_scope(|scope| -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        scope.execute(|| Ok(text.parse::<u8>().map(drop)?));
+        Ok(())
+    });
+    let borrowed = pool.try_scope(|scope| {
+        scope.execute(|| Err(text.as_str()));
+        Ok(())
+    });
+    assert_eq!(borrowed.unwrap(), Err("x"));
+    drop(text);
+    assert_eq!(boxed.unwrap().unwrap_err().to_string(), "invalid digit found in string");
+}
+
+/// One task runs and one is queued when `failure` comes. The running one then fails too.
+fn stopped_by(failure: fn() -> Attempt, is_in_body: bool) -> Result<Attempt, TaskError> {
+    let (pool, gate, ran) = (Rig::new(fixed(2)), Gate::default(), Log::default());
+    let (started, wait) = (Log::default(), gate.task());
+    let _queued_never_run = on_drop(|| assert_eq!((ran.len(), pool.at_rest().cancelled), (0, 2)));
+    pool.try_scope(|scope| {
+        scope.execute(|| (started.push(()), await_cancel(), Err("second")).2);
+        scope.execute(|| (wait(), if is_in_body { succeeding(await_cancel) } else { failure() }).1);
+        gate.await_arrivals(1);
+        eventually(|| started.len() == 1);
+        scope.execute(|| succeeding(ran.noting(())));
+        drop(gate);
+        if is_in_body {
+            scope.execute(|| succeeding(ran.noting(())));
+            return failure();
+        }
+        scope.token().sleep(Duration::MAX).unwrap_err();
+        scope.execute(|| succeeding(ran.noting(())));
+        Err("third")
+    })
+}
+
+#[test]
+fn the_first_error_cancels_the_rest_and_is_the_result() {
+    for is_in_body in [false, true] {
+        assert_eq!(stopped_by(|| Err("first"), is_in_body).unwrap(), Err("first"));
+    }
+}
+
+#[test]
+fn the_first_panic_cancels_the_rest_and_is_the_result() {
+    let panics = || succeeding(|| fail("first"));
+    let Err(TaskError::Panicked(panic)) = stopped_by(panics, false) else { panic!("no panic") };
+    assert_eq!(panic.message(), Some("first"));
+    assert_eq!(panic_of(|| stopped_by(panics, true)), "first");
+}
+
+#[test]
+fn a_panic_after_the_first_error_goes_to_the_handler() {
+    let (pool, started) = (Rig::new(fixed(1)), Log::default());
+    let result = pool.try_scope(|scope| {
+        scope.execute(|| succeeding(|| (started.push(()), await_cancel(), fail("late")).0));
+        eventually(|| started.len() == 1);
+        Attempt::Err("first")
+    });
+    assert_eq!((result.unwrap(), pool.panics.take()), (Err("first"), vec!["late".to_owned()]));
+}
+
+#[test]
+fn a_task_that_is_refused_or_expires_stops_the_scope() {
+    let pool = Rig::new(fixed(1).queue_capacity(2));
+    let _gate = Gate::holding(&pool, 1);
+    let refused = pool.try_scope(|scope| {
+        (0..3).for_each(|_| scope.execute(|| Ok(())));
+        Attempt::Ok(())
+    });
+    assert_eq!(refused.unwrap_err().drop_reason(), Some(DropReason::Rejected(RejectReason::Full)));
+
+    let expired = pool.try_scope(|scope| {
+        scope.execute(|| Ok(()));
+        scope.task().start_within(SECOND).execute(|| Ok(()));
+        pool.clock.advance(HOUR);
+        Attempt::Ok(())
+    });
+    assert_eq!(expired.unwrap_err().drop_reason(), Some(DropReason::Expired));
+    assert_eq!(pool.counts().cancelled, 3);
+}
+
+#[test]
+fn a_failure_frees_a_body_that_waits_for_room() {
+    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(Block::forever()));
+    let (gate, handle) = (Gate::default(), pool.handle());
+    let wait = gate.task();
+    let body = blocked(move || {
+        handle.try_scope(|scope| {
+            scope.execute(|| (wait(), Err("first")).1);
+            while !scope.token().is_cancelled() {
+                scope.execute(|| succeeding(|| fail("it ran")));
+            }
+            Ok(())
+        })
+    });
+    drop(gate);
+    assert_eq!(body.join().unwrap().unwrap(), Err("first"));
+}
+
+#[test]
+fn scopes_that_stop_can_nest_on_one_worker() {
+    let pool = Rig::new(fixed(1));
+    let results = on_worker(&pool, |pool| {
+        let ran = Log::default();
+        let outer = pool.try_scope(|outer| {
+            outer.execute(|| {
+                let inner = pool.try_scope(|inner| {
+                    for it in [Ok(()), Err("inner"), Ok(())] {
+                        let note = ran.noting(it);
+                        inner.execute(move || (note(), it).1);
+                    }
+                    Ok(())
+                });
+                succeeding(ran.noting(inner.unwrap()))
+            });
+            outer.execute(|| succeeding(ran.noting(Ok(()))));
+            Attempt::Ok(())
+        });
+        (outer.unwrap(), ran.take())
+    });
+    assert_eq!(results, (Ok(()), vec![Ok(()), Err("inner"), Err("inner"), Ok(())]));
+}
+
+#[test]
+fn a_scope_on_a_worker_outlasts_a_task_that_its_canceller_has_yet_to_drop() {
+    let (pool, cancel, log) = (Rig::new(fixed(1)), SlowCancel::new(), Log::default());
+    let (gate, token, (tell, returned)) = (Gate::default(), cancel.source.token(), mpsc::channel());
+    let (wait, handle, seen) = (gate.task(), pool.handle(), log.clone());
+    let closure = owning(on_drop(log.noting("dropped")));
+    let owner = move || {
+        handle
+            .scope(|scope| (scope.task().token(&token).execute(closure).unwrap(), wait()))
+            .unwrap();
+        tell.send(seen.take()).unwrap();
+    };
+    pool.execute(owner).unwrap();
+    gate.await_arrivals(1);
+    let go_on = cancel.begin();
+    drop(gate);
+    eventually(|| pool.stats().cancelled == 1);
+    assert!(returned.recv_timeout(20 * MILLI).is_err());
+    go_on();
+    assert_eq!(returned.recv().unwrap(), ["dropped"]);
+}
+
+#[test]
+fn scoped_tasks_have_names_weights_and_priorities() {
+    let seen = Log::default();
+    let log = seen.clone();
+    let note = move |it: &TaskInfo| {
+        let is_here = it.location().is_some_and(|at| at.file() == file!());
+        it.name().into_iter().for_each(|name| log.push((name.to_owned(), it.weight(), is_here)));
+    };
+    let pool = Rig::new(fixed(1).priorities(true).before_task(note));
+    let gate = Gate::holding(&pool, 1);
+    let scoped = pool.scope(|scope| {
+        scope.task().name("low").weight(3).execute(|| ()).unwrap();
+        scope.task().name("high").priority(1).execute(|| ()).unwrap();
+        drop(gate);
+    });
+    scoped.unwrap();
+    assert_eq!(seen.take(), [("high".to_owned(), 0, true), ("low".to_owned(), 3, true)]);
+}
+
+#[test]
+fn scoped_tasks_have_tokens_deadlines_limits_and_policies() {
+    let pool = Rig::new(fixed(1).queue_capacity(2));
+    let (_gate, source, mut runs) = (Gate::holding(&pool, 1), CancelSource::new(), 0);
+    let scoped = pool.scope(|scope| {
+        let tied = scope.task().token(&source.token()).submit(|| ()).unwrap();
+        let hasty = scope.task().start_within(SECOND).submit(|| ()).unwrap();
+        let refused = scope.task().name("third").execute(|| runs += 1).unwrap_err();
+        refused.into_inner()();
+        let here =
+            scope.task().rejection(CallerRuns).run_within(Duration::ZERO).submit(is_cancelled);
+        assert!(here.unwrap().join().unwrap());
+        assert_eq!(refusal(scope.task().priority(1).execute(|| ())), RejectReason::NoPriorities);
+
+        source.cancel();
+        pool.clock.advance(HOUR);
+        [tied, hasty].map(|task| task.join().unwrap_err().drop_reason().unwrap())
+    });
+    assert_eq!((scoped.unwrap(), runs), ([DropReason::Cancelled, DropReason::Expired], 1));
+}
