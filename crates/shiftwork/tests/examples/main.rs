@@ -3,6 +3,7 @@
 #![cfg(not(shiftwork_loom))]
 
 mod checksum;
+mod database;
 #[cfg(feature = "calendar")]
 mod jobs;
 mod overload;
