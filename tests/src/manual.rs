@@ -10,6 +10,7 @@ pages! {
     readme: "README.md",
     lanes: "docs/lanes.md",
     jobs: "docs/jobs.md",
+    asynchronous: "docs/async.md",
     overload: "docs/overload.md",
     pools: "docs/pools.md",
     queues: "docs/queues.md",
