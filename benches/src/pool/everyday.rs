@@ -85,7 +85,7 @@ fn bounded<P: Pool>() -> f64 {
     stream_from(cores::scale(), |id| pool.execute(tiny(id)))
 }
 
-fn ours_with(options: PoolBuilder) -> &'static ThreadPool {
+pub(super) fn ours_with(options: PoolBuilder) -> &'static ThreadPool {
     let workers = cores::workers();
     warmed(options.core_threads(workers).max_threads(workers).build().unwrap(), workers)
 }
@@ -153,7 +153,7 @@ fn rayon_scope() -> f64 {
 }
 
 /// Each of 64 tasks on one tokio thread awaits `call` again and again. It must echo its number.
-fn awaited<F>(call: impl Fn(u64) -> F + Copy + Send + 'static) -> f64
+pub(super) fn awaited<F>(call: impl Fn(u64) -> F + Copy + Send + 'static) -> f64
 where
     F: Future<Output = u64> + Send + 'static,
 {

@@ -14,6 +14,7 @@ macro_rules! all_pools {
     };
 }
 
+mod awaiting;
 mod contenders;
 mod everyday;
 mod growth;
@@ -30,6 +31,7 @@ pub(crate) fn rows() -> Vec<Row> {
     let mut rows = speed("plain", "", Machine::Quiet, cores::scale());
     rows.push(worst_round_trip());
     rows.extend(everyday::rows());
+    rows.push(awaiting::row());
     rows.extend(map::rows());
     rows.extend(lanes::rows());
     rows.extend(speed("busy", "; busy machine", Machine::BesideBusyLoop, cores::scale()));
