@@ -8,6 +8,12 @@
 //! lets the others reach their keep-alive under a trickle.
 //! Checked by `one_idle_worker_serves_one_of_two_submitters` and
 //! `searcher_calls_the_next_worker`.
+//!
+//! Workers above an adaptive pool's limit rest: they sleep among the others, but are not
+//! `free`, so nobody is woken on their account. A higher limit counts them as free again,
+//! and the rule above does the rest. After shutdown, whoever leaves wakes them.
+//! Checked by `resting_worker_is_woken_by_a_higher_limit` and
+//! `resting_worker_leaves_with_the_last_busy_one`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
