@@ -81,7 +81,9 @@ fn resize_moves_the_limit_only_as_far_as_the_new_bounds_demand() {
 #[test]
 fn a_lower_limit_takes_effect_as_tasks_end() {
     let pool = Rig::new(adaptive(5, 5));
-    let tasks = Turnstile::with_tasks(&pool, 20);
+    let tasks = Turnstile::with_tasks(&pool, 21);
+    // The workers now have tasks at hand, which they take without a look at the limit.
+    tasks.end(&pool, 1);
     lower_limit(&pool, 2);
     assert_eq!([(); 5].map(|()| tasks.end(&pool, 1)), [4, 3, 2, 2, 2]);
     let stats = pool.counts();
