@@ -71,9 +71,10 @@ over ours. A stream ends after its count or 0.2 s, whichever comes first. A samp
 its row's time limit is cut off. Rows that count bytes, allocations or wake-ups take one sample.
 Build nothing else while measuring.
 
-These filters cover every row, in parts of under 90 s each on two cores:
+These filters cover the rows, in parts of under 90 s each on two cores:
   pool/plain  pool/busy  pool/one-cpu  everyday  pool/growth,pool/cost,pool/lanes  queue/cap,queue/unbounded
   queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
+The exception is `sizing/`, whose rows take at most three rounds, and about ten minutes in all.
 ";
 
 fn main() -> ExitCode {

@@ -14,8 +14,8 @@ pub(crate) struct Row {
     pub(crate) contenders: Vec<Contender>,
     pub(crate) machine: Machine,
     pub(crate) time_limit: Duration,
-    /// The figure is a count that does not vary, so one sample is enough.
-    pub(crate) is_count: bool,
+    /// For a count that does not vary, or samples that take seconds.
+    pub(crate) most_rounds: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +74,7 @@ impl Row {
             contenders: Vec::new(),
             machine: Machine::Quiet,
             time_limit: Duration::from_secs(4),
-            is_count: false,
+            most_rounds: usize::MAX,
         }
     }
 
@@ -123,7 +123,7 @@ impl Row {
     }
 
     pub(crate) fn counted(self) -> Self {
-        Self { is_count: true, ..self.time_limit(15) }
+        Self { most_rounds: 1, ..self.time_limit(15) }
     }
 
     pub(crate) fn contender(&self, name: &str) -> Option<&Contender> {

@@ -15,7 +15,7 @@ use crate::row::{Contender, Machine, Role, Row};
 pub(crate) fn measure(row: &Row, rounds: usize, is_quick: bool) -> Result<Results<'_>> {
     let _busy = (row.machine == Machine::BesideBusyLoop).then(busy_loop);
     let mut results = Results::new(row);
-    for round in 0..if row.is_count { 1 } else { rounds } {
+    for round in 0..rounds.min(row.most_rounds) {
         let only_peer = (is_quick && round > 0).then(|| results.rival()).flatten();
         let only_peer = only_peer.map(|series| &series.contender.name);
         let takes_part = |each: &Contender| {

@@ -20,6 +20,7 @@ mod everyday;
 mod growth;
 mod lanes;
 mod map;
+mod sizing;
 mod workloads;
 
 use self::contenders::{Blocking, Qubit};
@@ -39,6 +40,7 @@ pub(crate) fn rows() -> Vec<Row> {
     rows.extend(speed("one-cpu", "; one CPU", Machine::OneCpu, 1));
     rows.extend(growth::rows());
     rows.extend(costs());
+    rows.extend(sizing::rows());
     rows
 }
 
