@@ -15,6 +15,7 @@ pages! {
     pools: "docs/pools.md",
     queues: "docs/queues.md",
     shutdown: "docs/shutdown.md",
+    sizing: "docs/sizing.md",
     tasks: "docs/tasks.md",
     testing: "docs/testing.md",
     timers: "docs/timers.md",

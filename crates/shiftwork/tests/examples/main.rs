@@ -9,5 +9,6 @@ mod jobs;
 mod overload;
 mod program;
 mod server;
+mod sizing;
 mod tenants;
 mod tours;
