@@ -6,20 +6,23 @@
 //!
 //! DIR is `crates` by default. Symbolic links inside it are not followed.
 
+use std::env;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
-use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 use base16ct::HexDisplay;
 use indicatif::{HumanBytes, ProgressBar};
 use sha2::{Digest, Sha256};
-use shiftwork::{CancelToken, ThreadPool, Timer};
+use shiftwork::{CancelToken, Growth, ThreadPool, Timer};
 use walkdir::{DirEntry, WalkDir};
+
+/// Together with the walk's, they stay within macOS's default limit of 256.
+const MOST_OPEN_FILES: usize = 128;
 
 static FILES: AtomicU64 = AtomicU64::new(0);
 static BYTES: AtomicU64 = AtomicU64::new(0);
@@ -29,11 +32,10 @@ fn main() -> Result<ExitCode> {
     let root = PathBuf::from(env::args_os().nth(1).unwrap_or("crates".into()));
     root.read_dir().with_context(|| format!("cannot list {root:?}"))?;
 
-    // Threads beyond the CPUs keep those busy while others wait for the disk.
-    let cpus = thread::available_parallelism()?.get();
+    // One thread for each CPU, and more while they pay: with a cold cache or a distant disk.
     let pool = ThreadPool::builder()
-        .core_threads(cpus)
-        .max_threads(2 * cpus)
+        .growth(Growth::Adaptive)
+        .max_threads(MOST_OPEN_FILES)
         .queue_capacity(64)
         .build()?;
     let timer = Timer::new();
@@ -45,7 +47,7 @@ fn main() -> Result<ExitCode> {
         .into_iter()
         .filter(|entry| entry.as_ref().map_or(true, |entry| entry.file_type().is_file()));
     let mut failures = 0;
-    for result in pool.map(files, checksum).window(2 * cpus + 64).unordered() {
+    for result in pool.map(files, checksum).unordered() {
         match result? {
             Ok(line) => bar
                 .suspend(|| io::stdout().write_all(&line))
