@@ -1,15 +1,21 @@
 //! What the backlog holds for one task: its work, and its stamp beside it.
 
 use std::panic::Location;
+use std::sync::Arc;
 
 use shiftwork_sync::Tick;
 use shiftwork_task::internal::{self, Closure, Describe, Dispatch, Draft, Finished, Label, Report};
 use shiftwork_task::{DropReason, Job, Panic, TaskInfo};
 
+use crate::bundle::Bundle;
 use crate::lane::LaneRef;
 
 /// A closure of up to 128 bytes.
 pub(crate) type Wide = Closure<{ 128 / size_of::<usize>() }>;
+
+/// A value on the fast path into the backlog. It needs no dropping if a call unwinds, as none
+/// there does, so the compiler can keep it in registers.
+pub(crate) type Kept<T> = std::mem::ManuallyDrop<T>;
 
 pub(crate) struct Entry<W = Work> {
     pub(crate) work: W,
@@ -33,6 +39,8 @@ pub(crate) struct Stamp {
     /// Only needed if the work does not say.
     pub(crate) location: Option<&'static Location<'static>>,
     pub(crate) lane: Option<LaneRef>,
+    /// If the work is a closure that borrows. It must be gone before this is dropped.
+    pub(crate) bundle: Option<Arc<Bundle>>,
     pub(crate) priority: i32,
     /// It comes from a map or a timer, which hold their work back themselves. So
     /// it is neither shed nor a sign of overload.
@@ -49,16 +57,23 @@ impl Stamp {
         expires_at: Tick::NEVER,
         location: None,
         lane: None,
+        bundle: None,
         priority: 0,
         is_paced: false,
         is_surplus: false,
         expiry_is_from_offer: false,
     };
 
+    /// Moves it out field by field, which is quicker to read back than a copy of the whole.
+    #[inline(always)]
+    pub(crate) fn take(&mut self) -> Self {
+        Self { lane: self.lane.take(), bundle: self.bundle.take(), ..*self }
+    }
+
     /// Whether the backlog can leave it out. The flags only matter beside a time or in a node.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn is_blank(&self) -> bool {
-        !self.needs_label() && self.lane.is_none()
+        !self.needs_label() && self.lane.is_none() && self.bundle.is_none()
     }
 
     #[inline]
@@ -226,8 +241,15 @@ impl Entry {
         Self { work: Work::Job(job), stamp }
     }
 
+    /// Whether a scope waits for it.
+    pub(crate) fn borrows(&self) -> bool {
+        self.stamp.bundle.is_some()
+            || self.work.job().and_then(Job::task).is_some_and(|task| task.borrows())
+    }
+
     /// The job, labelled with as much of the stamp as means something outside this pool.
     pub(crate) fn into_job(self) -> Job {
+        assert!(self.stamp.bundle.is_none(), "a closure that borrows never leaves the pool");
         let Self { work, stamp } = self;
         if !stamp.needs_label() {
             return work.into_job();

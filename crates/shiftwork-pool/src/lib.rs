@@ -3,12 +3,14 @@
 mod answer;
 mod backlog;
 mod builder;
+mod bundle;
 #[cfg(doctest)]
 mod compile_fail;
 mod cpu_time;
 mod engine;
 mod entry;
 mod futures;
+mod hand;
 mod handle;
 mod lane;
 mod lanes;

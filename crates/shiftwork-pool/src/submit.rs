@@ -12,7 +12,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 use crate::engine::Engine;
 use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
 use crate::engine::in_place::{self, Hindrance};
-use crate::entry::{Entry, Runnable, Stamp, Wide, is_wide};
+use crate::entry::{Entry, Kept, Runnable, Stamp, Wide, is_wide};
 use crate::rejection::{Abort, FullPool, RejectionPolicy, Verdict};
 
 /// A pool as its submitters see it: the engine, and the policy that they apply when that is full.
@@ -111,13 +111,17 @@ impl Intake {
         stamp: Stamp,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
+        let (work, stamp) = (Kept::new(work), Kept::new(stamp));
         self.engine.observers.submitted();
         match admission::sure_room(&self.engine, &stamp, work.job()) {
             Some(room) => {
                 room.push(work, stamp);
                 Ok(())
             }
-            None => self.submit_by_the_rules(Entry { work: work.into_work(), stamp }, policy),
+            None => {
+                let (work, stamp) = (Kept::into_inner(work).into_work(), Kept::into_inner(stamp));
+                self.submit_by_the_rules(Entry { work, stamp }, policy)
+            }
         }
     }
 
@@ -169,6 +173,7 @@ impl Intake {
     }
 
     /// Submits `job` with no policy. If the pool is full, it stands in the line and this returns.
+    #[inline]
     pub(crate) fn submit_in_turn(
         &self,
         job: Job,
@@ -176,7 +181,7 @@ impl Intake {
     ) -> Result<Option<PlaceInLine>, Rejected> {
         self.engine.observers.submitted();
         if let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) {
-            room.push(job, stamp);
+            room.push(Kept::new(job), Kept::new(stamp));
             return Ok(None);
         }
         let admitted = admission::admit(&self.engine, Entry::new(job, stamp), WhenFull::Line);

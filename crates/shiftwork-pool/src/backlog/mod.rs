@@ -2,9 +2,9 @@
 //!
 //! An entry arrives in the [`Inbox`], and on a plain pool it goes from there to a
 //! worker. Whatever needs more than arrival order first moves entries on into
-//! [`Sorted`]: a priority, a lane, a cancel, an eviction or a deadline that passes. No
+//! [`Sorted`]: a lane, a cancel, an eviction, a deadline that passes or many priorities. No
 //! entry is moved twice, so each of those takes logarithmic time on average. Queued
-//! entries that are sorted are older than all that are not.
+//! entries that are sorted are older than those of their priority that are not.
 //!
 //! Nothing here runs or drops user code, but for a custom queue's own. An entry that
 //! leaves is returned, to be seen to outside the locks.
@@ -14,6 +14,7 @@ mod fairness;
 mod inbox;
 mod lanes;
 mod nodes;
+mod outbox;
 mod queues;
 mod sorted;
 
@@ -25,64 +26,17 @@ use shiftwork_task::RejectReason;
 use shiftwork_task::internal::Task;
 
 pub(crate) use self::custom::{CustomQueue, NotQueued};
-use self::inbox::Batch;
 pub(crate) use self::inbox::Inbox;
-pub(crate) use self::nodes::{LaneId, NodeId, Place, Stored};
-pub(crate) use self::sorted::{Claimed, Removed, Sorted};
-use crate::entry::{Entry, Runnable};
+use self::inbox::{Batch, StreamId};
+pub(crate) use self::nodes::{LaneId, NodeId, Place};
+pub(crate) use self::outbox::Outbox;
+pub(crate) use self::sorted::{Removed, Sorted};
+use crate::entry::{Entry, Kept, Runnable};
+use crate::hand::Hand;
 use crate::now::Now;
 
 /// How long workers may go on with the lanes that they know, before they look for new ones.
 const SORTING_INTERVAL: Duration = Duration::from_micros(20);
-
-/// The workers' side of the backlog, and what can be done under its lock alone.
-#[repr(C)]
-pub(crate) struct Outbox {
-    /// The oldest of the entries that are not sorted.
-    pub(crate) batch: Batch,
-    /// With lanes: until when the inbox can wait.
-    sorted_until: Tick,
-    pub(crate) sorted: Sorted,
-}
-
-impl Outbox {
-    pub(crate) fn new(sorted: Sorted) -> Self {
-        Self { batch: Batch::default(), sorted_until: Tick::ZERO, sorted }
-    }
-
-    /// Whether the batch comes next, unless something more urgent is in the inbox.
-    #[inline]
-    pub(crate) fn is_batch_next(&self) -> bool {
-        self.sorted.promised + self.sorted.queued == 0
-    }
-
-    /// The next entry, if it is sure to come before all in the inbox, whose highest
-    /// priority is `urgency`.
-    #[inline(always)]
-    pub(crate) fn pop(&mut self, urgency: i32, now: &Now<'_>) -> Option<Claimed> {
-        if self.is_batch_next() {
-            return if urgency > 0 { None } else { self.pop_batch(now) };
-        }
-        let is_current = !self.sorted.lanes.is_in_use || now.get() < self.sorted_until;
-        if is_current && self.sorted.urgency()? >= urgency { self.sorted.pop(now) } else { None }
-    }
-
-    #[inline(always)]
-    fn pop_batch(&mut self, now: &Now<'_>) -> Option<Claimed> {
-        let entry = self.batch.pop(&mut self.sorted.nodes.wides)?;
-        let is_shed = self.sorted.queues.sheds()
-            && entry.stamp.is_sheddable()
-            && self.sorted.queues.judge_unsorted(entry.stamp.submitted_at, now.get());
-        Some(Claimed::new(entry, None, is_shed, now))
-    }
-
-    /// Frees the place in its lane of a task that has ended.
-    #[inline]
-    pub(crate) fn finish(&mut self, lane: LaneId, now: &Now<'_>) {
-        self.sorted.lanes.advance(now.get());
-        self.sorted.finish(lane);
-    }
-}
 
 /// Both sides.
 pub(crate) struct Backlog<'a> {
@@ -96,7 +50,7 @@ pub(crate) struct Backlog<'a> {
 /// The accepted entries that could start, and those that their lanes hold back.
 pub(crate) fn count(inbox: &Inbox, outbox: &Outbox) -> (usize, usize) {
     let sorted = &outbox.sorted;
-    let accepted = inbox.len() + outbox.batch.len() + sorted.promised + sorted.queued;
+    let accepted = inbox.len() + outbox.at_hand() + sorted.promised + sorted.queued;
     (accepted - sorted.lanes.held, sorted.lanes.held)
 }
 
@@ -104,13 +58,14 @@ impl Backlog<'_> {
     /// Sorts the inbox if its arrival order will not do. All that follows relies on that.
     #[inline]
     pub(crate) fn keep_order(&mut self, clock_is_manual: bool) {
+        self.outbox.ranked.resize_with(self.inbox.ranked_streams(), Batch::default);
         if self.outbox.sorted.lanes.is_in_use {
             let now = self.now.get();
             self.outbox.sorted.lanes.advance(now);
             self.outbox.sorted_until =
                 if clock_is_manual { now } else { now.after(SORTING_INTERVAL) };
             self.sort_all();
-        } else if self.inbox.needs_sorting || self.outbox.sorted.has_negative_priority() {
+        } else if self.inbox.needs_sorting || self.outbox.sorted.sheds_below_zero() {
             self.sort_all();
         }
     }
@@ -126,18 +81,61 @@ impl Backlog<'_> {
     }
 
     fn sort_until(&mut self, is_enough: impl Fn(&Sorted) -> bool) {
-        let Outbox { batch, sorted, .. } = &mut *self.outbox;
-        sorted.promise_to(self.free);
-        while !is_enough(sorted) {
-            if batch.len() == 0 {
-                self.inbox.trade(batch);
-            }
-            let Some(entry) = batch.pop(&mut sorted.nodes.wides) else {
+        self.promise();
+        while !is_enough(&self.outbox.sorted) {
+            // The oldest first, for the list by age.
+            let ids = std::iter::once(None).chain((0..self.outbox.ranked.len()).map(Some));
+            let age = |id| self.refill(id).map(|batch| (batch.next_submitted_at(), id));
+            if ids.filter_map(age).min().and_then(|(_, id)| self.outbox.sort_next(id)).is_none() {
                 return self.inbox.forget_stamps();
-            };
-            sorted.enqueue_stored(entry);
-            sorted.promise_to(self.free);
+            }
+            self.outbox.sorted.promise_to(self.free);
         }
+    }
+
+    /// The workers' batch of a stream, unless the whole stream is empty.
+    #[inline]
+    fn refill(&mut self, id: StreamId) -> Option<&Batch> {
+        let batch = self.outbox.batch_of(id);
+        if batch.len() == 0 {
+            self.inbox.trade(id, batch);
+            self.outbox.ranked_len += if id.is_some() { batch.len() } else { 0 };
+        }
+        Some(&*self.outbox.batch_of(id)).filter(|batch| batch.len() > 0)
+    }
+
+    /// The stream whose first entry comes before all that are queued.
+    #[inline]
+    fn next_stream(&mut self) -> Option<StreamId> {
+        let (priority, id) = self.outbox.batches().chain(self.inbox.streams()).max()?;
+        (Some(priority) > self.outbox.sorted.urgency()).then_some(id)
+    }
+
+    /// Gives each free worker an entry that nothing later can pass. In a single stream, the
+    /// first entries are that already. Streams by priority are open only while no worker lacks one.
+    #[inline]
+    pub(crate) fn promise(&mut self) {
+        while self.inbox.may_rank && self.outbox.sorted.promised < self.free {
+            let promised = self.outbox.sorted.promised;
+            if let Some(id) = self.next_stream()
+                && self.refill(id).is_some()
+                && let Some(node) = self.outbox.sort_next(id)
+            {
+                self.outbox.sorted.promise(node, 0);
+            } else {
+                self.outbox.sorted.promise_to(promised + 1);
+                self.inbox.may_rank = self.outbox.sorted.promised > promised;
+            }
+        }
+        self.outbox.sorted.promise_to(self.free);
+    }
+
+    /// Lets priorities have streams of their own, if nothing needs to see them all in order.
+    #[inline]
+    pub(crate) fn allow_ranking(&mut self) {
+        let sorted = &self.outbox.sorted;
+        self.inbox.may_rank =
+            sorted.promised >= self.free && !sorted.lanes.is_in_use && !sorted.queues.sheds();
     }
 
     /// Queues `entry` in the pool's own order, whatever the capacity.
@@ -146,11 +144,11 @@ impl Backlog<'_> {
         if let (Some(custom), Some(job)) = (&mut sorted.custom, entry.work.job()) {
             custom.push_surplus(job);
         } else if !(sorted.lanes.is_in_use
-            || sorted.has_negative_priority()
+            || sorted.sheds_below_zero()
             || entry.stamp.is_surplus
             || entry.stamp.priority != 0)
         {
-            return self.inbox.push(entry.work, entry.stamp);
+            return self.inbox.push(Kept::new(entry.work), Kept::new(entry.stamp));
         }
         self.sort_all();
         self.outbox.sorted.enqueue(entry);
@@ -231,15 +229,18 @@ impl Backlog<'_> {
         Ok(spares.into_iter().filter_map(evict).collect())
     }
 
-    /// What a worker should see to next.
-    pub(crate) fn pop(&mut self) -> Option<Claimed> {
-        if !self.outbox.is_batch_next() {
-            return self.outbox.sorted.pop(self.now);
-        }
-        if self.outbox.batch.len() == 0 {
-            self.inbox.trade(&mut self.outbox.batch);
-        }
-        self.outbox.pop_batch(self.now)
+    /// Puts in `hand` what a worker should see to next, and says whether there is any.
+    pub(crate) fn pop(&mut self, hand: &mut Hand) -> bool {
+        let id = if self.outbox.is_batch_next() && !self.inbox.may_rank {
+            None
+        } else if self.outbox.sorted.promised == 0
+            && let Some(id) = self.next_stream()
+        {
+            id
+        } else {
+            return self.outbox.sorted.pop(hand, self.now);
+        };
+        self.refill(id).is_some() && self.outbox.pop_batch(id, hand, self.now)
     }
 
     /// The node of `task`, if it is here.
@@ -259,8 +260,7 @@ impl Backlog<'_> {
     /// When the first entry expires, or earlier.
     #[inline]
     pub(crate) fn next_expiry(&mut self) -> Tick {
-        if self.inbox.first_expiry != Tick::NEVER && self.inbox.len() + self.outbox.batch.len() == 0
-        {
+        if self.inbox.first_expiry != Tick::NEVER && self.inbox.len() + self.outbox.at_hand() == 0 {
             self.inbox.forget_stamps();
         }
         self.inbox.first_expiry.min(self.outbox.sorted.nodes.next_expiry())

@@ -8,6 +8,7 @@ use shiftwork_task::Job;
 use shiftwork_task::internal::{Dispatch, Task};
 
 use crate::entry::{Entry, Stamp, Wide, Work};
+use crate::hand::Hand;
 
 pub(crate) type NodeId = u32;
 pub(crate) type LaneId = u32;
@@ -38,8 +39,8 @@ type Row = fn(&mut Node) -> &mut Links;
 const IN_ORDER: Row = |node| &mut node.in_order;
 const BY_AGE: Row = |node| &mut node.by_age;
 
-/// [`Work`] that is quick to move: a wide closure stays in [`Nodes::wides`].
-pub(crate) enum Stored {
+/// [`Work`] that is quick to move: a wide closure stays in `Nodes::wides`.
+pub(super) enum Stored {
     Job(Job),
     Wide(u32),
 }
@@ -118,7 +119,7 @@ impl List {
 #[derive(Default)]
 pub(crate) struct Nodes {
     nodes: Slab<Node>,
-    pub(crate) wides: Slab<Wide>,
+    wides: Slab<Wide>,
     expiries: DelayHeap<NodeId>,
     by_age: List,
 }
@@ -162,7 +163,24 @@ impl Nodes {
         Entry { work, stamp }
     }
 
-    pub(crate) fn fetch(&mut self, work: Stored) -> Work {
+    /// Empties `hand`.
+    #[inline(always)]
+    pub(super) fn store_from(&mut self, hand: &mut Hand) -> Entry<Stored> {
+        let wide =
+            || Stored::Wide(self.wides.insert(hand.wide.take().expect("the hand is not empty")));
+        Entry { work: hand.job.take().map_or_else(wide, Stored::Job), stamp: hand.stamp.take() }
+    }
+
+    #[inline(always)]
+    pub(super) fn fetch_into(&mut self, Entry { work, stamp }: Entry<Stored>, hand: &mut Hand) {
+        match work {
+            Stored::Job(job) => hand.job = Some(job),
+            Stored::Wide(key) => hand.wide = self.wides.remove(key),
+        }
+        hand.stamp = stamp;
+    }
+
+    pub(super) fn fetch(&mut self, work: Stored) -> Work {
         match work {
             Stored::Job(job) => Work::Job(job),
             Stored::Wide(key) => Work::Wide(self.wides.remove(key).expect("its closure is here")),

@@ -11,15 +11,15 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::DropReason;
-use shiftwork_task::internal::{Dispatch, Need};
+use shiftwork_task::internal::Need;
 
 use super::custom::CustomQueue;
 use super::lanes::{LaneTable, NO_LANE, Waiter};
 use super::nodes::{LaneId, List, NodeId, Nodes, Place, Stored};
 use super::queues::Queues;
 use crate::answer::Answer;
-use crate::entry::{Entry, Stamp, Work};
+use crate::entry::{Entry, Work};
+use crate::hand::Hand;
 use crate::lane::Lane;
 use crate::now::Now;
 use crate::shedding::Shedder;
@@ -27,40 +27,6 @@ use crate::shedding::Shedder;
 /// After this many sheds in a row the next task has its turn, even if only to be shed. So a
 /// flood of doomed tasks cannot keep the workers from another priority, lane, map or timer.
 const SHEDS_PER_TURN: u32 = 64;
-
-/// An entry whose claim has been tried for, on its way to the thread that runs it.
-pub(crate) struct Claimed<W = Stored> {
-    pub(crate) work: W,
-    pub(crate) stamp: Stamp,
-    /// Why to drop it instead, if it has waited too long.
-    pub(crate) stale: Option<DropReason>,
-    /// The lane that counts it as running, until [`Sorted::finish`].
-    pub(crate) lane: Option<LaneId>,
-}
-
-impl Claimed {
-    /// The clock is read under the lock, so a manual clock cannot move between
-    /// taking an entry and judging it.
-    #[inline(always)]
-    pub(crate) fn new(
-        entry: Entry<Stored>,
-        lane: Option<LaneId>,
-        is_shed: bool,
-        now: &Now<'_>,
-    ) -> Self {
-        let Entry { mut work, stamp } = entry;
-        if let Stored::Job(job) = &mut work {
-            job.claim();
-        }
-        let is_expired = now.has_reached(stamp.expires_at);
-        let stale = if is_expired {
-            Some(DropReason::Expired)
-        } else {
-            is_shed.then_some(DropReason::Shed)
-        };
-        Self { work, stamp, stale, lane }
-    }
-}
 
 /// An entry that was taken out of its turn.
 pub(crate) struct Removed<W = Work> {
@@ -182,10 +148,11 @@ impl Sorted {
         self.lanes.next_to_start().map(|lane| self.lanes[lane].urgency)
     }
 
-    /// Whether an entry of priority zero would have to pass some that are sorted.
+    /// Whether some that are sorted should be shed before an entry of priority zero.
     #[inline]
-    pub(super) fn has_negative_priority(&self) -> bool {
+    pub(super) fn sheds_below_zero(&self) -> bool {
         self.queued > 0
+            && self.queues.sheds()
             && self.lanes[NO_LANE]
                 .levels
                 .least_urgent()
@@ -247,27 +214,38 @@ impl Sorted {
         is_counted.then_some(self.nodes[node].lane)
     }
 
-    /// What a worker should see to next.
+    /// Puts in `hand` what a worker should see to next, and says whether there is any.
     #[inline]
-    pub(crate) fn pop(&mut self, now: &Now<'_>) -> Option<Claimed> {
+    pub(crate) fn pop(&mut self, hand: &mut Hand, now: &Now<'_>) -> bool {
         if let Some(node) = self.promised_list.first() {
-            return Some(self.start(node, true, now));
-        }
-        if self.queues.sheds()
+            self.start(node, true, hand, now);
+        } else if self.queues.sheds()
             && self.sheds_in_a_row < SHEDS_PER_TURN
             && let Some(node) = self.shed_before_start(now.get())
         {
-            return Some(Claimed::new(self.remove_stored(node).entry, None, true, now));
+            self.remove_into(node, hand);
+            hand.claim(None, true, now);
+        } else if let Some(node) = self.next_to_start() {
+            let is_shed = self.queues.sheds() && self.is_shed_in_turn(node, now.get());
+            let lane = self.dequeue(node, true).then_some(self.nodes[node].lane);
+            let entry = self.nodes.remove(node);
+            self.nodes.fetch_into(entry, hand);
+            hand.claim(lane, is_shed, now);
+        } else {
+            return false;
         }
-        let node = self.next_to_start()?;
-        let is_shed = self.queues.sheds() && self.is_shed_in_turn(node, now.get());
-        let lane = self.dequeue(node, true).then_some(self.nodes[node].lane);
-        Some(Claimed::new(self.nodes.remove(node), lane, is_shed, now))
+        true
     }
 
     /// Starts an accepted node, in or out of its turn. Unless it `takes_place` in its
     /// lane, it runs in that of a task which waits for it.
-    pub(crate) fn start(&mut self, node: NodeId, takes_place: bool, now: &Now<'_>) -> Claimed {
+    pub(crate) fn start(
+        &mut self,
+        node: NodeId,
+        takes_place: bool,
+        hand: &mut Hand,
+        now: &Now<'_>,
+    ) {
         let (place, id) = (self.nodes[node].place, self.nodes[node].lane);
         let lane = match place {
             Place::Promised { is_counted, .. } => self.unpromise(node, is_counted),
@@ -277,7 +255,8 @@ impl Sorted {
         if let (Place::Queued(_), Some(custom)) = (place, &mut self.custom) {
             custom.note_obsolete(&self.nodes, self.queued);
         }
-        Claimed::new(entry, lane, false, now)
+        self.nodes.fetch_into(entry, hand);
+        hand.claim(lane, false, now);
     }
 
     /// Counts a task as running in `lane` that was never queued, if it may start.
@@ -328,7 +307,14 @@ impl Sorted {
         Removed { entry: Entry { work: self.nodes.fetch(work), stamp }, waiter }
     }
 
-    pub(crate) fn remove_stored(&mut self, node: NodeId) -> Removed<Stored> {
+    /// Like [`Self::remove`]. It returns whom to tell, if the node stood in the line.
+    pub(crate) fn remove_into(&mut self, node: NodeId, hand: &mut Hand) -> Option<Arc<Answer>> {
+        let Removed { entry, waiter } = self.remove_stored(node);
+        self.nodes.fetch_into(entry, hand);
+        waiter.flatten()
+    }
+
+    fn remove_stored(&mut self, node: NodeId) -> Removed<Stored> {
         let was_queued = matches!(self.nodes[node].place, Place::Queued(_));
         let removed = self.unlist(node);
         if let (true, Some(custom)) = (was_queued, &mut self.custom) {

@@ -14,7 +14,7 @@ use super::reservation::Reservation;
 use super::{Engine, Locked, State, starts};
 use crate::answer::Answer;
 use crate::backlog::{NodeId, NotQueued};
-use crate::entry::{Entry, Runnable, Stamp};
+use crate::entry::{Entry, Kept, Runnable, Stamp};
 use crate::rules::{Admission, Limits, Load};
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
@@ -114,9 +114,9 @@ pub(crate) fn sure_room<'a>(
 
 impl SureRoom<'_> {
     #[inline(always)]
-    pub(crate) fn push(self, work: impl Runnable, stamp: Stamp) {
+    pub(crate) fn push(self, work: Kept<impl Runnable>, stamp: Kept<Stamp>) {
         let Self { engine, mut state } = self;
-        if stamp.priority > 0 && stamp.priority > state.inbox.urgency {
+        if stamp.priority > state.inbox.urgency {
             engine.urgency.store(stamp.priority.into(), Relaxed);
         }
         state.inbox.push(work, stamp);

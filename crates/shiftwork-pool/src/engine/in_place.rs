@@ -10,8 +10,9 @@ use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
 
 use super::role::{self, Role};
 use super::{Engine, Locked};
-use crate::backlog::{Claimed, Place, Sorted};
+use crate::backlog::Place;
 use crate::entry::Stamp;
+use crate::hand::Hand;
 use crate::lane::{self, LaneRef};
 use crate::now::Now;
 
@@ -21,9 +22,6 @@ const DEEPEST_NESTING: u32 = 16;
 shiftwork_sync::thread_local! {
     static NESTING: Cell<u32> = Cell::new(0);
 }
-
-/// Joins nest, so a task stays in its box while it runs, which keeps their frames small.
-type Boxed = Box<Claimed<Option<Job>>>;
 
 /// Why a submitter may not run its task.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -52,7 +50,9 @@ pub(crate) fn run_on_submitter(
     let Ok(place) = started else { return Err((job, Hindrance::Lane)) };
     let stamp = Stamp { lane: lane.cloned(), ..Stamp::of(&job, false) };
     NESTING.with(|it| it.set(nesting + 1));
-    run(engine, Box::new(Claimed { work: Some(job), stamp, stale: None, lane: place }));
+    let mut hand = Box::new(Hand::EMPTY);
+    (hand.job, hand.stamp, hand.place) = (Some(job), stamp, place);
+    run(engine, hand);
     NESTING.with(|it| it.set(nesting));
     Ok(())
 }
@@ -61,7 +61,8 @@ pub(crate) fn run_on_submitter(
 enum Offer {
     /// It runs that task, or one that must come before it.
     Run {
-        claimed: Boxed,
+        /// Joins nest, so a task stays in a box while it runs, which keeps their frames small.
+        hand: Box<Hand>,
         is_its_own: bool,
     },
     Wait(Help),
@@ -77,8 +78,8 @@ pub(super) fn help(
     loop {
         match offer_help(engine, task, need, ask_again) {
             Offer::Wait(help) => return help,
-            Offer::Run { claimed, is_its_own } => {
-                run(engine, claimed);
+            Offer::Run { hand, is_its_own } => {
+                run(engine, hand);
                 if is_its_own {
                     // If a token of the task's is set, it is for the setter to end it.
                     return if task.has_ended() { Help::Given } else { Help::NotNeeded };
@@ -131,39 +132,29 @@ impl Locked<'_> {
             }
             // Only the items of a map have a handle while they wait, and they are in no lane.
             Place::Waiting(_) => {
-                let removed = sorted.remove_stored(node);
-                let claimed = boxed(Claimed::new(removed.entry, None, false, now), sorted);
+                let mut hand = Box::new(Hand::EMPTY);
+                let answer = sorted.remove_into(node, &mut hand);
+                hand.claim(None, false, now);
                 self.state.submitted += 1;
-                self.answer_later(removed.waiter.flatten(), Ok(()));
-                return Offer::Run { claimed, is_its_own: true };
+                self.answer_later(answer, Ok(()));
+                return Offer::Run { hand, is_its_own: true };
             }
         };
-        Offer::Run {
-            claimed: boxed(sorted.start(next, takes_place, now), sorted),
-            is_its_own: next == node,
-        }
+        let mut hand = Box::new(Hand::EMPTY);
+        sorted.start(next, takes_place, &mut hand, now);
+        Offer::Run { hand, is_its_own: next == node }
     }
 }
 
-fn boxed(Claimed { work, stamp, stale, lane }: Claimed, sorted: &mut Sorted) -> Boxed {
-    let work = Some(sorted.nodes.fetch(work).into_job());
-    Box::new(Claimed { work, stamp, stale, lane })
-}
-
-fn run(engine: &Engine, mut claimed: Boxed) {
-    let finished = with_stop_latch(&engine.stop, || {
-        let (observers, job) = (&engine.observers, claimed.work.take().expect("it has not run"));
-        match claimed.stale {
-            None => observers.run(job, &claimed.stamp, None, &Now::new(&engine.config.clock)),
-            Some(reason) => observers.discard(job, &claimed.stamp, reason),
-        }
-    });
-    finish(engine, claimed, finished);
+fn run(engine: &Engine, mut hand: Box<Hand>) {
+    let now = Now::new(&engine.config.clock);
+    let finished = with_stop_latch(&engine.stop, || hand.see_to(&engine.observers, None, &now));
+    finish(engine, hand, finished);
 }
 
 #[inline(never)]
-fn finish(engine: &Engine, claimed: Boxed, finished: Finished) {
-    match claimed.lane {
+fn finish(engine: &Engine, hand: Box<Hand>, finished: Finished) {
+    match hand.place {
         None => engine.front.lock().endings.count(finished.ending),
         Some(lane) => engine.change(|locked| {
             locked.front.endings.count(finished.ending);
@@ -171,5 +162,5 @@ fn finish(engine: &Engine, claimed: Boxed, finished: Finished) {
         }),
     }
     engine.observers.announce(finished);
-    engine.observers.panics.guard(|| drop(claimed));
+    engine.observers.panics.guard(|| drop(hand));
 }

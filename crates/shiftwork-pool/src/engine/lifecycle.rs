@@ -10,7 +10,7 @@ use shiftwork_task::internal::{Dispatch, Ending, set_and_wake};
 use shiftwork_task::{DropReason, Job, RejectReason};
 
 use super::{Engine, Locked};
-use crate::entry::{Entry, Runnable};
+use crate::entry::Entry;
 
 impl Locked<'_> {
     fn shut_down(&mut self) {
@@ -30,10 +30,8 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
     let (returned, errands) = engine.change_locked(&mut engine.state.lock(), |locked| {
         locked.shut_down();
         // Handing these out would leave their scopes waiting.
-        let borrows =
-            |it: &Entry| it.work.job().and_then(Job::task).is_some_and(|task| task.borrows());
         let (scoped, returned): (Vec<_>, Vec<_>) =
-            locked.backlog().take_queued().into_iter().partition(borrows);
+            locked.backlog().take_queued().into_iter().partition(Entry::borrows);
         scoped.into_iter().for_each(|entry| _ = locked.drop_later(entry, reason));
         returned.iter().for_each(|_| locked.front.endings.count(Ending::Dropped(reason)));
         returned

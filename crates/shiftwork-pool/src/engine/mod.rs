@@ -10,6 +10,7 @@
 //! 3. Unlock, and run the [errands](Errand), which are all the user code that came of it.
 
 pub(crate) mod admission;
+mod chase;
 mod crew;
 mod errand;
 mod exits;
@@ -148,7 +149,7 @@ impl Engine {
             sure_room: 0,
             to_alert: Alert::Nobody,
             submitted: 0,
-            inbox: Inbox::default(),
+            inbox: Inbox::new(config.has_priorities),
             room_kept_from_lanes: 0,
             capacity,
             limits,

@@ -17,6 +17,9 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn settle(&mut self) {
         self.hand_out();
+        if self.engine.config.has_priorities {
+            self.backlog().allow_ranking();
+        }
         let load = self.load();
         self.wake_workers(load);
         self.renew_fast_paths(load);
@@ -36,8 +39,7 @@ impl Locked<'_> {
             self.state.crew.rest(surplus);
             self.state.crew.sort_out_resting(limits.limit, limits.max);
         }
-        let free = self.state.crew.free;
-        self.sorted().promise_to(free);
+        self.backlog().promise();
         self.start_threads_for_backlog();
         if self.sorted().waiting > 0 {
             self.serve_line();

@@ -97,7 +97,7 @@ impl Locked<'_> {
         let wanted = state.limits.threads_for_backlog(load).min(most);
         if wanted > 0 {
             let reservations = Vec::from_iter((0..wanted).map(|_| self.reserve_thread(None)));
-            self.sorted().promise_to(load.free + wanted);
+            self.backlog().promise();
             self.errands.push(Errand::StartThreads(reservations));
         }
     }

@@ -7,20 +7,15 @@ use shiftwork_sync::{Condvar, MutexGuard, Tick, spin};
 use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Finished, SpinHabit, with_stop_latch};
 
+use super::chase::Chase;
 use super::crew::{Idleness, WorkerState};
 use super::{Engine, Front, Locked};
-use crate::backlog::{Claimed, LaneId, Outbox, Stored};
-use crate::entry::{Runnable, Stamp, Wide};
+use crate::backlog::LaneId;
+use crate::bundle::Bundle;
+use crate::hand::Hand;
 use crate::lane::LaneRef;
 use crate::now::Now;
 use crate::observe::Desk;
-
-/// About a microsecond. A worker that has caught up with a stream of entries lets
-/// the submitter get ahead, or the two would fight over the lock for every one.
-const STREAM_PAUSE: u32 = 64;
-
-/// A shorter queue holds too small a batch to repay that pause.
-const LONG_QUEUE: usize = 8;
 
 struct Worker<'a> {
     engine: &'a Engine,
@@ -30,11 +25,8 @@ struct Worker<'a> {
     habit: SpinHabit,
     state: WorkerState,
     idleness: Option<Idleness>,
-    /// Whether the last look at the submitters' side found a few entries: more than
-    /// one, and too few to outlast the submitter's next.
-    is_chasing: bool,
-    /// The closure of the entry that it has claimed, if that is wide.
-    wide: Option<Wide>,
+    chase: Chase,
+    hand: Hand,
 }
 
 /// A task that has ended, and what the pool has yet to hear of it.
@@ -44,10 +36,21 @@ struct Ended {
     place: Option<LaneId>,
     /// It must outlive that place, and be dropped outside the locks.
     lane: Option<LaneRef>,
+    /// Its scope must find it counted.
+    bundle: Option<Arc<Bundle>>,
+}
+
+impl Ended {
+    /// Whether counting it is all that there is to do.
+    #[inline]
+    fn is_bare(&self) -> bool {
+        self.finished.is_bare() && self.lane.is_none() && self.bundle.is_none()
+    }
 }
 
 enum Step {
-    Run(Claimed),
+    /// What is in its hand.
+    Run,
     Leave,
     /// Release the lock, for the errands and the last task's handle.
     GoAway,
@@ -68,8 +71,8 @@ pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
             habit: SpinHabit::NEW,
             state: WorkerState::Away,
             idleness: None,
-            is_chasing: false,
-            wide: None,
+            chase: Chase::default(),
+            hand: Hand::EMPTY,
         };
         with_stop_latch(&engine.stop, || worker.work());
     });
@@ -78,66 +81,36 @@ pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
 
 impl Worker<'_> {
     fn work(&mut self) {
-        let mut next = self.seek(None);
-        while let Some(Claimed { work, stamp, stale, lane: place }) = next {
-            let finished = match work {
-                Stored::Job(job) => self.see_to(job, &stamp, stale),
-                Stored::Wide(_) => self.see_to_wide(&stamp, stale),
-            };
-            next = self.follow(Ended { finished, place, lane: stamp.lane });
-        }
-    }
-
-    #[inline(always)]
-    fn see_to(&self, work: impl Runnable, stamp: &Stamp, stale: Option<DropReason>) -> Finished {
-        let observers = &self.engine.observers;
-        let Some(reason) = stale else {
-            return observers.run(work, stamp, Some(self.desk), &self.now);
-        };
-        self.now.forget();
-        observers.discard(work, stamp, reason)
-    }
-
-    #[inline(never)]
-    fn see_to_wide(&mut self, stamp: &Stamp, stale: Option<DropReason>) -> Finished {
-        let closure = self.wide.take().expect("it was picked up");
-        self.see_to(closure, stamp, stale)
-    }
-
-    /// Takes along what `claimed` has left in the backlog.
-    #[inline]
-    fn pick_up(&mut self, claimed: &Claimed, outbox: &mut Outbox) {
-        if let Stored::Wide(key) = claimed.work {
-            self.wide = outbox.sorted.nodes.wides.remove(key);
+        let mut has_entry = self.seek(None);
+        while has_entry {
+            let finished = self.hand.see_to(&self.engine.observers, Some(self.desk), &self.now);
+            let Hand { stamp, place, .. } = &mut self.hand;
+            let (place, lane, bundle) = (*place, stamp.lane.take(), stamp.bundle.take());
+            has_entry = self.follow(Ended { finished, place, lane, bundle });
         }
     }
 
     /// Counts the last task and finds the next, before the last one's handle
     /// resolves: whoever joins it finds this worker's place free.
-    #[inline]
-    fn follow(&mut self, mut ended: Ended) -> Option<Claimed> {
+    #[inline(always)]
+    fn follow(&mut self, mut ended: Ended) -> bool {
         let engine = self.engine;
         let mut front = engine.front.lock();
         front.endings.count(ended.finished.ending);
-        if ended.finished.is_bare()
-            && ended.lane.is_none()
-            && !engine.observers.follows_runs
-            && front.outbox.is_batch_next()
-        {
+        if ended.is_bare() && !engine.observers.follows_runs && front.outbox.is_batch_next() {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle {
             if let Some(place) = ended.place.take() {
                 front.outbox.finish(place, &self.now);
             }
-            if let Some(claimed) = front.outbox.pop(self.urgency(), &self.now) {
-                self.pick_up(&claimed, &mut front.outbox);
+            if front.outbox.pop(self.urgency(), &mut self.hand, &self.now) {
                 drop(front);
                 if ended.finished.resolve() || ended.lane.is_some() {
                     self.now.forget();
                 }
                 self.announce(ended);
-                return Some(claimed);
+                return true;
             }
         }
         drop(front);
@@ -157,7 +130,7 @@ impl Worker<'_> {
     {
         let observers = &self.engine.observers;
         let report = |panic| observers.bare_task_panicked(panic);
-        while !front.must_settle && front.outbox.is_batch_next() && self.urgency() == 0 {
+        while !front.must_settle && front.outbox.is_batch_next() && self.urgency() <= 0 {
             let ending = if let Some(closure) = front.outbox.batch.pop_bare() {
                 MutexGuard::unlocked(&mut front, || closure.run(&report))
             } else if let Some(closure) = front.outbox.batch.pop_wide() {
@@ -181,7 +154,7 @@ impl Worker<'_> {
 
     /// Looks for an entry under both locks, and waits for one if it must.
     #[inline(never)]
-    fn seek(&mut self, mut ended: Option<Ended>) -> Option<Claimed> {
+    fn seek(&mut self, mut ended: Option<Ended>) -> bool {
         let engine = self.engine;
         let mut may_search = self.habit.would_spin();
         self.idleness = None;
@@ -198,15 +171,16 @@ impl Worker<'_> {
                     locked.front.outbox.finish(place, &locked.now);
                     has_waiters = ended.finished.resolve();
                 }
-                // Even letting go of a task can run user code, if it came from another pool.
-                let holds_user_code =
-                    ended.as_ref().is_some_and(|it| !it.finished.is_bare() || it.lane.is_some());
-                self.decide(locked, has_waiters || holds_user_code && !may_search, may_search)
+                self.step_without_sleep(locked, has_waiters, may_search).unwrap_or_else(|| {
+                    // Even letting go of a task can run user code, or end a scope.
+                    let holds_task = ended.as_ref().is_some_and(|it| !it.is_bare());
+                    if holds_task { Step::GoAway } else { self.sleep_or_retire(locked) }
+                })
             });
             if let (&Step::SleepUntil(tick), true) = (&step, errands.is_empty()) {
                 let deadline = engine.config.clock.deadline(tick);
                 self.habit.sleep(|| self.wake.wait_until(&mut state, deadline));
-                self.is_chasing = false;
+                self.chase.end();
                 continue;
             }
             drop(state);
@@ -216,11 +190,11 @@ impl Worker<'_> {
                 ended.take().into_iter().for_each(|ended| self.announce(ended));
             });
             match step {
-                Step::Run(claimed) => {
+                Step::Run => {
                     self.now.forget();
-                    return Some(claimed);
+                    return true;
                 }
-                Step::Leave => return None,
+                Step::Leave => return false,
                 Step::Search => {
                     may_search = self.habit.spin(|| engine.work_hint.load(Relaxed) != 0);
                     self.let_stream_advance();
@@ -231,13 +205,16 @@ impl Worker<'_> {
         }
     }
 
-    fn let_stream_advance(&self) {
-        if self.is_chasing {
-            spin::pause(STREAM_PAUSE);
-        }
+    fn let_stream_advance(&mut self) {
+        self.chase.take_pause().into_iter().for_each(spin::idle);
     }
 
-    fn decide(&mut self, locked: &mut Locked<'_>, must_go_away: bool, may_search: bool) -> Step {
+    fn step_without_sleep(
+        &mut self,
+        locked: &mut Locked<'_>,
+        has_waiters: bool,
+        may_search: bool,
+    ) -> Option<Step> {
         let crew = &mut locked.state.crew;
         let was_busy = matches!(self.state, WorkerState::Busy);
         crew.leave(std::mem::replace(&mut self.state, WorkerState::Away));
@@ -248,41 +225,46 @@ impl Worker<'_> {
             crew.sort_out_resting(limits.limit, limits.max);
         }
         if crew.dismissed > 0 {
-            return leave(locked);
+            return Some(leave(locked));
         }
 
         if locked.sorted().waiting > 0 {
             locked.serve_line_before_queue();
         }
         let is_resting = locked.state.crew.free == 0;
-        if let Some(claimed) = (!is_resting).then(|| locked.claim_next()).flatten() {
-            self.pick_up(&claimed, &mut locked.front.outbox);
+        if !is_resting && locked.claim_next(&mut self.hand) {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
-            self.is_chasing = locked.state.capacity >= LONG_QUEUE
-                && locked.sorted().waiting == 0
-                && (was_busy || locked.front.outbox.batch.len() > 0);
-            return Step::Run(claimed);
+            let left = locked.front.outbox.at_hand();
+            self.chase.found(left + 1, locked.state.capacity);
+            if locked.sorted().waiting > 0 || !was_busy && left == 0 {
+                self.chase.end();
+            }
+            return Some(Step::Run);
         }
         if !locked.errands.is_empty() {
-            return Step::GoAway;
+            return Some(Step::GoAway);
         }
         // The limit may yet rise for the entries that are left.
         if locked.state.is_shut_down && (!is_resting || locked.load().pending == 0) {
             if locked.state.crew.resting > 0 {
                 locked.state.crew.wake_all();
             }
-            return leave(locked);
+            return Some(leave(locked));
         }
-        if must_go_away {
-            return Step::GoAway;
+        if has_waiters {
+            return Some(Step::GoAway);
         }
         if may_search && self.idleness.is_none() && !is_resting {
             self.engine.work_hint.store(0, Relaxed);
             self.state = locked.state.crew.search();
-            return Step::Search;
+            return Some(Step::Search);
         }
+        None
+    }
 
+    fn sleep_or_retire(&mut self, locked: &mut Locked<'_>) -> Step {
+        let limits = locked.state.limits;
         locked.let_watch_retire();
         let (now, crew) = (locked.now.get(), &mut locked.state.crew);
         let idle = *self.idleness.get_or_insert_with(|| crew.fall_idle(now));
@@ -305,12 +287,12 @@ fn leave(locked: &mut Locked<'_>) -> Step {
 
 impl Locked<'_> {
     #[inline]
-    fn claim_next(&mut self) -> Option<Claimed> {
-        self.backlog().pop().or_else(|| {
+    fn claim_next(&mut self, hand: &mut Hand) -> bool {
+        self.backlog().pop(hand) || {
             self.write_off_lost_entries();
             self.hand_out();
-            self.backlog().pop()
-        })
+            self.backlog().pop(hand)
+        }
     }
 
     /// After a pop that found nothing: drops the entries that a faulty custom queue has

@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Describe, Dispatch, Ending, Finished, PanicHandler};
-use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskInfo};
+use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskError, TaskInfo};
 
 pub(crate) use self::desk::Desk;
 use self::desk::Desks;
@@ -155,7 +155,7 @@ impl Observers {
             self.run_followed(work, stamp, desk, now)
         } else {
             now.forget();
-            work.run(&|panic| self.panics.report(panic))
+            work.run(&|panic| self.task_panicked(panic, stamp))
         };
         if stamp.lane.is_some() {
             lane::leave();
@@ -177,7 +177,7 @@ impl Observers {
         }
         let started = self.start_run(stamp.info(&work), desk, now);
         now.forget();
-        let finished = work.run(&|panic| self.panics.report(panic));
+        let finished = work.run(&|panic| self.task_panicked(panic, stamp));
         self.end_run(&started, finished.ending, stamp, desk, now);
         finished
     }
@@ -220,6 +220,14 @@ impl Observers {
         }
     }
 
+    #[cold]
+    fn task_panicked(&self, panic: Panic, stamp: &Stamp) {
+        match &stamp.bundle {
+            Some(bundle) => bundle.fail(TaskError::Panicked(panic)),
+            None => self.panics.report(panic),
+        }
+    }
+
     /// Takes the panic of a closure that was run without [`Self::run`].
     #[cold]
     pub(crate) fn bare_task_panicked(&self, panic: Panic) {
@@ -235,8 +243,9 @@ impl Observers {
     ) -> Finished {
         let info =
             self.settings.on_task_dropped.as_ref().map_or(TaskInfo::NONE, |_| stamp.info(&work));
-        let finished = work.discard(reason, &|panic| self.panics.report(panic));
+        let finished = work.discard(reason, &|panic| self.task_panicked(panic, stamp));
         if let Ending::Dropped(reason) = finished.ending {
+            stamp.bundle.iter().for_each(|bundle| bundle.fail(TaskError::Dropped(reason)));
             self.call(&self.settings.on_task_dropped, |hook| hook(&info, reason));
             self.left_unrun(reason);
         }

@@ -3,7 +3,8 @@
 //! A task is on the scope's list before its job exists anywhere else, and leaves
 //! it only once it has ended and holds no result. The scope returns only when the
 //! list is empty. What may outlive the scope, in a queue or a leaked handle, is
-//! an empty cell. Checked by `scope_outlives_its_tasks`.
+//! an empty cell. A closure with no task of its own is covered by that of its [`Bundle`].
+//! Checked by `scope_outlives_its_tasks`.
 
 mod task_builder;
 mod try_scope;
@@ -18,8 +19,8 @@ use std::time::Duration;
 
 use shiftwork_sync::{Deadline, Mutex};
 use shiftwork_task::internal::{
-    Call, Describe, Draft, HasTaskHandle, Help, Lease, Need, Owner, Task, Work, contain, help,
-    wait_for,
+    Call, Closure, Context, Describe, Dispatch, Draft, HasTaskHandle, Help, Lease, Need, Owner,
+    Task, Work, contain, help, wait_for,
 };
 use shiftwork_task::{
     CancelSource, DropReason, Job, Joinable, Panic, Rejected, TaskError, TaskHandle, TaskInfo,
@@ -27,6 +28,9 @@ use shiftwork_task::{
 
 pub use self::task_builder::ScopedTaskBuilder;
 pub use self::try_scope::TryScope;
+use crate::bundle::Bundle;
+use crate::engine::admission;
+use crate::entry::{Kept, Stamp, Wide, is_wide};
 use crate::handle::PoolHandle;
 use crate::submit::{Intake, take_back};
 
@@ -38,8 +42,19 @@ use crate::submit::{Intake, take_back};
 pub struct Scope<'scope, 'env: 'scope> {
     owner: Arc<ScopeOwner>,
     tasks: Mutex<Vec<Lease>>,
+    /// `None` on a thread that may have to run the tasks itself, since it finds only real ones.
+    bundling: Option<Mutex<Bundling>>,
     /// Invariant, or a task could borrow from inside the scope's closure.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+/// Few enough that the submitter has left a bundle's count before the workers come to it.
+const CLOSURES_PER_BUNDLE: u32 = 64;
+
+#[derive(Default)]
+struct Bundling {
+    open: Option<Arc<Bundle>>,
+    places_left: u32,
 }
 
 /// The pool, but keeping the first failure that nobody saw.
@@ -98,7 +113,8 @@ impl<'scope> Scope<'scope, '_> {
     fn new(pool: &PoolHandle, rest: Option<CancelSource>) -> Self {
         let owner =
             ScopeOwner { intake: Arc::clone(&pool.intake), failure: Mutex::new(None), rest };
-        Self { owner: Arc::new(owner), tasks: Mutex::default(), lifetimes: PhantomData }
+        let bundling = (!pool.intake.engine.is_own_thread()).then(Mutex::default);
+        Self { owner: Arc::new(owner), tasks: Mutex::default(), bundling, lifetimes: PhantomData }
     }
 
     /// Waits for every task. Then it goes on with the body's panic, or returns its
@@ -128,7 +144,43 @@ impl<'scope> Scope<'scope, '_> {
     where
         F: FnOnce() + Send + 'scope,
     {
-        self.submit(task).map(drop)
+        let Some(bundling) = self.bundling.as_ref().filter(|_| Context::current().is_empty())
+        else {
+            return self.submit(task).map(drop);
+        };
+        let intake = self.intake();
+        let bundle = Some(self.place_in_bundle(bundling));
+        let stamp = Kept::new(Stamp { bundle, ..intake.stamp(None) });
+        // Only with no decision to take, since neither a policy nor the caller can be given its job.
+        let Some(room) = admission::sure_room(&intake.engine, &stamp, None) else {
+            drop(Kept::into_inner(stamp));
+            return self.submit(task).map(drop);
+        };
+        // SAFETY: the closure goes straight into the backlog with its stamp, and never leaves
+        // the pool, which runs or drops it before it drops that stamp. Until then the bundle's
+        // task has not ended, and `finish` waits for that as for any other.
+        #[allow(unsafe_code)]
+        unsafe {
+            if is_wide::<F>() {
+                room.push(Kept::new(Wide::borrowing(task)), stamp);
+            } else {
+                room.push(Kept::new(Job::bare(Closure::borrowing(task))), stamp);
+            }
+        }
+        intake.engine.observers.submitted();
+        Ok(())
+    }
+
+    #[inline]
+    fn place_in_bundle(&'scope self, bundling: &Mutex<Bundling>) -> Arc<Bundle> {
+        let mut bundling = bundling.lock();
+        if let Bundling { open: Some(bundle), places_left: left @ 1.. } = &mut *bundling {
+            *left -= 1;
+            return Arc::clone(bundle);
+        }
+        let (end, _) = self.enlist(&self.draft(Call(|| ()), TaskInfo::NONE));
+        bundling.places_left = CLOSURES_PER_BUNDLE - 1;
+        Arc::clone(bundling.open.insert(Bundle::new(end, self.as_owner())))
     }
 
     /// Like [`PoolHandle::submit`], for a task that borrows.
@@ -196,7 +248,9 @@ impl<'scope> Scope<'scope, '_> {
     fn finish(&self) {
         let mut ended: Vec<Lease> = Vec::new();
         loop {
+            // In this order, or a task could open a bundle that is waited for and never closed.
             let unfinished = mem::take(&mut *self.tasks.lock());
+            self.bundling.iter().for_each(|bundling| *bundling.lock() = Bundling::default());
             if unfinished.is_empty() {
                 let Some(lease) = ended.pop() else { return };
                 lease.abandon_result();

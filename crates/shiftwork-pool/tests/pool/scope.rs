@@ -185,6 +185,45 @@ fn shutdown_now_drops_scoped_tasks_and_returns_only_the_others() {
 }
 
 #[test]
+fn a_queued_closure_that_is_dropped_fails_the_scope_and_is_gone_before_it_returns() {
+    type Cause = fn(&Rig);
+    let shut_down: Cause = |pool| assert!(pool.shutdown_now().is_empty());
+    let causes: [(_, Cause, _); 3] = [
+        (fixed(1), shut_down, DropReason::ShutDown),
+        (fixed(1).start_within(SECOND), |pool| pool.clock.advance(HOUR), DropReason::Expired),
+        (
+            fixed(1).queue_capacity(200).rejection(DiscardOldest),
+            |pool| (0..200).for_each(|_| pool.execute(|| ()).unwrap()),
+            DropReason::Evicted,
+        ),
+    ];
+    for (builder, cause, reason) in causes {
+        let (pool, dropped, ran) = (Rig::new(builder), Count::default(), Count::default());
+        let _gate = Gate::holding(&pool, 1);
+        let scoped = pool.scope(|scope| {
+            for _ in 0..75 {
+                let (small, large, ran) = (dropped.guard(), (dropped.guard(), [0_u64; 10]), &ran);
+                scope.execute(move || (ran.add(), drop(small)).0).unwrap();
+                scope.execute(move || (ran.add(), drop(large)).0).unwrap();
+            }
+            cause(&pool);
+        });
+        assert_eq!(scoped.unwrap_err().drop_reason(), Some(reason));
+        assert_eq!((dropped.get(), ran.get()), (150, 0));
+    }
+}
+
+#[test]
+fn a_scope_finds_its_closures_counted() {
+    let pool = Rig::new(fixed(2));
+    for _ in 0..200 {
+        let ran = Count::default();
+        pool.scope(|scope| (0..3).for_each(|_| scope.execute(|| ran.add()).unwrap())).unwrap();
+        assert_eq!((ran.get(), pool.counts().completed % 3), (3, 0));
+    }
+}
+
+#[test]
 fn no_pool_hands_out_a_scoped_task_that_overflowed_into_it() {
     for spare in [fixed(1), fixed(1).timings(true)].map(Rig::new) {
         let handle = spare.handle();

@@ -28,6 +28,8 @@ pub mod thread {
 pub mod spin {
     pub fn pause(_rounds: u32) {}
 
+    pub fn idle(_time: std::time::Duration) {}
+
     pub fn yield_now() -> bool {
         false
     }

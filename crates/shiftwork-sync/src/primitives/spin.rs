@@ -9,12 +9,31 @@ const POLLS_PER_YIELD: u32 = 48;
 /// A yield this long gave a whole time slice to another thread.
 const SLOW_YIELD: Duration = Duration::from_micros(500);
 
-/// How many times the length of a slow yield must pass before the next yield,
+/// At most this many times the length of a slow yield must pass before the next yield,
 /// which bounds the share of time that a crowded machine loses to them.
-const YIELD_BAN_FACTOR: u32 = 32;
+const LONGEST_BAN: u32 = 32;
+
+/// A time without yields, after one that was slow.
+#[derive(Clone, Copy)]
+struct Ban {
+    end: Instant,
+    factor: u32,
+}
+
+impl Ban {
+    /// A lone slow yield bans nothing: a virtual machine's host can stop it at any moment. Only
+    /// a rival on this CPU makes the very next ones slow too.
+    fn after(last: Option<Self>, start: Instant, took: Duration) -> Self {
+        let took_at_most = took.min(Duration::from_millis(10));
+        let repeated =
+            last.filter(|last| start.saturating_duration_since(last.end) < took_at_most / 2);
+        let factor = repeated.map_or(0, |last| (last.factor * 4).clamp(2, LONGEST_BAN));
+        Self { end: start + took + took_at_most * factor, factor }
+    }
+}
 
 crate::thread_local! {
-    static NO_YIELD_BEFORE: Cell<Option<Instant>> = Cell::new(None);
+    static LAST_BAN: Cell<Option<Ban>> = Cell::new(None);
 }
 
 /// Burns `rounds` spin hints, of 10 to 50 ns each, without touching memory.
@@ -38,15 +57,14 @@ pub fn yield_now() -> bool {
 /// yield is no loss if they `made_good_use` of the time that it took.
 pub fn yield_to_peers(made_good_use: impl FnOnce(Duration) -> bool) -> bool {
     let before = Instant::now();
-    if NO_YIELD_BEFORE.with(Cell::get).is_some_and(|ban| before < ban) {
+    if LAST_BAN.with(Cell::get).is_some_and(|ban| before < ban.end) {
         return false;
     }
     std::thread::yield_now();
     let took = before.elapsed();
     let wasted = took > SLOW_YIELD && !made_good_use(took);
     if wasted {
-        let ban = took.min(Duration::from_millis(10)) * YIELD_BAN_FACTOR;
-        NO_YIELD_BEFORE.with(|cell| cell.set(Some(before + ban)));
+        LAST_BAN.with(|ban| ban.set(Some(Ban::after(ban.get(), before, took))));
     }
     !wasted
 }
@@ -68,4 +86,23 @@ pub fn until(budget: Duration, mut ready: impl FnMut() -> bool) -> bool {
             return ready();
         }
     }
+}
+
+/// Lets about `time`, of a few microseconds, pass. Other threads may have the CPU meanwhile.
+#[inline]
+pub fn idle(time: Duration) {
+    // The first round of polls is not timed.
+    until(time.saturating_sub(Duration::from_nanos(900)), || false);
+}
+
+#[test]
+fn only_slow_yields_in_quick_succession_bring_a_ban() {
+    let (milli, start) = (Duration::from_millis(1), Instant::now());
+    let bans = |gap| {
+        let next = |last: &Ban| Some(Ban::after(Some(*last), last.end + gap, milli));
+        let bans = std::iter::successors(Some(Ban::after(None, start, milli)), next);
+        Vec::from_iter(bans.take(5).map(|ban| ban.factor))
+    };
+    assert_eq!(bans(milli), [0; 5]);
+    assert_eq!(bans(milli / 10), [0, 2, 8, 32, 32]);
 }

@@ -36,11 +36,22 @@ impl<const WORDS: usize> Closure<WORDS> {
     /// Stores `call`.
     #[inline]
     pub fn new<F: FnOnce() + Send + 'static>(call: F) -> Self {
+        // SAFETY: it borrows nothing.
+        unsafe { Self::borrowing(call) }
+    }
+
+    /// Stores `call`, borrows and all.
+    ///
+    /// # Safety
+    ///
+    /// The closure must be called or dropped before anything that it borrows goes away.
+    #[inline]
+    pub unsafe fn borrowing<F: FnOnce() + Send>(call: F) -> Self {
         if Self::fits::<F>() { Self::inline(call) } else { Self::inline(Box::new(call)) }
     }
 
     #[inline]
-    fn inline<F: FnOnce() + Send + 'static>(call: F) -> Self {
+    fn inline<F: FnOnce() + Send>(call: F) -> Self {
         assert!(Self::fits::<F>());
         let mut storage = MaybeUninit::<[usize; WORDS]>::uninit();
         // SAFETY: the storage is ours, and large and aligned enough for `F`.

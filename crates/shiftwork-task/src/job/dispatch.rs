@@ -15,6 +15,9 @@ pub trait Dispatch: Sized {
     /// and dropping it does nothing.
     fn spare(task: Arc<Task>) -> Self;
 
+    /// A job that is nothing but `closure`.
+    fn bare(closure: Closure<3>) -> Self;
+
     /// Whether this is a closure and nothing else.
     fn is_bare(&self) -> bool;
 
@@ -61,6 +64,11 @@ impl Dispatch for Job {
     }
 
     #[inline]
+    fn bare(closure: Closure<3>) -> Self {
+        Self(Kind::Bare(closure))
+    }
+
+    #[inline]
     fn is_bare(&self) -> bool {
         matches!(self.0, Kind::Bare(_))
     }
@@ -103,7 +111,13 @@ impl Dispatch for Job {
 
     #[inline(always)]
     fn is_called_off(&self) -> bool {
-        self.permit().is_some_and(Permit::is_called_off)
+        match &self.0 {
+            Kind::Bare(_) => false,
+            Kind::Indirect(Indirect::Task(permit)) => permit.is_called_off(),
+            Kind::Indirect(Indirect::Labelled(both)) => {
+                both.0.permit().is_some_and(Permit::is_called_off)
+            }
+        }
     }
 
     #[inline(always)]

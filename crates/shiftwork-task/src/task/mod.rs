@@ -31,6 +31,7 @@ pub(crate) use self::watchers::{Event, Tie};
 use crate::error::{DropReason, TaskError};
 use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
+use crate::prefetch::prefetch;
 
 /// A task with a handle, a fallback or a span.
 #[repr(C)] // What a worker touches lies together, next to the body.
@@ -89,6 +90,13 @@ impl Task {
     #[inline]
     pub fn info(&self) -> &TaskInfo {
         &self.info
+    }
+
+    /// Asks for the memory that running it will write to, from its counts to the start of its work.
+    #[inline]
+    pub fn prefetch(self: &Arc<Self>) {
+        let counts = 2 * size_of::<usize>();
+        prefetch(Arc::as_ptr(self).cast::<u8>().wrapping_sub(counts), 3 * 64);
     }
 
     /// Whether it has started, or never will.
