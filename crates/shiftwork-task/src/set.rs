@@ -40,6 +40,8 @@ pub struct TaskSet<T> {
     /// The members that may not have started, in order of insertion, among some that have left.
     unstarted: VecDeque<MemberId>,
     inserted: u64,
+    /// The number of the newest member that a joiner has offered to run.
+    offered: u64,
     ended: Arc<Ended>,
 }
 
@@ -104,7 +106,7 @@ impl<T> TaskSet<T> {
     #[must_use]
     pub fn new() -> Self {
         let (members, unstarted) = Default::default();
-        Self { members, unstarted, inserted: 0, ended: Arc::default() }
+        Self { members, unstarted, inserted: 0, offered: 0, ended: Arc::default() }
     }
 
     /// How many results have not been taken.
@@ -215,23 +217,39 @@ impl<T> TaskSet<T> {
         self.unstarted_tasks().next_back().map_or(Deadline::NEVER, |task| expire_overdue(task))
     }
 
-    /// Offers to run the oldest task that has not started.
+    /// Offers to run the oldest task that has not started, and then each that has had no offer.
+    /// Asking for them all each time would cost every result a pass over the set.
     fn help(&mut self, ask_again: Option<&Waker>) -> bool {
         let need = if self.len() == 1 { Need::ThisTask } else { Need::AnyTask };
         self.prune();
-        let mut blocked = 0;
+        let (mut blocked, mut is_declined) = (0, false);
         for task in self.unstarted_tasks() {
             match help(task, need, ask_again) {
                 Help::Given => return true,
-                Help::NotNeeded if !task.is_claimed() => return false,
                 Help::Never => blocked += 1,
-                // Asking for each of a lane's tasks would cost every result a pass over them all.
-                Help::Later => return false,
-                Help::NotNeeded => {}
+                Help::NotNeeded if task.is_claimed() => {}
+                Help::NotNeeded | Help::Later => {
+                    is_declined = true;
+                    break;
+                }
             }
         }
         assert!(blocked == 0 || blocked < self.len(), "{ENDLESS_WAIT}");
-        false
+        is_declined && self.help_newer(need, ask_again)
+    }
+
+    /// The oldest task may be another pool's, or be held by its lane for any length of time.
+    fn help_newer(&mut self, need: Need, ask_again: Option<&Waker>) -> bool {
+        if self.offered == self.inserted {
+            return false;
+        }
+        let first = self.unstarted.partition_point(|id| id.number <= self.offered);
+        let helped = self.unstarted.range(first..).find(|id| {
+            id.if_unstarted(&self.members)
+                .is_some_and(|it| help(it, need, ask_again) == Help::Given)
+        });
+        self.offered = helped.map_or(self.inserted, |id| id.number);
+        helped.is_some()
     }
 }
 

@@ -59,6 +59,33 @@ fn a_worker_keeps_the_order_of_a_serial_lane_and_cannot_wait_for_its_own() {
 }
 
 #[test]
+fn the_only_worker_runs_its_own_task_behind_one_of_another_pool() {
+    let (pool, other) = (Rig::new(fixed(1)), Rig::new(fixed(1)));
+    let _gate = Gate::holding(&other, 1);
+    let foreign = other.submit(|| 0).unwrap();
+    let results = on_worker(&pool, |pool| {
+        let mut set = TaskSet::from_iter([foreign]);
+        [1, 2].map(|n| {
+            set.insert(pool.submit(move || n).unwrap());
+            set.join_next().unwrap().unwrap()
+        })
+    });
+    assert_eq!(results, [1, 2]);
+}
+
+#[test]
+fn the_last_free_worker_runs_its_task_behind_one_that_a_stuck_lane_holds() {
+    let (pool, gate) = (Rig::new(fixed(2)), Gate::default());
+    let lanes = pool.lanes().max_running(1).build().unwrap();
+    lanes.task('a').execute(gate.task()).unwrap();
+    let first = on_worker(&pool, move |pool| {
+        let tasks = [lanes.task('a').submit(|| "held"), pool.submit(|| "free")];
+        TaskSet::from_iter(tasks.map(Result::unwrap)).join_next()
+    });
+    assert_eq!(first.unwrap().unwrap(), "free");
+}
+
+#[test]
 fn cancelling_the_rest_starts_none_of_them_even_if_the_running_task_is_the_newest() {
     for pool in with_each_queue(2).map(Rig::new) {
         let (started, worker) = (Gate::default(), pool.handle());

@@ -51,7 +51,10 @@ impl CancelToken {
     /// ```
     ///
     /// Once the guard is dropped the callback is not running and never will, unless it
-    /// dropped the guard itself. Keep it short. If it panics, only the panic hook sees that.
+    /// dropped the guard itself. If it panics, only the panic hook sees that.
+    ///
+    /// Keep it short, and do not wait in it for a task of the same token: that may be woken
+    /// only after the callback has returned.
     pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) -> CancelGuard {
         let stage = Mutex::new(Stage { call: Some(Box::new(callback)), running_on: None });
         let callback = Arc::new(Callback { stage, has_returned: Condvar::new() });

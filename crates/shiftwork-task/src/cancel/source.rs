@@ -31,6 +31,8 @@ impl CancelSource {
     }
 
     /// Creates a source that is also set when `parent` is, which may be a task's token.
+    ///
+    /// A task's token follows the sources that the task is tied to only until that task ends.
     #[must_use]
     pub fn child_of(parent: &CancelToken) -> Self {
         let child = Self(match &parent.0 {
