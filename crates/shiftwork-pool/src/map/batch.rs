@@ -1,6 +1,7 @@
-//! Several items of a map in one task. Each stays within the map's reach until it starts.
+//! Several items of a map in one task. Only the one that is running is out of the map's reach.
 
 use std::collections::VecDeque;
+use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,58 +12,69 @@ use shiftwork_task::internal::{Owner, contain};
 /// A batch that has run for this long has met a slow item, and should give up the rest.
 pub(super) const OVERDUE: Duration = Duration::from_micros(700);
 
-pub(super) struct Batch<A> {
-    unstarted: Mutex<Unstarted<A>>,
+pub(super) struct Batch<A, T> {
+    progress: Mutex<Progress<A, T>>,
     /// Whether the map's thread may run it, and so cannot notice that it is overdue.
     times_itself: bool,
 }
 
-struct Unstarted<A> {
-    items: VecDeque<A>,
+struct Progress<A, T> {
+    unstarted: VecDeque<A>,
+    /// Empty unless the batch is running.
+    finished: List<T>,
     overdue_at: Tick,
 }
 
+type List<T> = VecDeque<Result<T, TaskError>>;
+
 /// The results of consecutive items. An error that nobody takes goes to the owner.
 pub(super) struct Results<T> {
-    pub(super) list: VecDeque<Result<T, TaskError>>,
-    pub(super) took: Duration,
+    pub(super) list: List<T>,
+    pub(super) seconds_each: f64,
     owner: Arc<dyn Owner>,
 }
 
-impl<A> Batch<A> {
-    pub(super) fn new(items: VecDeque<A>, times_itself: bool) -> Self {
-        Self { unstarted: Mutex::new(Unstarted { items, overdue_at: Tick::NEVER }), times_itself }
+impl<A, T> Batch<A, T> {
+    pub(super) fn new(unstarted: VecDeque<A>, times_itself: bool) -> Self {
+        let progress = Progress { unstarted, finished: List::new(), overdue_at: Tick::NEVER };
+        Self { progress: Mutex::new(progress), times_itself }
     }
 
-    pub(super) fn run<T>(&self, function: &impl Fn(A) -> T, owner: Arc<dyn Owner>) -> Results<T> {
+    /// Returns the results that the map has not taken meanwhile.
+    pub(super) fn run(&self, function: &impl Fn(A) -> T, owner: Arc<dyn Owner>) -> Results<T> {
         let clock = Clock::default();
-        let (started_at, mut unstarted) = (clock.now(), self.unstarted.lock());
-        unstarted.overdue_at = started_at.after(OVERDUE);
-        let mut list = VecDeque::with_capacity(unstarted.items.len());
-        while let Some(item) = unstarted.items.pop_front() {
-            drop(unstarted);
-            list.push_back(contain(|| function(item)).map_err(TaskError::Panicked));
-            unstarted = self.unstarted.lock();
-            if self.times_itself && clock.now() >= unstarted.overdue_at {
+        let (started_at, mut progress, mut count) = (clock.now(), self.progress.lock(), 0);
+        progress.overdue_at = started_at.after(OVERDUE);
+        progress.finished = List::with_capacity(progress.unstarted.len());
+        while let Some(item) = progress.unstarted.pop_front() {
+            drop(progress);
+            let result = contain(|| function(item)).map_err(TaskError::Panicked);
+            progress = self.progress.lock();
+            progress.finished.push_back(result);
+            count += 1;
+            if self.times_itself && clock.now() >= progress.overdue_at {
                 break;
             }
         }
-        Results { list, took: clock.now().since(started_at), owner }
+        let seconds_each = clock.now().since(started_at).as_secs_f64() / f64::from(count);
+        Results { list: mem::take(&mut progress.finished), seconds_each, owner }
     }
 
     /// Takes the items that have not started, which are its last.
     pub(super) fn take_back(&self) -> VecDeque<A> {
-        std::mem::take(&mut self.unstarted.lock().items)
+        mem::take(&mut self.progress.lock().unstarted)
     }
 
-    pub(super) fn is_overdue(&self, now: Tick) -> bool {
-        self.unstarted.lock().overdue_at <= now
+    /// If it is overdue, takes the results ahead of the running item, and the items behind it.
+    pub(super) fn strip_if_overdue(&self, now: Tick) -> Option<(List<T>, VecDeque<A>)> {
+        let Progress { unstarted, finished, overdue_at } = &mut *self.progress.lock();
+        (*overdue_at <= now).then(|| (mem::take(finished), mem::take(unstarted)))
     }
 }
 
 impl<T> Results<T> {
-    pub(super) fn new(list: VecDeque<Result<T, TaskError>>, owner: Arc<dyn Owner>) -> Self {
-        Self { list, took: Duration::ZERO, owner }
+    pub(super) fn new(list: List<T>, owner: Arc<dyn Owner>) -> Self {
+        Self { list, seconds_each: 0.0, owner }
     }
 }
 

@@ -2,7 +2,8 @@
 //! the items' cost, and puts their results back in order.
 //!
 //! An item is known by its position in the input. It is `unsent`, `sent` or `done`, and
-//! goes back from sent to unsent if a slow item ahead of it holds up its batch.
+//! goes back from sent to unsent if a slow item ahead of it holds up its batch. One that is
+//! ahead of the slow item is done before its batch is.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::panic::Location;
@@ -10,8 +11,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_sync::{Clock, Mutex};
-use shiftwork_task::internal::{Describe, JoinInSteps, Owner};
+use shiftwork_sync::{Clock, Mutex, Tick};
+use shiftwork_task::internal::{Describe, JoinInSteps, Owner, contain};
 use shiftwork_task::{DropReason, Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
 use super::batch::{Batch, OVERDUE, Results, let_go};
@@ -55,7 +56,7 @@ pub(super) struct Batcher<A, T, M> {
     /// By the position of the first item, as is `done`.
     unsent: BTreeMap<u64, VecDeque<A>>,
     /// By the task's number in `tasks`.
-    sent: BTreeMap<u64, Sent<A>>,
+    sent: BTreeMap<u64, Sent<A, T>>,
     tasks: TaskSet<Results<T>>,
     done: BTreeMap<u64, Results<T>>,
     yielding: Option<Results<T>>,
@@ -63,10 +64,12 @@ pub(super) struct Batcher<A, T, M> {
     taken: u64,
     yielded: u64,
     size: usize,
+    /// When to look for overdue batches again.
+    next_look: Tick,
 }
 
-struct Sent<A> {
-    batch: Arc<Batch<A>>,
+struct Sent<A, T> {
+    batch: Arc<Batch<A, T>>,
     /// The position after its last item.
     end: u64,
     len: usize,
@@ -75,7 +78,7 @@ struct Sent<A> {
 /// The lock is only there to be `Sync` where items are not.
 impl<A: Send, T: Send, M> Batching<A, T> for Mutex<Batcher<A, T, M>>
 where
-    M: Fn(Arc<Batch<A>>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send,
+    M: Fn(Arc<Batch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send,
 {
     fn next(
         &mut self,
@@ -99,7 +102,7 @@ where
 
 impl<A, T, M> Batcher<A, T, M>
 where
-    M: Fn(Arc<Batch<A>>, TaskInfo) -> (Job, TaskHandle<Results<T>>),
+    M: Fn(Arc<Batch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>),
 {
     pub(super) fn new(owner: Arc<dyn Owner>, make_task: M) -> Mutex<Self> {
         let (unsent, sent, tasks, done) = Default::default();
@@ -116,6 +119,7 @@ where
             taken,
             yielded,
             size: 1,
+            next_look: Tick::ZERO,
         })
     }
 
@@ -131,6 +135,9 @@ where
         let mut patience = OVERDUE;
         loop {
             self.collect();
+            if self.strip_overdue(terms) {
+                patience = OVERDUE;
+            }
             self.fill_window(input, terms);
             if self.has_results(terms) || self.sent.is_empty() && self.in_line.is_none() {
                 return self.done.pop_first().map(|(_, results)| results);
@@ -140,11 +147,7 @@ where
             let watch = |waker: &Waker| _ = answer.map(|it| it.watch(waker));
             self.tasks.wait(timeout, || answer.is_some_and(Answer::is_given), watch);
             // Batches that wait in a busy pool are looked at ever more rarely.
-            patience = if self.take_back_overdue(terms) {
-                OVERDUE
-            } else {
-                patience.saturating_add(patience / 4)
-            };
+            patience = patience.saturating_add(patience / 4);
         }
     }
 
@@ -159,8 +162,7 @@ where
             let (first, left) = (end - len as u64, batch.take_back());
             let results = match result {
                 Ok(results) => {
-                    let fitting =
-                        BATCH_TIME.div_duration_f64(results.took) * results.list.len() as f64;
+                    let fitting = BATCH_TIME.as_secs_f64() / results.seconds_each;
                     self.size = (fitting as usize).clamp(1, LARGEST_BATCH.min(4 * self.size));
                     self.put_back(end, left);
                     results
@@ -172,9 +174,13 @@ where
                     Results::new(errors.collect(), Arc::clone(&self.owner))
                 }
             };
-            if !results.list.is_empty() {
-                self.done.insert(first, results);
-            }
+            self.put_done(first, results);
+        }
+    }
+
+    fn put_done(&mut self, first: u64, results: Results<T>) {
+        if !results.list.is_empty() {
+            self.done.insert(first, results);
         }
     }
 
@@ -184,25 +190,33 @@ where
         }
     }
 
-    /// The tasks that may be running, and may have items to give back.
-    fn oldest_with_several(&self, terms: Terms<'_>) -> impl Iterator<Item = (&u64, &Sent<A>)> {
+    /// The tasks that may be running, and may have results or items to give up.
+    fn oldest_with_several(&self, terms: Terms<'_>) -> impl Iterator<Item = (&u64, &Sent<A, T>)> {
         self.sent.iter().take(terms.tasks).filter(|(_, sent)| sent.len > 1)
     }
 
-    /// Says whether it found any.
-    fn take_back_overdue(&mut self, terms: Terms<'_>) -> bool {
+    /// Leaves each overdue batch only its running item. Says whether it found any.
+    fn strip_overdue(&mut self, terms: Terms<'_>) -> bool {
         let now = Clock::default().now();
-        let overdue = self.oldest_with_several(terms).filter(|(_, it)| it.batch.is_overdue(now));
-        let overdue = Vec::from_iter(overdue.map(|(&number, _)| number));
+        if now < self.next_look {
+            return false;
+        }
+        self.next_look = now.after(OVERDUE);
+        let strip = |(&number, sent): (_, &Sent<A, T>)| {
+            sent.batch.strip_if_overdue(now).map(|parts| (number, parts))
+        };
+        let stripped = Vec::from_iter(self.oldest_with_several(terms).filter_map(strip));
         let mut has_found = false;
-        for number in overdue {
-            let Some(sent) = self.sent.get_mut(&number) else { continue };
-            let (end, items) = (sent.end, sent.batch.take_back());
-            (sent.end, sent.len) = (end - items.len() as u64, sent.len - items.len());
+        for (number, (finished, items)) in stripped {
+            let sent = self.sent.get_mut(&number).expect("it was sent");
+            let (first, end) = (sent.end - sent.len as u64, sent.end);
+            sent.end -= items.len() as u64;
+            sent.len -= finished.len() + items.len();
             if !items.is_empty() {
                 (has_found, self.size) = (true, 1);
-                self.put_back(end, items);
             }
+            self.put_done(first, Results::new(finished, Arc::clone(&self.owner)));
+            self.put_back(end, items);
         }
         has_found
     }
@@ -218,29 +232,32 @@ where
         input.start_round();
         self.in_line.take_if(|answer| answer.is_given());
         while self.in_line.is_none() && self.sent.len() < most_tasks {
-            let mut items = VecDeque::new();
-            let first = if let Some((first, mut unsent)) = self.unsent.pop_first() {
-                let end = first + unsent.len() as u64;
-                items.extend(unsent.drain(..size.min(unsent.len())));
-                self.put_back(end, unsent);
-                first
-            } else {
+            if self.unsent.is_empty() {
                 if input.is_slow() {
                     self.collect();
                 }
                 if self.under_way() + size > window || input.is_slow() && self.has_results(terms) {
                     return;
                 }
-                items.reserve(size);
-                input.pull(size, |item| items.push_back(item));
-                self.taken += items.len() as u64;
-                self.taken - items.len() as u64
-            };
-            if items.is_empty() {
-                return;
+                self.gather(input, size);
+            }
+            let Some((first, mut items)) = self.unsent.pop_first() else { return };
+            if items.len() > size {
+                let (end, mut rest) = (first + items.len() as u64, items);
+                items = rest.drain(..size).collect();
+                self.put_back(end, rest);
             }
             self.send(first, items, terms);
         }
+    }
+
+    /// Adds up to `count` new items to `unsent`, even if the input then panics.
+    fn gather(&mut self, input: &mut DynInput<'_, A>, count: usize) {
+        let mut items = VecDeque::with_capacity(count);
+        let pulled = contain(|| input.pull(count, |item| items.push_back(item)));
+        self.taken += items.len() as u64;
+        self.put_back(self.taken, items);
+        pulled.unwrap_or_else(|panic| panic.resume());
     }
 
     fn send(&mut self, first: u64, items: VecDeque<A>, Terms { intake, location, .. }: Terms<'_>) {

@@ -134,7 +134,7 @@ impl PoolHandle {
     {
         let function = Arc::new(function);
         let for_batches = Arc::clone(&function);
-        let batcher = Batcher::new(self.intake.as_owner(), move |batch: Arc<Batch<_>>, info| {
+        let batcher = Batcher::new(self.intake.as_owner(), move |batch: Arc<Batch<_, _>>, info| {
             let (function, owner) = (Arc::clone(&for_batches), self.intake.as_owner());
             let work = Call(move || batch.run(&*function, owner));
             Draft::with_result(work, info, self.intake.owner()).into_parts()
@@ -161,7 +161,7 @@ impl<'scope> Scope<'scope, '_> {
     {
         let function = Arc::new(function);
         let for_batches = Arc::clone(&function);
-        let batcher = Batcher::new(self.as_owner(), move |batch: Arc<Batch<_>>, info| {
+        let batcher = Batcher::new(self.as_owner(), move |batch: Arc<Batch<_, _>>, info| {
             let (function, owner) = (Arc::clone(&for_batches), self.as_owner());
             self.enlist(&self.draft(Call(move || batch.run(&*function, owner)), info))
         });
@@ -224,8 +224,12 @@ impl<'a, I: Iterator, T> Map<'a, I, T> {
     /// Puts several items in one task, for items that take microseconds.
     ///
     /// It measures the items, and takes as many as run for about 250 µs, up to 512. If one turns
-    /// out slow, those behind it go to other workers. Each item still has its own result, and
-    /// a panic costs that item alone. The pool's counters, hooks and capacity see the batches.
+    /// out slow, the results ahead of it are yielded, and the items behind it go to other workers.
+    /// Each item still has its own result, and a panic costs that item alone. The pool's counters,
+    /// hooks and capacity see the batches.
+    ///
+    /// While the input blocks, the items gathered so far have not started. So do not batch an
+    /// input that can fall silent, or that waits for the map's own work, such as a channel.
     ///
     /// ```
     /// let pool = shiftwork_pool::ThreadPool::new(4);

@@ -1,6 +1,7 @@
 //! The batched map. Batches follow real time, so the tests hold for any size of batch.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier, mpsc};
@@ -51,6 +52,45 @@ fn an_unordered_map_goes_on_past_a_stuck_item() {
     let wait = gate.task();
     let map = pool.map(0.., move |n| ((n == MANY).then(&wait), n).1).unordered().batched();
     assert!(map.flatten().any(|n| n == 2 * MANY));
+}
+
+/// Off the edges of the batches, wherever those fall.
+const STUCK_ITEMS: [usize; 3] = [MANY, MANY + 1, MANY + 2];
+
+#[test]
+fn results_ahead_of_a_stuck_item_in_its_batch_do_not_wait_for_it() {
+    for stuck in STUCK_ITEMS {
+        let (pool, gate) = (Rig::new(fixed(2)), Gate::default());
+        let wait = gate.task();
+        let map = pool.map(0.., move |n| ((n == stuck).then(&wait), n).1).batched();
+        assert!(map.flatten().take(stuck).eq(0..stuck));
+    }
+}
+
+#[test]
+fn a_stuck_item_holds_up_no_other_even_if_a_result_is_always_ready() {
+    for stuck in STUCK_ITEMS {
+        let (pool, gate) = (Rig::new(fixed(2)), Gate::default());
+        let wait = gate.task();
+        let map = pool.map(0.., move |n| ((n == stuck).then(&wait), n).1).unordered().batched();
+        let lag = |n: &usize| {
+            if n.is_multiple_of(100) {
+                eventually(|| pool.stats().queued == 0);
+            }
+        };
+        let others = map.flatten().inspect(lag).filter(|&n| n < 2 * MANY).take(2 * MANY - 1);
+        assert_eq!(others.sum::<usize>() + stuck, (0..2 * MANY).sum());
+    }
+}
+
+#[test]
+fn an_input_that_panics_loses_none_of_the_items_that_it_gave() {
+    let pool = Rig::new(fixed(2));
+    let is_bad = |n: &usize| n % 1_000 >= 998;
+    let items = (0..MANY).inspect(|n| _ = is_bad(n).then(|| fail("input")));
+    let (mut map, mut results) = (pool.map(items, |n| n).batched().flatten(), Vec::new());
+    while catch_unwind(AssertUnwindSafe(|| map.by_ref().for_each(|n| results.push(n)))).is_err() {}
+    assert!(results.into_iter().eq((0..MANY).filter(|n| !is_bad(n))));
 }
 
 #[test]
