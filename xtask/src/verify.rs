@@ -5,15 +5,16 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{loom, planted, tool, workspace};
+use crate::{imports, loom, planted, tool, workspace};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 type Step = fn(&Shell) -> Result<()>;
 
-const STEPS: [(&str, Step); 8] = [
+const STEPS: [(&str, Step); 9] = [
     ("format", format),
     ("planted bugs still apply", planted::check),
+    ("no circles of imports", imports::check),
     ("dependency rules", dependencies),
     ("clippy", clippy),
     ("tests", tests),

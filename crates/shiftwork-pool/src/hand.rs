@@ -13,7 +13,7 @@ pub(crate) struct Hand {
     pub(crate) job: Option<Job>,
     pub(crate) wide: Option<Wide>,
     pub(crate) stamp: Stamp,
-    /// Why to drop it instead, if it has waited too long.
+    /// Why to drop it instead, if it has been cancelled or has waited too long.
     stale: Option<DropReason>,
     /// The number of the lane that counts it as running.
     pub(crate) place: Option<u32>,
@@ -27,11 +27,9 @@ impl Hand {
     /// lock, so a manual clock cannot move between taking an entry and judging it.
     #[inline(always)]
     pub(crate) fn claim(&mut self, place: Option<u32>, is_shed: bool, now: &Now<'_>) {
-        if let Some(job) = &mut self.job {
-            job.claim();
-        }
-        let is_expired = now.has_reached(self.stamp.expires_at);
-        self.stale = if is_expired {
+        self.stale = if self.job.as_mut().is_some_and(|job| !job.claim()) {
+            Some(DropReason::Cancelled)
+        } else if now.has_reached(self.stamp.expires_at) {
             Some(DropReason::Expired)
         } else {
             is_shed.then_some(DropReason::Shed)

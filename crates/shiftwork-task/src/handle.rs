@@ -37,7 +37,8 @@ impl<T> TaskHandle<T> {
     /// Waits for the task to end.
     ///
     /// A worker that joins a task still queued on its own pool runs that task
-    /// itself, and never another, so nested joins cannot starve the pool.
+    /// itself, so nested joins cannot starve the pool. It runs no other, but for
+    /// those ahead of it in a serial lane.
     ///
     /// # Errors
     ///

@@ -214,7 +214,7 @@ impl<T> TaskSet<T> {
     }
 
     fn expire_overdue(&self) -> Deadline {
-        self.unstarted_tasks().next_back().map_or(Deadline::NEVER, |task| expire_overdue(task))
+        self.unstarted_tasks().next_back().map_or(Deadline::NEVER, expire_overdue)
     }
 
     /// Offers to run the oldest task that has not started, and then each that has had no offer.

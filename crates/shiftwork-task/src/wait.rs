@@ -109,8 +109,12 @@ pub fn help(task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
     task.owner().map_or(Help::NotNeeded, |owner| owner.help(task, need, ask_again))
 }
 
-/// When a thread that waits for `task` should see to its start deadline again.
-pub fn expire_overdue(task: &Task) -> Deadline {
+/// Ends `task` if it can no longer start, for a thread that waits for it. Returns when to look again.
+pub fn expire_overdue(task: &Arc<Task>) -> Deadline {
+    // Whoever set its token would end it, but may be this very thread, in a callback.
+    if !task.is_claimed() && task.is_called_off() {
+        task.cancel();
+    }
     task.owner().map_or(Deadline::NEVER, |owner| owner.expire_overdue())
 }
 
@@ -157,7 +161,7 @@ pub(crate) fn sleep_for_any<'a>(
             });
             assert!(can_end, "{ENDLESS_WAIT}");
         }
-        tasks.clone().map(|task| expire_overdue(task)).min().unwrap_or(Deadline::NEVER)
+        tasks.clone().map(expire_overdue).min().unwrap_or(Deadline::NEVER)
     };
     let mut position = None;
     let is_ready = || {

@@ -128,6 +128,9 @@ impl CustomQueue {
     fn sweep(&mut self, nodes: &Nodes) {
         let mut is_obsolete = |job: &Job| node_of(nodes, job).is_none();
         self.litter.extend(contain(|| self.queue.remove_if(&mut is_obsolete)).unwrap_or_default());
+        let (obsolete, live) = self.surplus.drain(..).partition::<Vec<_>, _>(is_obsolete);
+        self.litter.extend(obsolete);
+        self.surplus.extend(live);
         self.obsolete = 0;
     }
 }

@@ -37,8 +37,22 @@ pub(super) enum Errand {
     StartThreads(Vec<Reservation>),
     StartWatch,
     SetToken(Arc<Task>),
+    /// Sets the token of every running task.
+    Stop,
     /// No more threads will start.
     CloseExits,
+}
+
+impl Errand {
+    /// Lower ones are run first. A fallback or a callback may wait for a thread that
+    /// waits for its answer, or for a task that waits for its thread or its token.
+    pub(super) fn turn(&self) -> u8 {
+        match self {
+            Self::Answer(..) | Self::Wake(_) => 0,
+            Self::StartThreads(_) | Self::StartWatch | Self::Stop => 1,
+            _ => 2,
+        }
+    }
 }
 
 impl Locked<'_> {

@@ -106,6 +106,14 @@ impl Exits {
         join(handles);
     }
 
+    pub(super) fn has_started_any(&self) -> bool {
+        self.threads.lock().last_key > 0
+    }
+
+    pub(super) fn count_alive(&self) -> usize {
+        self.threads.lock().alive.len()
+    }
+
     /// Waits for every thread's witness, and returns how many are left at `deadline`.
     pub(super) fn count_alive_at(&self, deadline: Deadline) -> usize {
         let mut threads = self.threads.lock();

@@ -51,7 +51,8 @@ pub(crate) fn run_on_submitter(
     let stamp = Stamp { lane: lane.cloned(), ..Stamp::of(&job, false) };
     NESTING.with(|it| it.set(nesting + 1));
     let mut hand = Box::new(Hand::EMPTY);
-    (hand.job, hand.stamp, hand.place) = (Some(job), stamp, place);
+    (hand.job, hand.stamp) = (Some(job), stamp);
+    hand.claim(place, false, &Now::new(&engine.config.clock));
     run(engine, hand);
     NESTING.with(|it| it.set(nesting));
     Ok(())

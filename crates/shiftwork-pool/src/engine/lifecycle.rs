@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use shiftwork_sync::atomic::Ordering;
 use shiftwork_sync::{Deadline, Parker, thread};
-use shiftwork_task::internal::{Dispatch, Ending, set_and_wake};
+use shiftwork_task::internal::{Dispatch, Ending};
 use shiftwork_task::{DropReason, Job, RejectReason};
 
-use super::{Engine, Locked};
+use super::{Engine, Errand, Locked};
 use crate::entry::Entry;
 
 impl Locked<'_> {
@@ -27,8 +27,9 @@ pub(crate) fn shutdown(engine: &Engine) {
 
 pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
     let reason = DropReason::ShutDown;
-    let (returned, errands) = engine.change_locked(&mut engine.state.lock(), |locked| {
+    let returned = engine.change(|locked| {
         locked.shut_down();
+        locked.errands.push(Errand::Stop);
         // Handing these out would leave their scopes waiting.
         let (scoped, returned): (Vec<_>, Vec<_>) =
             locked.backlog().take_queued().into_iter().partition(Entry::borrows);
@@ -36,8 +37,6 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
         returned.iter().for_each(|_| locked.front.endings.count(Ending::Dropped(reason)));
         returned
     });
-    set_and_wake(&engine.stop, &|panic| engine.observers.panics.report(panic));
-    engine.run_errands(errands);
     let hand_back = |mut entry: Entry| {
         engine.observers.left_unrun(reason);
         let lane = entry.stamp.lane.take();
@@ -99,11 +98,15 @@ pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {
 /// their way out. Returns how many have not exited.
 pub(crate) fn await_exits(engine: &Engine, deadline: Deadline) -> usize {
     if !await_last_worker(engine, deadline) {
-        return engine.exits.count_alive_at(Deadline::after(std::time::Duration::ZERO));
+        // The watch is there for the sake of the workers that are left, unless it is stuck itself.
+        let state = engine.state.lock();
+        return engine.exits.count_alive().saturating_sub(state.watch.is_standing_by().into());
     }
     match engine.exits.count_alive_at(deadline) {
         // What a user's factory put on a thread goes after our witness, and only a join sees that.
-        0 if engine.config.has_own_factory => usize::from(!join_elsewhere(engine, deadline)),
+        0 if engine.config.has_own_factory && engine.exits.has_started_any() => {
+            usize::from(!join_elsewhere(engine, deadline))
+        }
         0 => {
             engine.exits.join_all();
             0

@@ -5,6 +5,8 @@ use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
+use shiftwork_task::internal::set_and_wake;
+
 use super::errand::Errand;
 use super::{Engine, Locked, starts, watch};
 use crate::entry::Entry;
@@ -44,7 +46,8 @@ pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
 }
 
 /// An errand may lead to more, which are run in turn so that the stack stays flat.
-fn run_in_turn(engine: &Engine, errands: Vec<Errand>) {
+fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
+    errands.sort_by_key(Errand::turn);
     let (observers, clock) = (&engine.observers, &engine.config.clock);
     let mut errands = VecDeque::from(errands);
     // A manual clock may be waiting for this thread: a free worker, or one with an answer.
@@ -76,6 +79,7 @@ fn run_in_turn(engine: &Engine, errands: Vec<Errand>) {
                 Errand::GaugeAge(age) => observers.oldest_queued(age),
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
                 Errand::SetToken(task) => observers.panics.guard(move || task.set_token()),
+                Errand::Stop => set_and_wake(&engine.stop, &|panic| observers.panics.report(panic)),
                 Errand::CloseExits => engine.exits.close(),
                 Errand::StartWatch => errands.extend(watch::start(engine)),
             }

@@ -90,8 +90,10 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn start_threads_for_backlog(&mut self) {
         let (load, state) = (self.load(), &*self.state);
-        // An adaptive pool has yet to find the size for the tasks that it has accepted.
-        let is_open = !state.is_shut_down || state.limits.growth == Growth::Adaptive;
+        // These pools may come to need more threads for the tasks that they have accepted.
+        let is_open = !state.is_shut_down
+            || state.limits.growth == Growth::Adaptive
+            || self.front.outbox.sorted.lanes.is_in_use;
         let may_grow = is_open && !state.starts.last_has_failed;
         let most = if may_grow { usize::MAX } else { usize::from(load.threads == 0) };
         let wanted = state.limits.threads_for_backlog(load).min(most);

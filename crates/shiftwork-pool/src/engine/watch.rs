@@ -64,6 +64,11 @@ impl Watch {
         self.activity == Activity::Busy
     }
 
+    /// Whether it is there, and runs no user code.
+    pub(super) fn is_standing_by(&self) -> bool {
+        matches!(self.activity, Activity::Awake | Activity::Asleep)
+    }
+
     pub(super) fn wake(&mut self, wake: &Condvar) {
         if self.activity == Activity::Asleep {
             self.activity = Activity::Awake;
@@ -95,15 +100,12 @@ impl Locked<'_> {
         self.backlog().next_expiry().min(self.next_run_limit()).min(next_round)
     }
 
-    /// Has the watch awake by the next deadline, or gone if the pool is.
+    /// Has the watch awake by the next deadline.
     #[inline]
     pub(super) fn set_watch(&mut self) {
         let next = self.next_deadline();
         let watch = &mut self.state.watch;
         if next == Tick::NEVER {
-            if self.state.is_shut_down {
-                watch.wake(&self.engine.watch_wake);
-            }
             return;
         }
         watch.idle_since = None;
@@ -167,7 +169,7 @@ impl Locked<'_> {
         } else {
             let retirement =
                 watch.idle_since.get_or_insert(now).after(self.state.limits.keep_alive);
-            if self.state.is_shut_down || now >= retirement {
+            if self.state.is_closed || now >= retirement {
                 watch.idle_since = None;
                 (Activity::Absent { retry_at: Tick::ZERO }, Tick::NEVER)
             } else {

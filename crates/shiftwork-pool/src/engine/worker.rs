@@ -161,17 +161,19 @@ impl Worker<'_> {
         self.let_stream_advance();
         let mut state = engine.state.lock();
         loop {
-            let has_waiters =
+            let has_user_code =
                 ended.as_mut().is_some_and(|it| it.place.is_none() && it.finished.resolve());
             let (step, errands) = engine.change_locked(&mut state, |locked| {
-                let mut has_waiters = has_waiters;
+                let mut has_user_code = has_user_code;
                 if let Some((place, ended)) =
                     ended.as_mut().and_then(|it| Some((it.place.take()?, it)))
                 {
                     locked.front.outbox.finish(place, &locked.now);
-                    has_waiters = ended.finished.resolve();
+                    has_user_code = ended.finished.resolve();
                 }
-                self.step_without_sleep(locked, has_waiters, may_search).unwrap_or_else(|| {
+                // A key's destructor is user code too, which no searcher may be in.
+                has_user_code |= ended.as_ref().is_some_and(|it| it.lane.is_some());
+                self.step_without_sleep(locked, has_user_code, may_search).unwrap_or_else(|| {
                     // Even letting go of a task can run user code, or end a scope.
                     let holds_task = ended.as_ref().is_some_and(|it| !it.is_bare());
                     if holds_task { Step::GoAway } else { self.sleep_or_retire(locked) }
@@ -212,7 +214,7 @@ impl Worker<'_> {
     fn step_without_sleep(
         &mut self,
         locked: &mut Locked<'_>,
-        has_waiters: bool,
+        has_user_code: bool,
         may_search: bool,
     ) -> Option<Step> {
         let crew = &mut locked.state.crew;
@@ -252,7 +254,7 @@ impl Worker<'_> {
             }
             return Some(leave(locked));
         }
-        if has_waiters {
+        if has_user_code {
             return Some(Step::GoAway);
         }
         if may_search && self.idleness.is_none() && !is_resting {

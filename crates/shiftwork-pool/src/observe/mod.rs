@@ -15,7 +15,7 @@ use std::io;
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Describe, Dispatch, Ending, Finished, PanicHandler};
+use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler};
 use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskError, TaskInfo};
 
 pub(crate) use self::desk::Desk;
@@ -166,15 +166,11 @@ impl Observers {
     #[inline(never)]
     fn run_followed(
         &self,
-        mut work: impl Runnable,
+        work: impl Runnable,
         stamp: &Stamp,
         desk: Option<&Desk>,
         now: &Now<'_>,
     ) -> Finished {
-        if work.job_mut().is_some_and(|job| !job.claim()) {
-            now.forget();
-            return self.discard(work, stamp, DropReason::Cancelled);
-        }
         let started = self.start_run(stamp.info(&work), desk, now);
         now.forget();
         let finished = work.run(&|panic| self.task_panicked(panic, stamp));

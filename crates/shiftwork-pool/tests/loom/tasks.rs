@@ -93,6 +93,24 @@ fn scope_outlives_its_tasks() {
     });
 }
 
+/// A closure has no task of its own, and the one that it submits goes into a new bundle.
+#[test]
+fn scope_outlives_its_closures() {
+    check([false, true], || {
+        let pool = sized(1, 1).build().unwrap();
+        pool.submit(|| ()).unwrap().join().unwrap();
+        let drops = AtomicUsize::new(0);
+        let (parent, child) = (CountsDrop(&drops), CountsDrop(&drops));
+        let had_run = pool.scope(|scope| {
+            let run_parent = || (scope.execute(|| drop(child)).unwrap(), drop(parent)).0;
+            scope.execute(run_parent).unwrap();
+            drops.load(Relaxed) > 0
+        });
+        assert_eq!(drops.load(Relaxed), 2);
+        had_run.unwrap()
+    });
+}
+
 #[test]
 fn scope_against_shutdown_now() {
     check([false, true], || {

@@ -231,3 +231,15 @@ fn a_long_task_between_two_short_waits_is_no_overload() {
     drop(long);
     assert_eq!(last.join().unwrap(), 7);
 }
+
+#[test]
+fn a_slow_policy_cannot_start_a_task_past_its_deadline() {
+    let pool = Rig::new(fixed(1).queue_capacity(0));
+    let (_gate, clock) = (Gate::holding(&pool, 1), pool.clock.clone());
+    let slow = move |job, _: &rejection::FullPool<'_>| {
+        clock.advance(SECOND);
+        rejection::Verdict::RunOnCaller(job)
+    };
+    let late = pool.task().start_within(MILLI).rejection(slow).submit(|| ()).unwrap();
+    assert_eq!((why(late), pool.counts().expired), (DropReason::Expired, 1));
+}

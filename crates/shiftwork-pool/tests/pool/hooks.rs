@@ -146,3 +146,16 @@ fn a_start_hook_may_advance_the_clock_that_waits_for_it() {
     pool.submit(|| ()).unwrap().join().unwrap();
     assert_eq!(clock.elapsed(), SECOND);
 }
+
+#[test]
+fn the_drop_hook_hears_of_a_cancelled_task_that_a_worker_reaches_first() {
+    let reasons = Log::default();
+    let log = reasons.clone();
+    let pool = Rig::new(fixed(1).on_task_dropped(move |_, reason| log.push(reason)));
+    let (gate, (job, handle)) = (Gate::holding(&pool, 1), Job::with_handle(|| ()));
+    pool.offer(job).unwrap();
+    assert!(handle.cancel());
+    drop(gate);
+    assert_eq!(pool.at_rest().cancelled, 1);
+    assert_eq!(reasons.take(), [DropReason::Cancelled]);
+}

@@ -275,3 +275,23 @@ fn a_queue_that_panics_breaks_off_no_cancel_scope_or_shutdown() {
     drop(gate);
     assert_eq!(kept.join().unwrap(), 7);
 }
+
+#[test]
+fn a_cancelled_task_above_capacity_leaves_nothing_in_a_custom_queue() {
+    let pool = Rig::new(fixed(1).queue(array(1)));
+    let (gate, surplus) = (Gate::holding(&pool, 1), Log::default());
+    // A fallback on the watch may not block, and its second task finds the queue full.
+    let log = surplus.clone();
+    pool.task().start_within(MILLI).execute_or_else(pool.handle(), drop, move |pool, _| {
+        pool.execute(|| ()).unwrap();
+        log.push(pool.task().rejection(rejection::Block::forever()).submit(|| ()).unwrap());
+    });
+    pool.clock.advance(SECOND);
+    assert!(surplus.take()[0].cancel());
+    assert_eq!(refusal(pool.execute(|| ())), RejectReason::Full);
+    let running = Gate::default();
+    pool.task().rejection(rejection::DiscardOldest).execute(running.task()).unwrap();
+    drop(gate);
+    running.await_arrivals(1);
+    pool.execute(|| ()).unwrap();
+}

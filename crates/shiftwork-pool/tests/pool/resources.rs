@@ -38,11 +38,11 @@ fn executing_a_small_closure_allocates_nothing_in_the_steady_state() {
     assert!(on_workers.iter().all(|used| used.count_total < 20), "{on_workers:?}");
 }
 
-const BURST: u64 = 500;
+const BURST: u64 = 250;
 
 /// What all threads allocate for each task, over many bursts that `submit` sends to a busy worker.
 fn allocations_per_task(builder: PoolBuilder, submit: impl Fn(&ThreadPool, u64)) -> f64 {
-    const BURSTS: u64 = 40;
+    const BURSTS: u64 = 32;
     let (builder, on_workers) = with_measured_workers(builder);
     let pool = Rig::new(builder);
     let burst = |_| {

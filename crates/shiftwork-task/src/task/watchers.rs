@@ -101,7 +101,7 @@ impl Task {
     }
 
     /// Whether a token that it is or was tied to is set. It runs no user code.
-    pub(super) fn is_called_off(&self) -> bool {
+    pub(crate) fn is_called_off(&self) -> bool {
         self.state.has(TIED) && (self.watchers.lock().has_set_tie() || self.state.has(CANCELLED))
     }
 

@@ -154,7 +154,7 @@ fn scopes_that_stop_can_nest_on_one_worker() {
 }
 
 #[test]
-fn a_scope_on_a_worker_outlasts_a_task_that_its_canceller_has_yet_to_drop() {
+fn a_scope_on_a_worker_drops_a_task_that_its_canceller_has_yet_to_reach() {
     let (pool, cancel, log) = (Rig::new(fixed(1)), SlowCancel::new(), Log::default());
     let (gate, token, (tell, returned)) = (Gate::default(), cancel.source.token(), mpsc::channel());
     let (wait, handle, seen) = (gate.task(), pool.handle(), log.clone());
@@ -169,10 +169,9 @@ fn a_scope_on_a_worker_outlasts_a_task_that_its_canceller_has_yet_to_drop() {
     gate.await_arrivals(1);
     let go_on = cancel.begin();
     drop(gate);
-    eventually(|| pool.stats().cancelled == 1);
-    assert!(returned.recv_timeout(20 * MILLI).is_err());
-    go_on();
     assert_eq!(returned.recv().unwrap(), ["dropped"]);
+    go_on();
+    assert_eq!((pool.at_rest().cancelled, log.len()), (1, 0));
 }
 
 #[test]

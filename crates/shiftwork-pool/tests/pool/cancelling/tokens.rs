@@ -120,17 +120,16 @@ fn no_task_starts_while_the_canceller_is_still_on_its_way_to_it() {
 }
 
 #[test]
-fn a_worker_that_joins_such_a_task_waits_for_the_canceller() {
+fn a_worker_that_joins_such_a_task_does_not_wait_for_the_canceller() {
     let (pool, cancel) = (Rig::new(fixed(1)), SlowCancel::new());
     let (give, given) = mpsc::channel::<TaskHandle<()>>();
     let joiner = pool.submit(move || given.recv().unwrap().join()).unwrap();
     let task = pool.task().token(&cancel.source.token()).submit(|| ()).unwrap();
     let go_on = cancel.begin();
     give.send(task).unwrap();
-    eventually(|| pool.stats().cancelled == 1);
-    let joiner = joiner.join_timeout(20 * MILLI).unwrap_err();
-    go_on();
     assert!(joiner.join().unwrap().unwrap_err().is_cancelled());
+    go_on();
+    assert_eq!(pool.at_rest().cancelled, 1);
 }
 
 #[test]

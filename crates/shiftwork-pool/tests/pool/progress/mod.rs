@@ -7,6 +7,7 @@ mod stack;
 mod steps;
 mod threads;
 mod time;
+mod user_code;
 
 use std::task::{Poll, Waker};
 

@@ -86,3 +86,57 @@ fn a_worker_that_falls_idle_takes_the_task_of_a_thread_that_is_slow_to_start() {
         drop(start);
     }
 }
+
+#[test]
+fn shutdown_timeout_counts_neither_the_watch_nor_a_thread_that_never_was() {
+    let pool = fixed(1).on_slow_task(HOUR, |_| ()).build().unwrap();
+    let _gate = Gate::holding(&pool, 1);
+    assert_eq!(pool.shutdown_timeout(MILLI).threads_alive, 1);
+
+    let spawn = |new: NewThread| std::thread::Builder::new().spawn(|| new.run());
+    let unused = fixed(1).thread_factory(spawn).build().unwrap();
+    assert_eq!(unused.shutdown_timeout(std::time::Duration::ZERO).threads_alive, 0);
+}
+
+#[test]
+fn one_watch_serves_a_pool_that_drains() {
+    let (pool, watches) = (Rig::new(fixed(1)), Log::default());
+    let gate = Gate::holding(&pool, 1);
+    for _ in 0..3 {
+        let (clock, log) = (pool.clock.clone(), watches.clone());
+        let overrun = move || {
+            let note = move || log.push(std::thread::current().id());
+            let _guard = CancelToken::current().on_cancel(note);
+            clock.advance(2 * SECOND);
+        };
+        pool.task().run_within(SECOND).execute(overrun).unwrap();
+        // This waits until the watch has fallen asleep, or gone.
+        pool.execute_with(pool.clock.clone(), |clock| clock.advance(NANO)).unwrap();
+    }
+    pool.shutdown();
+    drop(gate);
+    pool.at_rest();
+    let watches = watches.take();
+    assert_eq!(watches, [watches[0]; 3]);
+}
+
+#[test]
+fn a_lanes_next_task_gets_a_worker_after_a_graceful_shutdown() {
+    let (pool, first) = (Rig::new(fixed(2)), Gate::default());
+    let lanes = pool.lanes::<()>().max_running(1).build().unwrap();
+    let (other, wait) = (Gate::holding(&pool, 1), first.task());
+    let parent = pool.submit(move || {
+        let (send, sent) = std::sync::mpsc::channel();
+        let head = lanes.task(()).submit(wait).unwrap();
+        lanes.task(()).execute(move || send.send(()).unwrap()).unwrap();
+        head.join().unwrap();
+        sent.recv().unwrap();
+    });
+    first.await_arrivals(1);
+    eventually(|| pool.stats().queued == 1);
+    pool.shutdown();
+    drop(other);
+    eventually(|| pool.stats().threads == 1);
+    drop(first);
+    parent.unwrap().join().unwrap();
+}
