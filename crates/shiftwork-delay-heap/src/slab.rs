@@ -6,11 +6,11 @@
 //! The index of each slot's node is kept apart from its value. Every move in the
 //! heap writes one, and packed together they miss the cache far less.
 
-use std::hint::black_box;
 use std::mem;
 use std::num::NonZeroU64;
 use std::ops::Range;
 
+use shiftwork_sync::prefetch;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
 
 use crate::order::Slots;
@@ -260,8 +260,13 @@ impl<T> Slots for Slab<T> {
 
     #[inline]
     fn fetch(&self, slot: u32) {
-        // A slot may reach into the cache line in which the next one starts.
-        black_box((self.key(slot), self.key(slot.wrapping_add(1))));
+        self.slot(slot).into_iter().for_each(prefetch);
+    }
+
+    #[inline]
+    fn fetch_index(&self, slot: u32) {
+        let (number, offset) = split(slot);
+        self.indices[number].iter().for_each(|indices| prefetch(&indices[offset]));
     }
 }
 

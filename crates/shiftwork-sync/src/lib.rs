@@ -7,8 +7,6 @@
 //! with `--cfg shiftwork_loom` and the `loom` feature, every primitive becomes
 //! its loom twin, so the models check the code that ships.
 
-#![forbid(unsafe_code)]
-
 // The 64-bit types are left out below as well, so that this is the only error.
 #[cfg(not(target_has_atomic = "64"))]
 compile_error!("shiftwork needs 64-bit atomics, which this target does not have");
@@ -22,6 +20,7 @@ mod primitives;
 
 mod latch;
 mod parker;
+mod prefetch;
 mod removal;
 mod slab;
 mod sleepers;
@@ -32,6 +31,7 @@ mod wakers;
 pub use crossbeam_utils::CachePadded;
 pub use latch::Latch;
 pub use parker::Parker;
+pub use prefetch::prefetch;
 pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
 pub use removal::{drop_each, drop_payload};
 pub use slab::Slab;

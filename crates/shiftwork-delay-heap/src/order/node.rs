@@ -11,8 +11,11 @@ pub(crate) trait Slots {
     /// Frees a slot whose node has left.
     fn release(&mut self, slot: u32);
 
-    /// Brings an entry into the cache.
+    /// Starts to bring an entry into the cache.
     fn fetch(&self, slot: u32);
+
+    /// Does the same for the place where [`Self::record`] writes.
+    fn fetch_index(&self, slot: u32);
 }
 
 /// From the top: 64 bits of deadline, 32 of insertion rank and 32 of slot, so

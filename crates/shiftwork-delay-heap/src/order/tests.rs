@@ -16,6 +16,8 @@ impl Slots for HashMap<u32, usize> {
     }
 
     fn fetch(&self, _slot: u32) {}
+
+    fn fetch_index(&self, _slot: u32) {}
 }
 
 fn filled(dues: impl IntoIterator<Item = u64>) -> (Order, HashMap<u32, usize>) {

@@ -1,6 +1,8 @@
 //! The steps of a 4-ary heap, each of which records the moves that it makes.
 
-use std::hint::{black_box, select_unpredictable};
+use std::hint::select_unpredictable;
+
+use shiftwork_sync::prefetch;
 
 use super::node::{Node, Slots};
 
@@ -38,7 +40,7 @@ pub(super) fn replace(heap: &mut [Node], index: usize, node: Node, slots: &mut i
 pub(super) fn fetch_around(heap: &[Node], index: usize) {
     let child = first_child(index);
     let near = [parent(index), index, child, child + ARITY - 1];
-    black_box(near.iter().fold(0, |all, &near| all ^ heap[near.min(heap.len() - 1)].slot()));
+    near.iter().filter_map(|&near| heap.get(near)).for_each(prefetch);
 }
 
 /// Starts the cache miss of the level after next, whichever child wins.
@@ -46,8 +48,11 @@ pub(super) fn fetch_around(heap: &[Node], index: usize) {
 fn fetch_grandchildren(heap: &[Node], index: usize) {
     let below = heap.get(first_child(first_child(index))..);
     if let Some(nodes) = below.and_then(<[_]>::first_chunk::<{ ARITY * ARITY }>) {
-        black_box(GRANDCHILD_LINES.iter().fold(0, |all, &line| all ^ nodes[line].slot()));
+        GRANDCHILD_LINES.iter().for_each(|&line| prefetch(&nodes[line]));
     }
+    // Two levels further down, the descendants fill about one page, whose translation misses too.
+    let far_below = (0..4).fold(index, |index, _| first_child(index));
+    heap.get(far_below + ARITY.pow(4) / 2).into_iter().for_each(prefetch);
 }
 
 #[inline]
@@ -66,6 +71,7 @@ fn sift_down(heap: &mut [Node], top: usize, mut node: Node, slots: &mut impl Slo
         && child < node
     {
         hole = index;
+        slots.fetch_index(child.slot());
     }
     while hole > top {
         let displaced = heap[hole];
