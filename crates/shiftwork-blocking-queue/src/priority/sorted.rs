@@ -8,8 +8,11 @@
 use std::collections::VecDeque;
 use std::mem;
 
-/// A node that reaches this many items is split around its middle one.
-const SPLIT_LEN: usize = 63;
+use shiftwork_sync::prefetch;
+
+/// Every so many of a node's items are fetched before it is searched: all its cache lines if
+/// an item is one word.
+const FETCH_STEP: usize = 8;
 
 /// Greatest first. Only the first and last nodes of a level can be less than half full.
 pub(super) struct Sorted<T> {
@@ -47,6 +50,14 @@ impl<T> Default for Sorted<T> {
 }
 
 impl<T> Sorted<T> {
+    /// A node that reaches this many items is split around its middle one. Wide nodes spare a
+    /// search cache misses, but an insert moves part of one, so only small items get them.
+    const SPLIT_LEN: usize = match size_of::<T>() {
+        ..=8 => 255,
+        9..=16 => 127,
+        _ => 63,
+    };
+
     /// Moves the item out of `item`, to its place behind all that are not less.
     pub(super) fn insert(&mut self, item: &mut Option<T>)
     where
@@ -102,6 +113,7 @@ impl<T> Sorted<T> {
         precedes: &impl Fn(&T, &T) -> bool,
     ) -> Option<(T, Self)> {
         let new = item.as_ref()?;
+        self.fetch();
         let index = self.items.partition_point(|old| precedes(old, new));
         if let Some(child) = self.children.get_mut(index) {
             let (middle, second_half) = child.insert_below(item, precedes)?;
@@ -110,7 +122,7 @@ impl<T> Sorted<T> {
         } else {
             self.items.insert(index, item.take()?);
         }
-        if self.items.len() < SPLIT_LEN {
+        if self.items.len() < Self::SPLIT_LEN {
             return None;
         }
         let second_half = Self {
@@ -118,6 +130,13 @@ impl<T> Sorted<T> {
             children: take_back_half(&mut self.children),
         };
         Some((self.items.pop_back()?, second_half))
+    }
+
+    /// Has the cache misses of a search overlap, instead of following one another.
+    #[inline]
+    fn fetch(&self) {
+        self.items.iter().step_by(FETCH_STEP).chain(self.items.back()).for_each(prefetch);
+        self.children.iter().step_by(4 * FETCH_STEP).for_each(prefetch);
     }
 
     fn pop_below(&mut self, end: End) -> Option<T> {

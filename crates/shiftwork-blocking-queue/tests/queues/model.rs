@@ -205,7 +205,8 @@ fn priority_queue_matches_the_model() {
 
 #[test]
 fn long_priority_queue_keeps_the_greatest_in_a_stable_order() {
-    let mut items = Vec::from_iter((0..30_000_u32).map(|n| Ranked((n * 7919 % 251) as u8, n)));
+    // Enough for a tree of three levels.
+    let mut items = Vec::from_iter((0..80_000_u32).map(|n| Ranked((n * 7919 % 251) as u8, n)));
     let queue = PriorityQueue::bounded(items.len());
     items.iter().for_each(|&item| queue.try_push(item).unwrap());
     items.sort_by(|a, b| b.cmp(a));
@@ -213,5 +214,5 @@ fn long_priority_queue_keeps_the_greatest_in_a_stable_order() {
     for least in items.drain(10_000..).rev() {
         assert_eq!(queue.push_evicting(Ranked(u8::MAX, 0)).unwrap()[0].1, least.1);
     }
-    assert!(queue.try_iter().skip(20_000).map(|item| item.1).eq(items.iter().map(|item| item.1)));
+    assert!(queue.try_iter().skip(70_000).map(|item| item.1).eq(items.iter().map(|item| item.1)));
 }
