@@ -42,7 +42,7 @@ pub(crate) fn add_plain(
     }
     let mut change = engine.begin_with(state);
     let key = change.agenda.add_plain(due, job, Location::caller());
-    change.commit();
+    change.commit_from(due);
     Ok(TimerHandle::new(Arc::clone(engine), key))
 }
 

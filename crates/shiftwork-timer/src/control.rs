@@ -22,7 +22,7 @@ pub(crate) fn cancel(engine: &Engine, key: Key) -> bool {
     if !change.agenda.cancel_plain(key, &mut job) {
         return cancel_any(engine, change, key);
     }
-    change.commit();
+    change.commit_from(Tick::NEVER);
     let finished = job.discard(DropReason::Cancelled, &engine.reporter());
     if !finished.is_bare() {
         finished.announce(&engine.reporter());

@@ -23,8 +23,7 @@ use shiftwork_task::{Executor, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
 use crate::exit::Exit;
-use crate::observers::Observers;
-use crate::stats::TimerStats;
+use crate::observers::{Counts, Observers};
 use crate::thread_id::ThreadId;
 
 pub(crate) struct Engine {
@@ -119,7 +118,7 @@ pub(crate) struct Change<'a> {
     engine: &'a Engine,
     state: MutexGuard<'a, State>,
     held_clock: bool,
-    before: TimerStats,
+    before: Counts,
 }
 
 impl Engine {
@@ -131,7 +130,7 @@ impl Engine {
     #[inline]
     pub(crate) fn begin_with<'a>(&'a self, state: MutexGuard<'a, State>) -> Change<'a> {
         let held_clock = self.clock.is_manual() && state.is_busy(self.clock.now());
-        Change { engine: self, before: state.agenda.stats(), state, held_clock }
+        Change { engine: self, before: Counts::new(|| state.agenda.stats()), state, held_clock }
     }
 
     #[inline]
@@ -152,9 +151,17 @@ impl Change<'_> {
     /// Wakes whoever the change concerns, unlocks, and publishes the counts.
     #[inline]
     pub(crate) fn commit(self) {
+        self.commit_from(Tick::ZERO);
+    }
+
+    /// Commits a change that made nothing due before `earliest`, which often spares a look.
+    #[inline(always)]
+    pub(crate) fn commit_from(self, earliest: Tick) {
         let Self { engine, mut state, held_clock, before } = self;
-        let next_due = state.agenda.next_due();
-        if next_due < state.alarm {
+        if earliest < state.alarm
+            && let next_due = state.agenda.next_due()
+            && next_due < state.alarm
+        {
             state.alarm = next_due;
             engine.work.notify_one(); // To sleep less.
         }
@@ -164,7 +171,7 @@ impl Change<'_> {
         if held_clock {
             engine.clock.report_progress();
         }
-        let after = state.agenda.stats();
+        let after = Counts::new(|| state.agenda.stats());
         drop(state);
         engine.observers.publish(&before, &after);
     }

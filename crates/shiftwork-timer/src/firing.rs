@@ -1,6 +1,7 @@
 //! One run of a task, on the timer's thread or on an executor's.
 
 use shiftwork_delay_heap::Key;
+use shiftwork_sync::Tick;
 use shiftwork_task::Outcome;
 use shiftwork_task::internal::{Dispatch, Ending, Finished};
 
@@ -21,7 +22,7 @@ pub(crate) fn fire<'a>(
     me: ThreadId,
 ) -> Change<'a> {
     let Some((action, start)) = change.agenda.start_run(key, me) else { return change };
-    change.commit();
+    change.commit_from(Tick::NEVER);
     engine.observers.run_starts(start.due, &engine.clock);
     match action {
         Action::Once(job) => {

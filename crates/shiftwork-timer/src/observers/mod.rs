@@ -29,6 +29,20 @@ macro_rules! event {
     };
 }
 
+/// What is published of the timer's state. Without `metrics` that is nothing, and is not copied.
+pub(crate) struct Counts(#[cfg(feature = "metrics")] TimerStats);
+
+impl Counts {
+    #[inline]
+    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
+    pub(crate) fn new(stats: impl FnOnce() -> TimerStats) -> Self {
+        Self(
+            #[cfg(feature = "metrics")]
+            stats(),
+        )
+    }
+}
+
 pub(crate) struct Observers {
     pub(crate) label: String,
     pub(crate) on_panic: PanicHandler,
@@ -54,9 +68,9 @@ impl Observers {
 
     #[inline]
     #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
-    pub(crate) fn publish(&self, before: &TimerStats, after: &TimerStats) {
+    pub(crate) fn publish(&self, before: &Counts, after: &Counts) {
         #[cfg(feature = "metrics")]
-        self.on_panic.guard(|| self.meters.publish(before, after));
+        self.on_panic.guard(|| self.meters.publish(&before.0, &after.0));
     }
 
     #[inline]
