@@ -86,7 +86,7 @@ impl NamedTask {
             Some(_) => "completed",
         };
         [
-            self.name.escape_debug().to_string(),
+            printable(&self.name),
             state.to_owned(),
             wait.map_or_else(|| "-".to_owned(), in_words),
             last_run.to_owned(),
@@ -94,6 +94,16 @@ impl NamedTask {
             self.missed.to_string(),
         ]
     }
+}
+
+/// Escapes what would break the table or not show.
+fn printable(name: &str) -> String {
+    const AS_THEY_ARE: [char; 3] = ['\'', '"', '\\'];
+    let pieces = name.split_inclusive(AS_THEY_ARE).flat_map(|piece| {
+        let (text, kept) = piece.split_at(piece.trim_end_matches(AS_THEY_ARE).len());
+        text.escape_debug().chain(kept.chars())
+    });
+    pieces.collect()
 }
 
 fn in_words(wait: Duration) -> String {

@@ -34,6 +34,14 @@ fn the_listing_prints_as_a_table_in_which_names_stay_text() {
 }
 
 #[test]
+fn quotes_and_backslashes_in_a_name_print_as_they_are() {
+    let rig = Rig::new();
+    rig.timer.task().name("Bob's \"C:\\new\"\t\u{202e}").schedule(HOUR, || ()).unwrap();
+    let table = rig.timer.named_tasks().to_string();
+    assert!(table.contains(r#"Bob's "C:\new"\t\u{202e}  pending"#), "{table}");
+}
+
+#[test]
 fn a_task_is_listed_until_its_last_run_has_ended() {
     for rig in Rig::both() {
         let (gate, stop_at_gate) = Gate::new();
