@@ -9,6 +9,7 @@ use shiftwork_task::internal::{PanicHandler, ThreadSettings};
 use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
 
 use crate::engine::Engine;
+use crate::exit::Exit;
 use crate::observers::Observers;
 use crate::timer::Timer;
 
@@ -160,12 +161,13 @@ impl TimerBuilder {
         }
         let label = self.label.or_else(|| self.thread.name.clone());
         let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let exit = Arc::new(Exit::new(self.thread.factory.is_some()));
         let engine = Arc::new(Engine {
             factory: self.thread.into_factory(DEFAULT_NAME)?,
             state: Mutex::default(),
             work: Condvar::new(),
             settled: Condvar::new(),
-            exit: Arc::default(),
+            exit,
             clock: self.clock,
             executor: self.executor,
             observers: Observers::new(label, self.on_panic, self.timings),

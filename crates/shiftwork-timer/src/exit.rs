@@ -1,22 +1,24 @@
 //! Waiting for the timer's thread to be gone, thread-local destructors and all.
 //!
 //! A join has no time-out, and leaves nothing for a second waiter. So the thread keeps a witness
-//! until its thread-locals are destroyed, and waiters join it only after that.
+//! until its thread-locals are destroyed, and waiters join it only after that. What a user's factory
+//! put on the thread goes later still, so then a waiter with a deadline has another thread join.
 //!
 //! Thread: under the lock, lower `witnesses` and notify `gone`.
 //! Waiter: sleep on `gone` until there is no witness; then join, and hold the lock meanwhile.
 //! Checked by `every_waiter_for_termination_outlasts_the_thread`.
 
 use std::sync::Arc;
+use std::task::Waker;
 
 use shiftwork_sync::thread::{self, JoinHandle};
-use shiftwork_sync::{Condvar, Deadline, Mutex};
+use shiftwork_sync::{Condvar, Deadline, Mutex, Parker};
 use shiftwork_task::internal::contain;
 
-#[derive(Default)]
 pub(crate) struct Exit {
     state: Mutex<ExitState>,
     gone: Condvar,
+    has_own_factory: bool,
 }
 
 #[derive(Default)]
@@ -37,6 +39,10 @@ impl Drop for Witness {
 }
 
 impl Exit {
+    pub(crate) fn new(has_own_factory: bool) -> Self {
+        Self { state: Mutex::default(), gone: Condvar::new(), has_own_factory }
+    }
+
     /// Calls the thread's `body`.
     pub(crate) fn watch(self: Arc<Self>, body: impl FnOnce()) {
         self.state.lock().witnesses += 1;
@@ -50,7 +56,18 @@ impl Exit {
     }
 
     /// Once the body has returned: waits for the thread, and says whether it is gone.
-    pub(crate) fn join(&self, deadline: Deadline) -> bool {
+    pub(crate) fn join(self: &Arc<Self>, deadline: Deadline) -> bool {
+        if !self.has_own_factory || deadline == Deadline::NEVER {
+            return self.join_here(deadline);
+        }
+        let (exit, joined) = (Arc::clone(self), Arc::<Parker>::default());
+        let tell = Waker::from(Arc::clone(&joined));
+        let joiner =
+            thread::Builder::new().spawn(move || (exit.join_here(deadline), tell.wake()).0);
+        joiner.is_ok_and(|joiner| joined.park_until(deadline) && joiner.join().unwrap_or(false))
+    }
+
+    fn join_here(&self, deadline: Deadline) -> bool {
         let mut state = self.state.lock();
         // Some systems forget a thread's other identity before they run its destructors.
         if state.handle.as_ref().is_some_and(thread::is_current) {

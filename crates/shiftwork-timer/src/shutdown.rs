@@ -74,7 +74,9 @@ pub(crate) fn after_pending(engine: &Engine) {
 pub(crate) fn within(engine: &Arc<Engine>, timeout: Duration) -> TimerShutdownReport {
     let deadline = Deadline::after(timeout);
     let repeating = close(engine, |state| {
-        state.drain_limit = Some(engine.clock.now().after(timeout));
+        let now = engine.clock.read();
+        state.agenda.observe(now);
+        state.drain_limit = Some(now.tick.after(timeout));
         state.agenda.abandon_repeating(|_, _| false)
     });
     discard(engine, repeating);
@@ -106,8 +108,10 @@ pub(crate) fn await_termination(
     deadline: Deadline,
     exit_deadline: Deadline,
 ) -> bool {
-    let (_, is_terminated) = await_state(engine, deadline, State::is_terminated);
-    is_terminated && engine.exit.join(exit_deadline)
+    let (state, is_terminated) = await_state(engine, deadline, State::is_terminated);
+    let never_started = state.thread.starts == 0;
+    drop(state);
+    is_terminated && (never_started || engine.exit.join(exit_deadline))
 }
 
 /// A timer may be dropped by a thread-local's destructor. On Windows that holds the loader lock,

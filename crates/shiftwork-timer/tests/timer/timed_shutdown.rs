@@ -1,5 +1,7 @@
 //! `shutdown_timeout`.
 
+use std::cell::Cell;
+use std::thread;
 use std::time::Duration;
 
 use shiftwork_timer::*;
@@ -65,4 +67,40 @@ fn inside_one_of_its_own_tasks_it_does_not_wait() {
     let task = timer.scheduler().submit_after(NOW, || timer.shutdown_timeout(HOUR)).unwrap();
     let report = task.join().unwrap();
     assert_eq!((report.still_running, report.threads_alive), (1, 1));
+}
+
+#[test]
+fn it_runs_a_task_that_the_wall_clock_has_only_just_jumped_past() {
+    let (rig, ran) = (Rig::new(), Log::default());
+    let (time, log) = (rig.clock.wall_time() + 5 * HOUR, ran.clone());
+    rig.timer.schedule_at_wall_time(time, move || log.push(())).unwrap();
+    rig.advance(SECOND);
+    rig.clock.set_wall_time(time + SECOND);
+    assert!(rig.timer.shutdown_timeout(HOUR).is_complete());
+    assert_eq!(ran.take(), [()]);
+}
+
+#[test]
+fn it_does_not_wait_longer_for_a_thread_local_of_the_factory() {
+    thread_local! {
+        static AT_EXIT: Cell<Option<OnDrop>> = const { Cell::new(None) };
+    }
+    let _watchdog = Watchdog::start();
+    for is_stuck in [true, false] {
+        let (gate, stop_at_gate) = Gate::new();
+        let destructor = std::sync::Mutex::new(Some(on_drop(stop_at_gate)));
+        let factory = move |new: NewThread| {
+            let destructor = destructor.lock().unwrap().take();
+            thread::Builder::new().spawn(|| (AT_EXIT.set(destructor), new.run()).1)
+        };
+        let timer = Timer::builder().thread_factory(factory).build().unwrap();
+        timer.submit_after(NOW, || ()).unwrap().join().unwrap();
+        let (gate, timeout) =
+            (Some(gate).filter(|_| is_stuck), if is_stuck { MILLI } else { HOUR });
+        if let Some(gate) = &gate {
+            timer.shutdown();
+            gate.await_task();
+        }
+        assert_eq!(timer.shutdown_timeout(timeout).threads_alive, usize::from(is_stuck));
+    }
 }
