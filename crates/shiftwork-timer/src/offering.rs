@@ -7,7 +7,8 @@
 //!
 //! Whoever takes an offer back withdraws its carrier, which frees its place in a pool. If that may
 //! have overtaken the carrier on its way, the timer's thread does it again after the offer.
-//! Checked by `a_cancel_that_overtakes_its_carrier_still_frees_the_place`.
+//! Checked by `a_cancel_that_overtakes_its_carrier_still_frees_the_place` and
+//! `a_shutdown_that_overtakes_a_carrier_still_frees_the_place`.
 //!
 //! A full executor may keep a carrier in its line, and calls the waker once it has left that.
 //! Timer thread: under the lock, forget earlier calls; offer; if the answer is `Pending`, then

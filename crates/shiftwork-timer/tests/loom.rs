@@ -390,6 +390,19 @@ fn a_cancel_that_overtakes_its_carrier_still_frees_the_place() {
 }
 
 #[test]
+fn a_shutdown_that_overtakes_a_carrier_still_frees_the_place() {
+    check([0, 1], || {
+        let line = Line::default();
+        let timer = Timer::builder().executor(line.clone()).build().unwrap();
+        timer.schedule(NOW, || unreachable!()).unwrap();
+        timer.shutdown();
+        assert!(timer.await_termination(Duration::MAX));
+        assert!(line.0.waiter.lock().is_none(), "a dead carrier keeps its place");
+        timer.stats().deferred
+    });
+}
+
+#[test]
 fn every_waiter_for_termination_outlasts_the_thread() {
     check([[1, 1]], || {
         let exits = Runs::default();

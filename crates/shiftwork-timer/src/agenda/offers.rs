@@ -84,10 +84,14 @@ impl Offers {
     /// Closes an offer whose run does not start.
     pub(super) fn take_back(&mut self, slot: u32) -> Offer {
         let offer = self.close(slot);
+        self.remember_if_on_the_way(&offer);
+        offer
+    }
+
+    fn remember_if_on_the_way(&mut self, offer: &Offer) {
         if offer.number > self.last_delivered {
             self.taken_back_on_the_way.extend(offer.carrier.clone());
         }
-        offer
     }
 
     /// Notes that no offer is on its way any more, and returns the carriers to withdraw again.
@@ -97,7 +101,9 @@ impl Offers {
     }
 
     pub(super) fn take_open(&mut self) -> Slab<Offer> {
-        std::mem::take(&mut self.open)
+        let open = std::mem::take(&mut self.open);
+        open.iter().for_each(|(_, offer)| self.remember_if_on_the_way(offer));
+        open
     }
 
     pub(super) fn due(&self, slot: u32) -> Tick {
