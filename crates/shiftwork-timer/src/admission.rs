@@ -49,7 +49,7 @@ pub(crate) fn add_plain(
 pub(crate) fn add(
     engine: &Arc<Engine>,
     action: Action,
-    timing: Timing,
+    mut timing: Timing,
     info: TaskInfo,
     jitter: Duration,
 ) -> Result<TimerHandle, Rejected> {
@@ -60,9 +60,11 @@ pub(crate) fn add(
     }
     let mut change = engine.begin_with(state);
     if timing.follows_wall_clock() {
-        change.agenda.observe(engine.clock.read());
+        let now = engine.clock.read();
+        change.agenda.observe(now);
+        timing.start_afresh(now.wall);
     }
-    let needs_plan = timing.schedule_to_ask().is_some();
+    let needs_plan = timing.has_wall_schedule();
     let key = change.agenda.add(Record::new(action, timing, info), jitter, engine.jitter_seed);
     change.commit();
     if needs_plan {

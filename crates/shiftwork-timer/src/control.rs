@@ -1,6 +1,6 @@
 //! Cancelling and moving a task, wherever it is: decided under the lock, and carried out after it.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
@@ -8,11 +8,11 @@ use shiftwork_task::internal::{Dispatch, contain_and_report};
 use shiftwork_task::{DropReason, Job, Panic, TaskError};
 
 use crate::action::Action;
-use crate::agenda::{Agenda, Carrier, Removed, was_corrected};
+use crate::agenda::{Agenda, Carrier, Removed};
 use crate::engine::{Change, Engine};
 use crate::repeating::{Repeating, Sequel};
 use crate::rhythm;
-use crate::timing::{Start, Timing};
+use crate::timing::Start;
 
 /// Says whether it prevented a run.
 #[inline]
@@ -50,7 +50,7 @@ pub(crate) fn reset(engine: &Engine, key: Key, due: Tick) -> bool {
 pub(crate) fn pause(engine: &Engine, key: Key) -> bool {
     postpone(engine, key, true, |agenda| {
         let carrier = agenda.recall(key);
-        agenda.adjust(key, Timing::pause).then_some(carrier)
+        agenda.adjust(key, |timing| timing.pause(engine.clock.read())).then_some(carrier)
     })
 }
 
@@ -90,19 +90,19 @@ fn postpone(
     carrier.map(free_place).is_some()
 }
 
-/// Asks the task's wall schedule for its first time from now on, if the task waits for that.
+/// Asks the task's wall schedule for its next time, if the task waits for that.
 pub(crate) fn plan_anew(engine: &Engine, key: Key) {
-    let schedule = engine.state.lock().agenda.schedule_to_ask(key).and_then(Weak::upgrade);
-    let Some(schedule) = schedule else { return };
-    let asked_at = engine.clock.read();
-    let answer = rhythm::ask(&*schedule, asked_at.wall);
+    let state = engine.state.lock();
+    let question = state.agenda.question(key).and_then(|(it, from)| Some((it.upgrade()?, from)));
+    drop(state);
+    let Some((schedule, asked_from)) = question else { return };
+    let answer = rhythm::ask(&*schedule, asked_from);
     contain_and_report(&engine.reporter(), || drop(schedule));
 
     let removed = engine.change(|state| {
-        let now = engine.clock.read();
-        state.agenda.observe(now);
+        state.agenda.observe(engine.clock.read());
         // Another thread or a reset may have been faster. After a correction, the thread asks again.
-        state.agenda.schedule_to_ask(key).filter(|_| !was_corrected(asked_at, now))?;
+        state.agenda.question(key).filter(|&(_, from)| from == asked_from)?;
         let Ok(Some(next)) = answer else { return state.agenda.complete(key) };
         state.agenda.adjust(key, |timing| timing.set_wall_plan(next));
         None

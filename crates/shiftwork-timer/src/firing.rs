@@ -22,26 +22,35 @@ pub(crate) fn fire<'a>(
     me: ThreadId,
 ) -> Change<'a> {
     let Some((action, start)) = change.agenda.start_run(key, me) else { return change };
-    change.commit_from(Tick::NEVER);
-    engine.observers.run_starts(start.due, &engine.clock);
     match action {
         Action::Once(job) => {
+            change.commit_from(Tick::NEVER);
+            engine.observers.run_starts(start.due, &engine.clock);
             let finished = job.dispatch(&engine.reporter());
             let outcome =
                 if let Ending::Ran(it) = finished.ending { it } else { Outcome::Completed };
             count_panic(engine, key, outcome);
             end_last_run(engine, key, outcome, Some(finished).filter(|it| !it.is_bare()))
         }
-        Action::Repeating(task) => fire_repeating(engine, key, task, start),
+        Action::Repeating(task) => fire_repeating(engine, change, key, task, start),
     }
 }
 
-fn fire_repeating(
-    engine: &Engine,
+fn fire_repeating<'a>(
+    engine: &'a Engine,
+    mut change: Change<'a>,
     key: Key,
     mut task: Box<dyn Repeating>,
-    start: Start,
-) -> Change<'_> {
+    mut start: Start,
+) -> Change<'a> {
+    if change.agenda.has_wall_schedule(key) {
+        // The run plans from this reading, so the agenda must notice if that is corrected later.
+        let now = engine.clock.read();
+        change.agenda.observe(now);
+        start.wall_time = Some(now.wall);
+    }
+    change.commit();
+    engine.observers.run_starts(start.due, &engine.clock);
     let report = task.run(start, &engine.clock, &engine.reporter());
     let outcome = report.outcome;
     count_panic(engine, key, outcome);

@@ -54,6 +54,9 @@ impl TimerHandle {
     /// It does not allocate, so it suits idle time-outs and debouncing. A
     /// periodic task goes on from the new deadline. A one-shot that has started
     /// cannot be reset. On a timer that is shut down, a reset to never drops the task.
+    ///
+    /// After [`run_now`](Self::run_now), it moves a one-shot's only run, and leaves a repeating
+    /// task's extra run as it is.
     #[inline]
     pub fn reset(&self, delay: Duration) -> bool {
         control::reset(&self.engine, self.key, self.engine.clock.now().after(delay))
@@ -70,7 +73,8 @@ impl TimerHandle {
     /// Ends a pause, and says whether the task has a run to come.
     ///
     /// A task at a fixed rate or on a [`WallSchedule`](crate::WallSchedule) leaves out the times
-    /// that passed meanwhile, which do not count as missed. Any other runs at once if it is overdue.
+    /// that passed meanwhile, which do not count as missed. If a run was due before the pause, one
+    /// follows now. Any other task runs at once if it is overdue.
     pub fn resume(&self) -> bool {
         control::resume(&self.engine, self.key)
     }
@@ -79,7 +83,8 @@ impl TimerHandle {
     ///
     /// For a repeating task that is an extra run, which follows any run in progress and leaves
     /// the schedule as it was. Calls that come before it starts ask for the same run.
-    /// A one-shot has its only run early.
+    /// A one-shot has its only run early. A later [`pause`](Self::pause) holds the run back, and
+    /// there is none if the run in progress ends the task.
     pub fn run_now(&self) -> bool {
         control::run_now(&self.engine, self.key)
     }

@@ -98,14 +98,13 @@ impl<F, T: Send + 'static> Repeater<F, T> {
 
     /// Returns the ticks that are due behind this run, the share of them to count as missed now,
     /// and a wall schedule's next time.
-    fn look_ahead(&self, start: Start, lateness: Duration, clock: &Clock) -> (u64, u64, Answer) {
-        match (&self.rhythm, start.planned) {
-            (Rhythm::Periodic(periodic), Some(_)) => {
+    fn look_ahead(&self, start: Start, lateness: Duration) -> (u64, u64, Answer) {
+        match (&self.rhythm, start.planned, start.wall_time) {
+            (Rhythm::Periodic(periodic), Some(_), _) => {
                 let behind = periodic.ticks_behind(lateness);
                 (behind, periodic.newly_missed(behind), Ok(None))
             }
-            (Rhythm::Wall(schedule), Some(planned)) => {
-                let now = clock.read().wall;
+            (Rhythm::Wall(schedule), Some(planned), Some(now)) => {
                 let now = now.checked_sub(start.jitter).unwrap_or(now);
                 let due = if let Time::Wall(due) = planned { due } else { now };
                 let (missed, next) = skip_missed(&**schedule, due, now);
@@ -120,7 +119,7 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
     fn run_and_plan(&mut self, start: Start, clock: &Clock, report: Report<'_>) -> RunReport {
         let started = clock.now();
         let lateness = started.since(start.due);
-        let (behind, missed, next_on_wall) = self.look_ahead(start, lateness, clock);
+        let (behind, missed, next_on_wall) = self.look_ahead(start, lateness);
         if let Some((_, progress)) = &self.promise {
             progress.missed.fetch_add(missed, Relaxed);
         }

@@ -4,9 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use shiftwork_sync::Tick;
 use shiftwork_task::internal::{Call, Describe, Draft, promise};
 use shiftwork_task::{Job, RejectReason, Rejected, TaskInfo};
 
@@ -186,7 +185,8 @@ impl<'a> TimerTaskBuilder<'a> {
         schedule: impl WallSchedule,
         task: impl FnMut(&TimerRun) + Send + 'static,
     ) -> Result<ScheduledTask<()>, Rejected> {
-        let (first, rhythm) = (Time::Monotonic(Tick::NEVER), Rhythm::Wall(Arc::new(schedule)));
+        // The schedule's own answer replaces this first time.
+        let (first, rhythm) = (Time::Wall(UNIX_EPOCH), Rhythm::Wall(Arc::new(schedule)));
         self.repeat(first, rhythm, Some(()), leaving_it_to_the_rhythm(task))
     }
 

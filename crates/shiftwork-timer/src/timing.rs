@@ -1,5 +1,6 @@
 //! When one task runs next, under its jitter and an operator's controls. It has no clock.
 
+use std::mem;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime};
 
@@ -36,11 +37,13 @@ pub(crate) struct Start {
     /// Its time before jitter. `None` for an extra run, which is no part of the schedule.
     pub(crate) planned: Option<Time>,
     pub(crate) jitter: Duration,
+    /// What the wall clock shows, if the task has a wall schedule.
+    pub(crate) wall_time: Option<SystemTime>,
 }
 
 impl Start {
     pub(crate) fn extra(due: Tick) -> Self {
-        Self { due, planned: None, jitter: Duration::ZERO }
+        Self { due, planned: None, jitter: Duration::ZERO, wall_time: None }
     }
 }
 
@@ -49,7 +52,7 @@ pub(crate) enum WallNeed {
     Nothing,
     /// To be told when it shows this.
     Reach(SystemTime),
-    /// Its schedule must be asked for the first time from now on.
+    /// Its schedule must be asked for the next time.
     NewPlan,
 }
 
@@ -63,6 +66,13 @@ enum Replacement {
     NextOf(Weak<dyn WallSchedule>),
 }
 
+#[derive(Clone, Copy)]
+struct Pause {
+    began: Reading,
+    /// An ended pause is kept only while a run is in progress, whose next time may lie within it.
+    ended: Option<Reading>,
+}
+
 pub(crate) struct Timing {
     /// The time of the next scheduled run, to which `delay` is added.
     planned: Time,
@@ -73,15 +83,17 @@ pub(crate) struct Timing {
     /// When an extra run was asked for, or never.
     requested_at: Tick,
     replacement: Replacement,
-    is_paused: bool,
+    pause: Option<Pause>,
+    /// An extra run was asked for before the pause, and follows it.
+    has_held_request: bool,
     /// The run for `planned` is in progress.
     is_taken: bool,
-    /// `planned` is void until the wall schedule has been asked again.
-    needs_plan: bool,
+    /// `planned` is void until the wall schedule has been asked for its first time after this.
+    plan_from: Option<SystemTime>,
 }
 
 impl Timing {
-    /// A one-shot has no `rhythm`. A wall schedule has yet to be asked, so its `first` is void.
+    /// A one-shot has no `rhythm`. For a wall schedule, [`Self::start_afresh`] must follow.
     pub(crate) fn new(first: Time, rhythm: Option<&Rhythm>) -> Self {
         let replacement = match rhythm {
             Some(Rhythm::Periodic(periodic)) if periodic.is_fixed_rate => {
@@ -97,9 +109,10 @@ impl Timing {
             reached_at: Tick::NEVER,
             requested_at: Tick::NEVER,
             replacement,
-            is_paused: false,
+            pause: None,
+            has_held_request: false,
             is_taken: false,
-            needs_plan: matches!(rhythm, Some(Rhythm::Wall(_))),
+            plan_from: None,
         }
     }
 
@@ -109,12 +122,16 @@ impl Timing {
     }
 
     pub(crate) fn is_paused(&self) -> bool {
-        self.is_paused
+        self.pause.is_some_and(|pause| pause.ended.is_none())
+    }
+
+    pub(crate) fn has_wall_schedule(&self) -> bool {
+        matches!(self.replacement, Replacement::NextOf(_))
     }
 
     /// Whether the task may ever wait for the wall clock.
     pub(crate) fn follows_wall_clock(&self) -> bool {
-        matches!(self.planned, Time::Wall(_)) || matches!(self.replacement, Replacement::NextOf(_))
+        matches!(self.planned, Time::Wall(_)) || self.has_wall_schedule()
     }
 
     /// When the next run is due, as far as the monotonic clock can tell.
@@ -124,7 +141,7 @@ impl Timing {
 
     fn scheduled_due(&self) -> Tick {
         match self.planned {
-            _ if self.is_paused || self.is_taken || self.needs_plan => Tick::NEVER,
+            _ if self.is_paused() || self.is_taken || self.plan_from.is_some() => Tick::NEVER,
             Time::Monotonic(tick) => tick.after(self.delay),
             Time::Wall(_) => self.reached_at,
         }
@@ -132,8 +149,10 @@ impl Timing {
 
     pub(crate) fn wall_need(&self) -> WallNeed {
         match self.planned {
-            _ if self.is_paused || self.is_taken => WallNeed::Nothing,
-            _ if self.needs_plan => WallNeed::NewPlan,
+            _ if self.is_paused() || self.is_taken => WallNeed::Nothing,
+            // An extra run goes first, since the schedule's answer may end the task.
+            _ if self.plan_from.is_some() && self.requested_at != Tick::NEVER => WallNeed::Nothing,
+            _ if self.plan_from.is_some() => WallNeed::NewPlan,
             Time::Wall(time) if self.reached_at == Tick::NEVER => {
                 time.checked_add(self.delay).map_or(WallNeed::Nothing, WallNeed::Reach)
             }
@@ -150,12 +169,12 @@ impl Timing {
     /// Notes that the next run starts. That serves any request for an extra one.
     pub(crate) fn start(&mut self) -> Start {
         let (due, is_extra) = (self.due(), self.requested_at < self.scheduled_due());
-        self.requested_at = Tick::NEVER;
+        self.withdraw_request();
         if is_extra {
             return Start::extra(due);
         }
         self.is_taken = true;
-        Start { due, planned: Some(self.planned), jitter: self.delay }
+        Start { planned: Some(self.planned), jitter: self.delay, ..Start::extra(due) }
     }
 
     /// Goes on to `next` after a scheduled run, unless a reset has decided otherwise.
@@ -165,6 +184,7 @@ impl Timing {
             let least = self.delay.saturating_sub(next.since(self.planned));
             let delay = self.jitter.draw().max(least);
             self.set(next, delay);
+            self.leave_out_pause();
         }
     }
 
@@ -175,36 +195,68 @@ impl Timing {
 
     pub(crate) fn reset(&mut self, due: Tick) {
         self.set(Time::Monotonic(due), Duration::ZERO);
-        self.needs_plan = false;
+        self.plan_from = None;
+        self.pause.take_if(|pause| pause.ended.is_some());
     }
 
     pub(crate) fn request_run(&mut self, now: Tick) {
         self.requested_at = self.requested_at.min(now);
     }
 
-    pub(crate) fn pause(&mut self) {
-        (self.is_paused, self.reached_at) = (true, Tick::NEVER);
+    pub(crate) fn withdraw_request(&mut self) {
+        (self.requested_at, self.has_held_request) = (Tick::NEVER, false);
+    }
+
+    pub(crate) fn pause(&mut self, now: Reading) {
+        let began = self.pause.map_or(now, |pause| pause.began);
+        self.pause = Some(Pause { began, ended: None });
+        self.has_held_request |= self.requested_at != Tick::NEVER;
+        (self.requested_at, self.reached_at) = (Tick::NEVER, Tick::NEVER);
     }
 
     pub(crate) fn resume(&mut self, now: Reading) {
-        if !std::mem::take(&mut self.is_paused) || self.is_taken {
+        let Some(Pause { ended: ended @ None, .. }) = &mut self.pause else { return };
+        *ended = Some(now);
+        if mem::take(&mut self.has_held_request) {
+            self.request_run(now.tick);
+        }
+        if !self.is_taken {
+            self.leave_out_pause();
+        }
+    }
+
+    /// Replaces a planned time that passed before the end of a pause.
+    fn leave_out_pause(&mut self) {
+        let Some(Pause { began, ended: Some(ended) }) = self.pause else { return };
+        self.pause = None;
+        if let Some(from) = &mut self.plan_from {
+            *from = ended.wall;
             return;
         }
-        let overdue = match self.planned {
-            Time::Monotonic(_) => Time::Monotonic(now.tick),
-            Time::Wall(_) => Time::Wall(now.wall),
-        };
-        let overdue = overdue.since(self.planned).saturating_sub(self.delay);
+        let Some(overdue) = self.overdue_at(ended).filter(|it| !it.is_zero()) else { return };
+        // The pause only held back a run that was due before it, so an extra run makes up for it.
+        let is_owed = self.overdue_at(began).is_some();
         match (&self.replacement, self.planned) {
-            _ if overdue.is_zero() => {}
-            (Replacement::NextOf(_), Time::Wall(_)) => self.needs_plan = true,
+            (Replacement::NextOf(_), Time::Wall(_)) => self.plan_from = Some(ended.wall),
             (Replacement::NextTick { period }, Time::Monotonic(tick)) => {
                 let nanos = overdue.as_nanos().next_multiple_of(period.as_nanos());
                 let skipped = Duration::from_nanos(nanos.try_into().unwrap_or(u64::MAX));
                 self.planned = Time::Monotonic(tick.after(skipped));
             }
-            _ => self.set(Time::Monotonic(now.tick), self.delay),
+            _ => return self.set(Time::Monotonic(ended.tick), Duration::ZERO),
         }
+        if is_owed {
+            self.request_run(ended.tick);
+        }
+    }
+
+    /// For how long the planned run had been due, if it had.
+    fn overdue_at(&self, then: Reading) -> Option<Duration> {
+        let since_planned = match self.planned {
+            Time::Monotonic(tick) => Duration::from_nanos(then.tick.0.checked_sub(tick.0)?),
+            Time::Wall(time) => then.wall.duration_since(time).ok()?,
+        };
+        since_planned.checked_sub(self.delay)
     }
 
     /// The wall clock reached the planned time, and its delay, at `tick`.
@@ -212,22 +264,24 @@ impl Timing {
         self.reached_at = tick;
     }
 
-    /// The wall clock was corrected, so that a schedule starts afresh.
-    pub(crate) fn void_wall_plan(&mut self) {
-        let has_schedule = matches!(self.replacement, Replacement::NextOf(_));
-        self.needs_plan |= has_schedule && (self.is_taken || matches!(self.planned, Time::Wall(_)));
+    /// Has a wall schedule start from `now`, since it is new or the clock was corrected.
+    /// A reset stands.
+    pub(crate) fn start_afresh(&mut self, now: SystemTime) {
+        if self.has_wall_schedule() && (self.is_taken || matches!(self.planned, Time::Wall(_))) {
+            self.plan_from = Some(now);
+        }
     }
 
-    /// The schedule to ask, if the task waits for that.
-    pub(crate) fn schedule_to_ask(&self) -> Option<&Weak<dyn WallSchedule>> {
+    /// The schedule to ask and the time to ask about, if the task waits for that.
+    pub(crate) fn question(&self) -> Option<(&Weak<dyn WallSchedule>, SystemTime)> {
         match (&self.replacement, self.wall_need()) {
-            (Replacement::NextOf(schedule), WallNeed::NewPlan) => Some(schedule),
+            (Replacement::NextOf(schedule), WallNeed::NewPlan) => Some((schedule, self.plan_from?)),
             _ => None,
         }
     }
 
     pub(crate) fn set_wall_plan(&mut self, next: SystemTime) {
         self.set(Time::Wall(next), self.delay);
-        self.needs_plan = false;
+        self.plan_from = None;
     }
 }

@@ -38,7 +38,6 @@ use self::offers::Offers;
 pub(crate) use self::offers::{Carrier, Ticket};
 use self::runs::Runs;
 use self::wall::WallOrder;
-pub(crate) use self::wall::was_corrected;
 use crate::action::Action;
 use crate::jitter::Jitter;
 use crate::listing::{NamedTask, NamedTasks, TimerState};
@@ -205,6 +204,9 @@ impl Agenda {
             None => _ = self.heap.reschedule(key, due.0),
             Some(record) => {
                 record.timing.reset(due);
+                if let Some(Action::Once(_)) = record.action {
+                    record.timing.withdraw_request(); // That was for the run which has now moved.
+                }
                 self.place(key);
             }
         }
@@ -245,7 +247,7 @@ impl Agenda {
     /// Takes a reading that was made under the lock, and so is the latest.
     pub(crate) fn observe(&mut self, now: Reading) {
         for key in self.wall.observe(now) {
-            self.adjust(key, Timing::void_wall_plan);
+            self.adjust(key, |timing| timing.start_afresh(now.wall));
         }
     }
 
@@ -253,7 +255,7 @@ impl Agenda {
     pub(crate) fn look(&mut self, now: Reading) -> Option<Key> {
         self.observe(now);
         while let Some((key, reached_at)) = self.wall.first_reached() {
-            if self.schedule_to_ask(key).is_some() {
+            if self.question(key).is_some() {
                 return Some(key);
             }
             self.adjust(key, |timing| timing.reach(reached_at));
@@ -261,9 +263,13 @@ impl Agenda {
         None
     }
 
-    /// The wall schedule of a task that waits for a new plan.
-    pub(crate) fn schedule_to_ask(&self, key: Key) -> Option<&Weak<dyn WallSchedule>> {
-        self.heap.get(key).filter(|entry| entry.is_waiting())?.record()?.timing.schedule_to_ask()
+    /// What to ask the wall schedule of a task that waits for a new plan.
+    pub(crate) fn question(&self, key: Key) -> Option<(&Weak<dyn WallSchedule>, SystemTime)> {
+        self.heap.get(key).filter(|entry| entry.is_waiting())?.record()?.timing.question()
+    }
+
+    pub(crate) fn has_wall_schedule(&self, key: Key) -> bool {
+        self.timing(key).is_some_and(Timing::has_wall_schedule)
     }
 }
 

@@ -87,7 +87,7 @@ impl WallOrder {
 }
 
 /// Whether the wall clock was set back so far between two readings that schedules start afresh.
-pub(crate) fn was_corrected(before: Reading, after: Reading) -> bool {
+fn was_corrected(before: Reading, after: Reading) -> bool {
     let expected = before.wall_time_at(after.tick);
     let step_back = expected.and_then(|expected| expected.duration_since(after.wall).ok());
     step_back.is_some_and(|step| step > LONGEST_STEP)

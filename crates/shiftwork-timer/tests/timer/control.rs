@@ -63,6 +63,85 @@ fn a_pause_during_a_run_lets_it_finish_and_holds_the_next() {
 }
 
 #[test]
+fn a_pause_that_begins_and_ends_within_a_run_brings_no_burst() {
+    for rig in Rig::both() {
+        let (handle, clock) = (Log::<TimerHandle>::default(), rig.clock.clone());
+        let (own_handle, note) = (handle.clone(), rig.task('r'));
+        let hangs_once = move |_: &TimerRun| {
+            note();
+            for task in own_handle.take() {
+                task.pause();
+                clock.advance(95 * SECOND);
+                task.resume();
+            }
+        };
+        let task = rig.timer.schedule_periodic(Periodic::fixed_rate(TEN), hangs_once).unwrap();
+        handle.push(TimerHandle::clone(&task));
+        assert_eq!(rig.advance(115 * SECOND), [('r', 10), ('r', 110)]);
+        assert_eq!(task.missed(), 0);
+    }
+}
+
+#[test]
+fn a_run_that_was_due_before_a_pause_follows_it_once() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    let task = rig.timer.schedule_at_fixed_rate(NOW, TEN, rig.task('r')).unwrap();
+    let stale = puppet.next_job();
+    assert!(task.pause());
+    stale.run();
+    puppet.set(Mode::Spawn);
+    assert_eq!(rig.advance(35 * SECOND), []);
+    assert!(task.resume());
+    assert_eq!(rig.advance(TEN), [('r', 35), ('r', 40)]);
+}
+
+#[test]
+fn a_pause_holds_back_a_run_that_was_asked_for_before_it() {
+    for repeats in [false, true] {
+        let (puppet, rig) = Puppet::rig(Mode::Hold);
+        let task = match repeats {
+            false => rig.timer.schedule(HOUR, rig.task('a')).unwrap(),
+            true => rig.timer.schedule_at_fixed_rate(HOUR, HOUR, rig.task('a')).unwrap(),
+        };
+        assert!(task.run_now());
+        let stale = puppet.next_job();
+        puppet.set(Mode::Spawn);
+        assert!(task.pause());
+        stale.run();
+        assert_eq!((rig.advance(TEN), task.next_run()), (vec![], None));
+        assert!(task.resume());
+        assert_eq!(rig.advance(TEN), [('a', 10)]);
+    }
+}
+
+#[test]
+fn a_reset_moves_the_early_run_of_a_one_shot_and_leaves_an_extra_run() {
+    for (repeats, runs) in [(false, &[('a', 10)][..]), (true, &[('a', 0), ('a', 10)])] {
+        let (puppet, rig) = Puppet::rig(Mode::Hold);
+        let task = match repeats {
+            false => rig.timer.schedule(HOUR, rig.task('a')).unwrap(),
+            true => rig.timer.schedule_at_fixed_rate(HOUR, HOUR, rig.task('a')).unwrap(),
+        };
+        assert!(task.run_now());
+        let stale = puppet.next_job();
+        puppet.set(Mode::Spawn);
+        assert!(task.reset(TEN));
+        stale.run();
+        assert_eq!(rig.advance(MINUTE), runs);
+    }
+}
+
+#[test]
+fn an_overdue_task_does_not_wait_for_its_jitter_again_as_it_resumes() {
+    let rig = Rig::with(Timer::builder().jitter_seed(1));
+    let task = rig.timer.task().jitter(MINUTE).schedule(TEN, rig.task('a')).unwrap();
+    assert!(task.pause());
+    rig.advance(HOUR);
+    assert!(task.resume());
+    assert_eq!(rig.advance(MINUTE), [('a', 3600)]);
+}
+
+#[test]
 fn a_pause_takes_back_a_run_that_waits_in_the_executor() {
     let (puppet, rig) = Puppet::rig(Mode::Hold);
     let task = rig.timer.schedule(NOW, rig.task('a')).unwrap();

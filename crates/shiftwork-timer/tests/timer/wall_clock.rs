@@ -137,6 +137,60 @@ fn a_resumed_schedule_leaves_out_what_passed_and_an_extra_run_moves_nothing() {
 }
 
 #[test]
+fn a_schedule_that_resumes_during_a_run_goes_on_from_the_resume() {
+    for is_extra in [false, true] {
+        let (rig, runs, handle) = (Rig::new(), Log::default(), Log::<TimerHandle>::default());
+        rig.clock.set_wall_time(at(10, 30));
+        let (clock, log, own_handle) = (rig.clock.clone(), runs.clone(), handle.clone());
+        let slow_once = move |run: &TimerRun| {
+            log.push((clock.wall_time(), run.missed()));
+            for task in own_handle.take() {
+                task.pause();
+                clock.advance(at(14, 50).duration_since(clock.wall_time()).unwrap());
+                task.resume();
+                clock.advance(20 * MINUTE);
+            }
+        };
+        let task = rig.timer.schedule_on(hourly, slow_once).unwrap();
+        handle.push(TimerHandle::clone(&task));
+        if is_extra {
+            task.run_now();
+        }
+        rig.advance(HOUR);
+        rig.advance(at(16, 30).duration_since(rig.clock.wall_time()).unwrap());
+        assert_eq!(runs.take()[1..], [(at(15, 10), 0), (at(16, 0), 0)]);
+    }
+}
+
+#[test]
+fn a_time_that_came_before_a_pause_gets_its_run_even_if_it_is_the_last() {
+    let (puppet, rig) = Puppet::rig(Mode::Refuse(RejectReason::Full));
+    rig.clock.set_wall_time(at(10, 59));
+    let only = |time| (time < at(11, 0)).then_some(at(11, 0));
+    let task = rig.timer.schedule_on(only, rig.run('r')).unwrap();
+    rig.advance(MINUTE + SECOND);
+    assert!(task.pause());
+    puppet.set(Mode::Spawn);
+    assert_eq!(rig.advance(MINUTE), []);
+    assert!(task.resume());
+    assert_eq!(rig.advance(HOUR), [('r', 121)]);
+    task.join().unwrap();
+}
+
+#[test]
+fn a_wrong_clock_that_only_a_run_has_seen_does_not_silence_the_schedule() {
+    let (puppet, rig) = Puppet::rig(Mode::Refuse(RejectReason::Full));
+    rig.clock.set_wall_time(at(10, 59));
+    let clock = rig.clock.clone();
+    let task = rig.timer.schedule_on(hourly, move |_| clock.set_wall_time(at(11, 5))).unwrap();
+    rig.advance(MINUTE + SECOND);
+    rig.clock.set_wall_time(at(5000, 0));
+    puppet.set(Mode::Spawn);
+    rig.advance(2 * MINUTE);
+    assert_eq!((rig.timer.stats().fired, task.next_run()), (1, Some(at(12, 0))));
+}
+
+#[test]
 fn after_a_reset_the_schedule_goes_on_from_that_run() {
     for hourly in Hourly::both() {
         assert!(hourly.task.reset(2 * HOUR));
