@@ -25,7 +25,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::select;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 const USAGE: &str = "usage: database FILE [--port PORT] [--wait-ms N] [--run-ms N] [--grace-ms N]";
 const MOST_ROWS: usize = 10_000;
@@ -73,7 +73,11 @@ async fn main() -> Result<()> {
         select! {
             accepted = listener.accept() => match accepted {
                 Ok((client, _)) => _ = clients.spawn(serve(client, database.clone(), stopping.clone())),
-                Err(error) => eprintln!("cannot accept: {error}"),
+                Err(error) => {
+                    eprintln!("cannot accept: {error}");
+                    // With no file descriptor left, the next try would fail at once too.
+                    sleep(Duration::from_millis(100)).await;
+                }
             },
             Some(ended) = clients.join_next() => ended?.unwrap_or_else(|error| eprintln!("{error}")),
             _ = stopping.changed() => break,
