@@ -31,7 +31,7 @@ mod wakers;
 pub use crossbeam_utils::CachePadded;
 pub use latch::Latch;
 pub use parker::Parker;
-pub use prefetch::prefetch;
+pub use prefetch::{prefetch, prefetch_to_write};
 pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
 pub use removal::{drop_each, drop_payload};
 pub use slab::Slab;

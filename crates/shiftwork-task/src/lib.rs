@@ -11,7 +11,6 @@ mod histogram;
 mod info;
 mod job;
 mod panic;
-mod prefetch;
 mod rejected;
 mod set;
 mod task;
@@ -42,7 +41,6 @@ pub mod internal {
     pub use crate::info::{Describe, Ending, Label};
     pub use crate::job::{Closure, Dispatch};
     pub use crate::panic::{PanicHandler, Report, contain, contain_and_report, with_task_name};
-    pub use crate::prefetch::prefetch;
     pub use crate::set::JoinInSteps;
     pub use crate::task::current::{task as current_task, with_stop_latch};
     pub use crate::task::{Finished, Help, Lease, Need, Owner, Promise, Task};

@@ -7,9 +7,9 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use shiftwork_sync::Tick;
+use shiftwork_sync::{Tick, prefetch_to_write};
 use shiftwork_task::Job;
-use shiftwork_task::internal::{Closure, Dispatch, Task, prefetch};
+use shiftwork_task::internal::{Closure, Dispatch, Task};
 
 use crate::entry::{Kept, Runnable, Stamp, Wide, Work};
 use crate::hand::Hand;
@@ -119,7 +119,7 @@ fn push<T>(slots: &mut VecDeque<T>, value: Kept<T>) {
     }
     slots.push_back(Kept::into_inner(value));
     slots.back().inspect(|&last| {
-        prefetch(std::ptr::from_ref(last).wrapping_add(LOOKAHEAD), size_of::<T>())
+        prefetch_to_write(std::ptr::from_ref(last).wrapping_add(LOOKAHEAD), size_of::<T>())
     });
 }
 

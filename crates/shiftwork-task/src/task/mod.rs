@@ -16,7 +16,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use shiftwork_sync::tally::{AtomicU32, Relaxed};
-use shiftwork_sync::{Mutex, UnsafeCell};
+use shiftwork_sync::{Mutex, UnsafeCell, prefetch_to_write};
 
 use self::cell::Body;
 pub use self::owner::{Help, Need, Owner};
@@ -31,7 +31,6 @@ pub(crate) use self::watchers::{Event, Tie};
 use crate::error::{DropReason, TaskError};
 use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
-use crate::prefetch::prefetch;
 
 /// A task with a handle, a fallback or a span.
 #[repr(C)] // What a worker touches lies together, next to the body.
@@ -96,7 +95,7 @@ impl Task {
     #[inline]
     pub fn prefetch(self: &Arc<Self>) {
         let counts = 2 * size_of::<usize>();
-        prefetch(Arc::as_ptr(self).cast::<u8>().wrapping_sub(counts), 3 * 64);
+        prefetch_to_write(Arc::as_ptr(self).cast::<u8>().wrapping_sub(counts), 3 * 64);
     }
 
     /// Whether it has started, or never will.
