@@ -42,8 +42,8 @@ pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelGuard, CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Job,
-    Joinable, NewThread, Outcome, Panic, Percentiles, RejectReason, Rejected, TaskError,
+    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable,
+    NewThread, OnCancelGuard, Outcome, Panic, Percentiles, RejectReason, Rejected, TaskError,
     TaskHandle, TaskInfo, TaskSet, ThreadFactory, join_all, wait_any,
 };
 pub use stats::PoolStats;

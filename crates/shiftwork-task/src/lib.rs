@@ -17,7 +17,7 @@ mod task;
 mod wait;
 mod work;
 
-pub use cancel::{CancelGuard, CancelSource, CancelToken, Cancelled};
+pub use cancel::{CancelSource, CancelToken, Cancelled, OnCancelGuard};
 pub use error::{ConfigError, DropReason, RejectReason, TaskError};
 pub use executor::Executor;
 pub use factory::{NewThread, ThreadFactory};

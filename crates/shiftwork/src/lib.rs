@@ -12,8 +12,8 @@ pub use shiftwork_calendar as calendar;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{
-    CancelGuard, CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth,
-    Job, Joinable, Lanes, LanesBuilder, ManualClock, Map, NewThread, Outcome, Panic, Percentiles,
+    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable,
+    Lanes, LanesBuilder, ManualClock, Map, NewThread, OnCancelGuard, Outcome, Panic, Percentiles,
     PoolBuilder, PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask,
     RunningTasks, Scope, ScopedHandle, ScopedTaskBuilder, Shedding, ShutdownReport, TaskBuilder,
     TaskError, TaskHandle, TaskInfo, TaskSet, ThreadFactory, ThreadPool, TryScope, WorkerLocal,

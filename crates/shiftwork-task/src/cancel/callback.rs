@@ -19,7 +19,7 @@ use crate::panic::contain;
 /// Dropping it waits for the callback if that is running on another thread. So do
 /// not drop it while holding a lock that the callback takes.
 #[must_use = "dropping the guard unregisters the callback"]
-pub struct CancelGuard {
+pub struct OnCancelGuard {
     callback: Arc<Callback>,
     _watch: TokenWatch,
 }
@@ -55,11 +55,11 @@ impl CancelToken {
     ///
     /// Keep it short, and do not wait in it for a task of the same token: that may be woken
     /// only after the callback has returned.
-    pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) -> CancelGuard {
+    pub fn on_cancel(&self, callback: impl FnOnce() + Send + 'static) -> OnCancelGuard {
         let stage = Mutex::new(Stage { call: Some(Box::new(callback)), running_on: None });
         let callback = Arc::new(Callback { stage, has_returned: Condvar::new() });
         let waker = Waker::from(Arc::clone(&callback));
-        let guard = CancelGuard { callback, _watch: TokenWatch::new(self.clone(), &waker) };
+        let guard = OnCancelGuard { callback, _watch: TokenWatch::new(self.clone(), &waker) };
         if self.is_cancelled() {
             waker.wake();
         }
@@ -79,7 +79,7 @@ impl Wake for Callback {
     }
 }
 
-impl Drop for CancelGuard {
+impl Drop for OnCancelGuard {
     fn drop(&mut self) {
         let mut stage = self.callback.stage.lock();
         while stage.running_on.is_some_and(|thread| thread != this_thread()) {
@@ -99,12 +99,12 @@ fn this_thread() -> usize {
     MARK.with(|mark| ptr::from_ref(mark).addr())
 }
 
-impl fmt::Debug for CancelGuard {
+impl fmt::Debug for OnCancelGuard {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelGuard").finish_non_exhaustive()
+        f.debug_struct("OnCancelGuard").finish_non_exhaustive()
     }
 }
 
 // The callback is called at most once, outside the lock.
-impl UnwindSafe for CancelGuard {}
-impl RefUnwindSafe for CancelGuard {}
+impl UnwindSafe for OnCancelGuard {}
+impl RefUnwindSafe for OnCancelGuard {}

@@ -5,7 +5,7 @@ mod flag;
 mod source;
 mod token;
 
-pub use self::callback::CancelGuard;
+pub use self::callback::OnCancelGuard;
 pub use self::source::CancelSource;
 pub(crate) use self::token::tie;
 pub use self::token::{CancelToken, Cancelled, set_and_wake};

@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use allocation_counter::measure;
-use shiftwork_task::{CancelGuard, CancelSource, CancelToken, Job};
+use shiftwork_task::{CancelSource, CancelToken, Job, OnCancelGuard};
 
 use crate::support::*;
 
@@ -13,7 +13,7 @@ fn child(parent: &CancelSource) -> CancelSource {
     CancelSource::child_of(&parent.token())
 }
 
-fn counting(token: &CancelToken, calls: &Arc<Count>) -> CancelGuard {
+fn counting(token: &CancelToken, calls: &Arc<Count>) -> OnCancelGuard {
     let waker = calls.waker();
     token.on_cancel(|| waker.wake())
 }

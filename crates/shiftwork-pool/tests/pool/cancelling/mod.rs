@@ -33,7 +33,7 @@ fn started(task: TaskBuilder<'_>, gate: &Gate) -> (TaskHandle<bool>, CancelToken
 struct SlowCancel {
     source: CancelSource,
     gate: Gate,
-    guard: CancelGuard,
+    guard: OnCancelGuard,
 }
 
 impl SlowCancel {
