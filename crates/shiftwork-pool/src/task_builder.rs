@@ -207,7 +207,7 @@ impl<'a> TaskBuilder<'a> {
         let job = if self.options.can_cancel() || !Context::current().is_empty() {
             Draft::detached(self.limit(Call(task)), self.take_info(), None).into_job()
         } else if self.options.info.name().is_some() || self.options.info.weight() != 0 {
-            Job::new(task).labelled(Label::from(self.take_info()))
+            Job::new(task).labelled(Label::new(self.take_info()))
         } else if is_wide::<F>() {
             return self.send(Wide::new(task));
         } else {

@@ -104,8 +104,10 @@ pub struct Label {
     pub expiry_is_from_offer: bool,
 }
 
-impl From<TaskInfo> for Label {
-    fn from(info: TaskInfo) -> Self {
+impl Label {
+    /// A label with no times.
+    #[must_use]
+    pub fn new(info: TaskInfo) -> Self {
         Self { info, submitted_at: None, expires_at: Tick::NEVER, expiry_is_from_offer: false }
     }
 }

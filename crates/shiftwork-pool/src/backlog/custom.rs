@@ -141,7 +141,7 @@ fn node_of(nodes: &Nodes, spare: &Job) -> Option<NodeId> {
 
 fn spare(job: &Job) -> Job {
     let spare = Job::spare(job.task().expect("entries for a custom queue have a task").clone());
-    if job.label().is_some() { spare.labelled(Label::from(job.info().clone())) } else { spare }
+    if job.label().is_some() { spare.labelled(Label::new(job.info().clone())) } else { spare }
 }
 
 fn pushed<R>(push: impl FnOnce() -> Result<R, PushError<Job>>) -> Result<R, NotQueued> {
