@@ -1,5 +1,6 @@
 //! Lanes: order by key, and fair shares between keys, on one pool.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::fmt;
 use std::hash::Hash;
@@ -134,18 +135,38 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
     }
 
     /// How many tasks of `key` wait for a worker or for their turn in the lane.
+    ///
+    /// ```
+    /// let pool = shiftwork_pool::ThreadPool::new(2);
+    /// let tenants = pool.lanes::<String>().max_running(1).build()?;
+    /// let (finish, finished) = std::sync::mpsc::channel::<()>();
+    /// tenants.task("acme".to_owned()).execute(move || _ = finished.recv())?;
+    /// tenants.task("acme".to_owned()).execute(|| println!("next"))?;
+    /// assert_eq!((tenants.running("acme"), tenants.queued("acme")), (1, 1));
+    /// drop(finish);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     #[must_use]
-    pub fn queued(&self, key: &K) -> usize {
+    pub fn queued<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> usize
+    where
+        K: Borrow<Q>,
+    {
         self.counts(key).0
     }
 
     /// How many tasks of `key` are running, or have a worker on its way.
     #[must_use]
-    pub fn running(&self, key: &K) -> usize {
+    pub fn running<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> usize
+    where
+        K: Borrow<Q>,
+    {
         self.counts(key).1
     }
 
-    fn counts(&self, key: &K) -> (usize, usize) {
+    fn counts<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> (usize, usize)
+    where
+        K: Borrow<Q>,
+    {
         let Some(lane) = self.find(key) else { return (0, 0) };
         self.intake.engine.with_backlog(|backlog| {
             let lanes = &backlog.outbox.sorted.lanes;
@@ -153,7 +174,10 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
         })
     }
 
-    fn find(&self, key: &K) -> Option<LaneRef> {
+    fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<LaneRef>
+    where
+        K: Borrow<Q>,
+    {
         self.table.lock().get(key)?.lane.as_ref()?.upgrade()
     }
 
