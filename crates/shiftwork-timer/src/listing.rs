@@ -60,6 +60,15 @@ impl Deref for NamedTasks {
     }
 }
 
+impl<'a> IntoIterator for &'a NamedTasks {
+    type Item = &'a NamedTask;
+    type IntoIter = std::slice::Iter<'a, NamedTask>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}
+
 impl NamedTask {
     pub(crate) fn new(name: &str) -> Self {
         Self {

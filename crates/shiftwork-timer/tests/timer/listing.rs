@@ -5,7 +5,7 @@ use shiftwork_timer::*;
 use crate::rig::*;
 
 fn names(rig: &Rig) -> Vec<String> {
-    rig.timer.named_tasks().iter().map(|task| task.name.clone()).collect()
+    IntoIterator::into_iter(&rig.timer.named_tasks()).map(|task| task.name.clone()).collect()
 }
 
 #[test]
