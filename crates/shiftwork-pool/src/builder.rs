@@ -118,7 +118,8 @@ impl PoolBuilder {
         Self { core_timeout: enabled, ..self }
     }
 
-    /// Sets whether a task starts a thread or waits in the queue when it could do either.
+    /// Sets whether a task starts a thread or waits in the queue when it could do either,
+    /// or has the pool [find its own size](Growth::Adaptive).
     pub fn growth(self, growth: Growth) -> Self {
         Self { growth, ..self }
     }
@@ -226,6 +227,9 @@ impl PoolBuilder {
     ///
     /// A thread inherits CPU affinity and the like from whichever submitter made
     /// the pool grow. This is the place to reset them.
+    ///
+    /// If `hook` panics, the thread still runs tasks. Set up what can fail in a
+    /// [`WorkerLocal`](crate::WorkerLocal).
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.observing.on_thread_start = Some(Box::new(hook));
         self
@@ -238,6 +242,9 @@ impl PoolBuilder {
     }
 
     /// Calls `hook` before each task, on the thread that runs it.
+    ///
+    /// That may be its submitter or its joiner, inside another task. So the task hooks
+    /// nest, and one that sets a thread-local must restore the old value rather than clear it.
     pub fn before_task(mut self, hook: impl Fn(&TaskInfo) + Send + Sync + 'static) -> Self {
         self.observing.before_task = Some(Box::new(move |info, ()| hook(info)));
         self

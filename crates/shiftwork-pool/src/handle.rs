@@ -150,7 +150,7 @@ impl PoolHandle {
         self.task().execute_or_else(value, task, fallback);
     }
 
-    /// Starts on a task with a name, a priority, a deadline, a token or a
+    /// Starts on a task with a name, a priority, time limits, a token or a
     /// rejection policy of its own.
     #[inline]
     pub fn task(&self) -> TaskBuilder<'_> {
@@ -237,6 +237,8 @@ impl PoolHandle {
     }
 
     /// Refuses new tasks from now on, and lets the accepted ones run. It does not wait.
+    ///
+    /// What those submit is refused too. If tasks submit tasks, [`wait_idle`](Self::wait_idle) first.
     pub fn shutdown(&self) {
         lifecycle::shutdown(&self.intake.engine);
     }

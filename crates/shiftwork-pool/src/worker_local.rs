@@ -64,6 +64,7 @@ impl<S: 'static, E> WorkerLocal<S, E> {
 
     /// Lends this thread's state to `work`, and makes it first if there is none.
     ///
+    /// - An error that `work` returns leaves the state as it is. To replace a broken one, assign to it.
     /// - A nested use, as when `work` joins a task that then runs in place, gets a state of
     ///   its own. The thread keeps that for later nested uses.
     /// - On a thread whose states are already being dropped, the state lasts for this one call.

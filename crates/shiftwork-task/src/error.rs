@@ -53,13 +53,13 @@ impl Error for TaskError {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum DropReason {
-    /// Its handle cancelled it.
+    /// Its handle, or a token that it was tied to, cancelled it.
     Cancelled,
     /// A rejection policy, or whoever else held its [`Job`](crate::Job), dropped it.
     Discarded,
     /// It was pushed out of a full queue by another task.
     Evicted,
-    /// It passed its start deadline in the queue.
+    /// It passed its start deadline, in the queue or while it waited for room.
     Expired,
     /// It waited too long in an overloaded pool.
     Shed,

@@ -95,7 +95,8 @@ impl Scheduler {
     /// Runs `task` after `first_delay`, and then once every `period`.
     ///
     /// Missed runs are made up, and a panic is reported and does not end the task.
-    /// [`schedule_periodic`](Self::schedule_periodic) offers the alternatives.
+    /// [`schedule_periodic`](Self::schedule_periodic) offers the alternatives. Choose one if runs can
+    /// keep outlasting `period`: on the timer's own thread, every other task would get ever later.
     ///
     /// # Errors
     ///

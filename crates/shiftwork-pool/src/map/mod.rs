@@ -40,7 +40,8 @@ type MakeTask<'a, A, T> = Box<dyn Fn(A, TaskInfo) -> (Job, TaskHandle<T>) + Send
 /// shed. Dropping it cancels the tasks under way, without waiting for them.
 ///
 /// The input is read on the thread that asks for a result, so a result may wait
-/// for one slow item.
+/// for one slow item. Read an input that can fall silent on a thread of its own, and
+/// [`submit`](PoolHandle::submit) from there.
 #[must_use = "a map does nothing until it is iterated"]
 pub struct Map<'a, I: Iterator, T> {
     intake: &'a Intake,
