@@ -99,14 +99,14 @@ fn scope_outlives_its_closures() {
     check([false, true], || {
         let pool = sized(1, 1).build().unwrap();
         pool.submit(|| ()).unwrap().join().unwrap();
-        let drops = AtomicUsize::new(0);
-        let (parent, child) = (CountsDrop(&drops), CountsDrop(&drops));
+        // A bundle orders memory through std's `Arc`, which loom does not see.
+        let ended = std::sync::atomic::AtomicUsize::new(0);
+        let end = || _ = ended.fetch_add(1, Relaxed);
         let had_run = pool.scope(|scope| {
-            let run_parent = || (scope.execute(|| drop(child)).unwrap(), drop(parent)).0;
-            scope.execute(run_parent).unwrap();
-            drops.load(Relaxed) > 0
+            scope.execute(|| (scope.execute(end).unwrap(), end()).0).unwrap();
+            pool.stats().completed > 1
         });
-        assert_eq!(drops.load(Relaxed), 2);
+        assert_eq!(ended.load(Relaxed), 2);
         had_run.unwrap()
     });
 }
