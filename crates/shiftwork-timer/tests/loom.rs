@@ -477,3 +477,17 @@ fn a_wall_schedule_that_two_threads_ask_runs_once() {
         runs.count()
     });
 }
+
+#[test]
+fn a_wall_schedule_that_answers_late_leaves_a_reset_standing() {
+    check([Some(UNIX_EPOCH + 9 * SECOND)], || {
+        let clock = ManualClock::new();
+        clock.set_wall_time(UNIX_EPOCH);
+        let timer = Timer::builder().clock(&clock).build().unwrap();
+        let task = timer.schedule_on(|time| Some(time + 2 * SECOND), |_| ()).unwrap();
+        assert!(task.reset(9 * SECOND));
+        // The thread has given its answer by the time that it runs this.
+        timer.submit_after(NOW, || ()).unwrap().join().unwrap();
+        task.next_run()
+    });
+}
