@@ -101,7 +101,7 @@ pub(super) fn run(settings: Settings, mut rng: Rng, progress: &Progress) -> Resu
         progress.begin(&story);
         let before = driver.moment.clone();
         driver.take(step)?;
-        driver.come_to_rest()?;
+        driver.come_to_rest(&before)?;
         driver.moment.check(&before).with_context(|| driver.describe())
     };
     let mut steps = || {
@@ -251,7 +251,7 @@ impl Driver {
     }
 
     /// Waits until every worker is asleep or inside a probe, and notes where each task is.
-    fn come_to_rest(&mut self) -> Result<()> {
+    fn come_to_rest(&mut self, before: &Moment) -> Result<()> {
         eventually(PATIENCE, || {
             let is_running = |it: &&Leash| it.orders.is_some() && it.seen.start.get().is_some();
             let running = self.leashes.iter().filter(is_running).count();
@@ -263,13 +263,17 @@ impl Driver {
             Ok(())
         })?;
         (self.moment.now, self.moment.stats) = (self.clock.elapsed(), self.target.pool.stats());
-        for (task, leash) in self.moment.tasks.iter_mut().zip(&mut self.leashes) {
+        if self.moment.stats.shed > before.stats.shed {
+            // A worker that an adaptive pool added has found nothing else to do.
+            self.moment.quiet_since = self.moment.now;
+        }
+        for (id, (task, leash)) in self.moment.tasks.iter_mut().zip(&mut self.leashes).enumerate() {
             task.wakes = leash.wakes.count();
             if task.is_running() || matches!(task.state, State::Waiting | State::Queued) {
                 task.state = leash.look(task.was_cancelled)?;
             }
             if task.state != State::Waiting {
-                task.accepted_in.get_or_insert(self.steps);
+                task.accepted_in.get_or_insert((self.steps, id >= before.tasks.len()));
             }
         }
         for (lanes, key) in

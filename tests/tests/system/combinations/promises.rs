@@ -48,8 +48,8 @@ pub(super) struct Task {
     pub(super) state: State,
     /// The time at the beginning of the last step that found it waiting or queued.
     pub(super) unstarted_at: Duration,
-    /// The step in which it left the line, or went past it.
-    pub(super) accepted_in: Option<usize>,
+    /// The step in which it left the line, and whether it had only just come.
+    pub(super) accepted_in: Option<(usize, bool)>,
     pub(super) was_cancelled: bool,
     /// How often its submitter has been woken in the line.
     pub(super) wakes: usize,
