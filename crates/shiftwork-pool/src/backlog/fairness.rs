@@ -71,7 +71,9 @@ impl Fairness {
     #[inline]
     pub(super) fn charge(&self, account: &mut Account, running: usize) {
         let nanos = self.contested - account.charged_until;
-        account.used += nanos as f64 * running as f64 / f64::from(account.share);
+        if running > 0 {
+            account.used += nanos as f64 * running as f64 / f64::from(account.share);
+        }
         account.charged_until = self.contested;
     }
 

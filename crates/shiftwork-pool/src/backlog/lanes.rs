@@ -5,6 +5,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::sync::Arc;
 use std::task::Waker;
 
@@ -26,6 +27,9 @@ type Rank = (Reverse<i32>, u64, u64, LaneId);
 /// Priority, then whose turn it is.
 type LineRank = (Reverse<i32>, u64, LaneId);
 
+/// By priority, then by arrival.
+type Waiters = BTreeMap<(Reverse<i32>, u64), Waiter>;
+
 pub(super) struct Waiter {
     pub(super) node: NodeId,
     pub(super) answer: Option<Arc<Answer>>,
@@ -41,24 +45,34 @@ pub(crate) struct LaneState {
     pub(crate) queued: usize,
     /// It includes tasks that are promised to a worker.
     pub(crate) running: usize,
-    /// By priority, then by arrival.
-    pub(super) waiters: BTreeMap<(Reverse<i32>, u64), Waiter>,
-    /// Workers that wait for one of its queued tasks, and would run it if it could start.
-    pub(super) helpers: BTreeMap<NodeId, (Need, Waker)>,
+    /// Whether any of its tasks has had a priority.
+    pub(super) has_priorities: bool,
+    /// Most lanes never have any, and are quicker for being small.
+    onlookers: Option<Box<Onlookers>>,
     account: Account,
     turn: u64,
-    turn_in_line: u64,
     listing: Listing,
 }
 
-/// What the table's indexes and sums hold for one lane.
-#[derive(Clone, Copy, Default)]
-struct Listing {
-    ready: Option<Rank>,
+/// Those who wait for something of one lane.
+#[derive(Default)]
+pub(super) struct Onlookers {
+    pub(super) waiters: Waiters,
+    /// Workers that wait for one of its queued tasks, and would run it if it could start.
+    pub(super) helpers: BTreeMap<NodeId, (Need, Waker)>,
+    turn_in_line: u64,
+    /// What the table's indexes of waiting lanes hold.
     waits_to_queue: Option<LineRank>,
     waits_to_start: Option<LineRank>,
+}
+
+/// What the table's other indexes and its sums hold for one lane.
+#[derive(Clone, Copy, Default)]
+struct Listing {
+    /// The worker time in its [`Rank`], while it is ready.
+    used: Option<u64>,
+    urgency: i32,
     queued: usize,
-    held: usize,
     running: usize,
 }
 
@@ -71,11 +85,10 @@ impl LaneState {
             urgency: 0,
             queued: 0,
             running: 0,
-            waiters: BTreeMap::new(),
-            helpers: BTreeMap::new(),
+            has_priorities: false,
+            onlookers: None,
             account: Account::new(share),
             turn: 0,
-            turn_in_line: 0,
             listing: Listing::default(),
         }
     }
@@ -97,23 +110,31 @@ impl LaneState {
         self.queued + self.running > 0
     }
 
-    fn list(&self, id: LaneId) -> Listing {
-        let rank = self.account.rank(self.running);
-        let in_line =
-            self.waiters.keys().next().map(|&(urgency, _)| (urgency, self.turn_in_line, id));
-        Listing {
-            ready: (self.queued > 0 && self.is_below_cap()).then_some((
-                Reverse(self.urgency),
-                rank,
-                self.turn,
-                id,
-            )),
-            waits_to_queue: in_line.filter(|_| !self.is_full()),
-            waits_to_start: in_line.filter(|_| self.may_start()),
-            queued: self.queued,
-            held: self.queued.saturating_sub(self.limits.max_running - self.running),
-            running: self.running,
-        }
+    pub(super) fn waiters(&self) -> &Waiters {
+        static NONE: Waiters = BTreeMap::new();
+        self.onlookers.as_ref().map_or(&NONE, |it| &it.waiters)
+    }
+
+    pub(super) fn first_waiter(&self) -> Option<NodeId> {
+        self.waiters().values().next().map(|waiter| waiter.node)
+    }
+
+    pub(super) fn onlookers(&mut self) -> &mut Onlookers {
+        self.onlookers.get_or_insert_default()
+    }
+
+    pub(super) fn take_helper(&mut self, node: NodeId) -> Option<Waker> {
+        self.onlookers.as_mut()?.helpers.remove(&node).map(|(_, waker)| waker)
+    }
+
+    #[inline]
+    fn listed_rank(&self, id: LaneId) -> Option<Rank> {
+        self.listing.used.map(|used| (Reverse(self.listing.urgency), used, self.turn, id))
+    }
+
+    #[inline]
+    fn listed_as_held(&self) -> usize {
+        self.listing.queued.saturating_sub(self.limits.max_running - self.listing.running)
     }
 }
 
@@ -187,7 +208,7 @@ impl LaneTable {
     #[inline]
     pub(super) fn close_if_unused(&mut self, id: LaneId) {
         let lane = &self.lanes[id];
-        if id != NO_LANE && lane.queued + lane.running + lane.waiters.len() == 0 {
+        if id != NO_LANE && lane.queued + lane.running + lane.waiters().len() == 0 {
             self.lanes.remove_keeping_first(id);
         }
     }
@@ -202,9 +223,27 @@ impl LaneTable {
         result
     }
 
+    #[inline]
     fn relist(&mut self, id: LaneId) {
         let lane = &mut self.lanes[id];
-        let old = lane.listing;
+        let (old, was_held) = (lane.listing, lane.listed_as_held());
+        // A longer or a shorter queue changes no lane's turn.
+        if (old.running, old.urgency, old.queued > 0)
+            != (lane.running, lane.urgency, lane.queued > 0)
+        {
+            self.rank_anew(id);
+        }
+        let lane = &mut self.lanes[id];
+        lane.listing.queued = lane.queued;
+        self.held = self.held + lane.listed_as_held() - was_held;
+        if lane.onlookers.is_some() || self.by_length.is_some() {
+            self.relist_for_full_pool(id, old.queued);
+        }
+    }
+
+    fn rank_anew(&mut self, id: LaneId) {
+        let lane = &mut self.lanes[id];
+        let (old, old_rank) = (lane.listing, lane.listed_rank(id));
         self.fairness.charge(&mut lane.account, old.running);
         match (old.queued + old.running > 0, lane.has_tasks()) {
             (false, true) => self.fairness.enter(&mut lane.account),
@@ -214,30 +253,46 @@ impl LaneTable {
         if lane.running > old.running {
             self.fairness.start(&mut lane.account);
         }
-        self.turns += 1;
-        if old.ready.is_none() || lane.running > old.running {
+        if old_rank.is_none() || lane.running > old.running {
+            self.turns += 1;
             lane.turn = self.turns;
         }
-        let new = lane.list(id);
-        lane.listing = new;
+        let is_ready = lane.queued > 0 && lane.is_below_cap();
+        let used = is_ready.then(|| lane.account.rank(lane.running));
+        lane.listing = Listing { used, urgency: lane.urgency, running: lane.running, ..old };
+        move_in(&mut self.ready, old_rank, lane.listed_rank(id));
+    }
 
-        move_in(&mut self.ready, old.ready, new.ready);
-        move_in(&mut self.waiting_to_queue, old.waits_to_queue, new.waits_to_queue);
-        move_in(&mut self.waiting_to_start, old.waits_to_start, new.waits_to_start);
+    #[inline(never)]
+    fn relist_for_full_pool(&mut self, id: LaneId, queued_before: usize) {
+        let lane = &mut self.lanes[id];
         if let Some(by_length) = &mut self.by_length {
-            let length = |listing: Listing| (listing.queued > 0).then_some((listing.queued, id));
-            move_in(by_length, length(old), length(new));
+            let length = |queued| (queued > 0).then_some((queued, id));
+            move_in(by_length, length(queued_before), length(lane.queued));
         }
-        self.held = self.held + new.held - old.held;
+        let (may_queue, may_start) = (!lane.is_full(), lane.may_start());
+        let Some(line) = &mut lane.onlookers else { return };
+        let rank = line.waiters.keys().next().map(|&(urgency, _)| (urgency, line.turn_in_line, id));
+        let (to_queue, to_start) = (rank.filter(|_| may_queue), rank.filter(|_| may_start));
+        move_in(
+            &mut self.waiting_to_queue,
+            mem::replace(&mut line.waits_to_queue, to_queue),
+            to_queue,
+        );
+        move_in(
+            &mut self.waiting_to_start,
+            mem::replace(&mut line.waits_to_start, to_start),
+            to_start,
+        );
     }
 
     pub(crate) fn set_share(&mut self, lane: &Lane) {
         if let Some(id) = self.find(lane) {
-            self.relist(id);
+            self.rank_anew(id);
             let state = &mut self.lanes[id];
             let has_tasks = state.has_tasks();
             self.fairness.set_share(&mut state.account, lane.share(), has_tasks);
-            self.relist(id);
+            self.rank_anew(id);
         }
     }
 
@@ -245,7 +300,7 @@ impl LaneTable {
     pub(super) fn end_turn_in_line(&mut self, id: LaneId) {
         self.turns += 1;
         let turn = self.turns;
-        self.update(id, |lane| lane.turn_in_line = turn);
+        self.update(id, |lane| lane.onlookers().turn_in_line = turn);
     }
 
     /// The lane whose task should start next.
@@ -260,7 +315,7 @@ impl LaneTable {
             if self.lanes[id].running == 0 || self.fairness.is_charged(&self.lanes[id].account) {
                 return Some(id);
             }
-            self.relist(id);
+            self.rank_anew(id);
         }
     }
 
@@ -302,7 +357,13 @@ impl LaneTable {
 #[inline]
 fn move_in<K: Ord>(index: &mut BTreeSet<K>, from: Option<K>, to: Option<K>) {
     if from != to {
-        from.map(|key| index.remove(&key));
+        // It is mostly the first, whose turn has come.
+        if let Some(key) = from {
+            match index.first() == Some(&key) {
+                true => _ = index.pop_first(),
+                false => _ = index.remove(&key),
+            }
+        }
         to.map(|key| index.insert(key));
     }
 }

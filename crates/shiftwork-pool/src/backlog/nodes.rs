@@ -111,7 +111,12 @@ impl List {
     #[inline(always)]
     fn remove(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
         let Links { previous, next } = *row(&mut nodes[id]);
-        *nodes.get_mut(previous).map_or(&mut self.first, |node| &mut row(node).next) = next;
+        // The next node may be far away in memory, and the first one's `previous` is never read.
+        if self.first == id {
+            *self = if next == END { Self::EMPTY } else { Self { first: next, ..*self } };
+            return;
+        }
+        row(&mut nodes[previous]).next = next;
         *nodes.get_mut(next).map_or(&mut self.last, |node| &mut row(node).previous) = previous;
     }
 }

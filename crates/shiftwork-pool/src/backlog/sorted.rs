@@ -91,6 +91,7 @@ impl Sorted {
             if lane.queued == 0 || priority > lane.urgency && !is_serial {
                 lane.urgency = priority;
             }
+            lane.has_priorities |= priority != 0;
             lane.queued += 1;
             let queue =
                 self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
@@ -109,15 +110,16 @@ impl Sorted {
         self.surplus -= usize::from(self.nodes[node].stamp.is_surplus);
         self.lanes.update(self.nodes[node].lane, |lane| {
             self.queues.remove(&mut self.nodes, &mut lane.levels, queue, node);
-            if let Some(next) =
-                lane.levels.most_urgent().and_then(|it| self.queues[it].list.first())
+            if lane.has_priorities
+                && let Some(next) =
+                    lane.levels.most_urgent().and_then(|it| self.queues[it].list.first())
             {
                 lane.urgency = self.nodes[next].stamp.priority;
             }
             lane.queued -= 1;
             lane.running += usize::from(is_counted);
             if self.helpers > 0
-                && let Some((_, waker)) = lane.helpers.remove(&node)
+                && let Some(waker) = lane.take_helper(node)
             {
                 self.helpers -= 1;
                 self.wakers.push(waker);
@@ -283,7 +285,7 @@ impl Sorted {
         }
         self.lanes.update(id, |lane| {
             // One that waits for any of several tasks may have gone on since.
-            while let Some((_, (need, waker))) = lane.helpers.pop_first() {
+            while let Some((_, (need, waker))) = lane.onlookers().helpers.pop_first() {
                 self.helpers -= 1;
                 self.wakers.push(waker);
                 if need == Need::ThisTask {
@@ -296,7 +298,8 @@ impl Sorted {
     /// Has `waker` woken when the queued `node` may be able to start. Returns the one that it replaces.
     pub(crate) fn add_helper(&mut self, node: NodeId, need: Need, waker: Waker) -> Option<Waker> {
         let lane = self.nodes[node].lane;
-        let former = self.lanes.update(lane, |lane| lane.helpers.insert(node, (need, waker)));
+        let former =
+            self.lanes.update(lane, |lane| lane.onlookers().helpers.insert(node, (need, waker)));
         self.helpers += usize::from(former.is_none());
         former.map(|(_, waker)| waker)
     }
@@ -345,8 +348,10 @@ impl Sorted {
             }
             Place::Waiting(number) => {
                 let key = (Reverse(self.nodes[node].stamp.priority), number);
-                waiter =
-                    self.lanes.update(id, |lane| lane.waiters.remove(&key)).map(|it| it.answer);
+                waiter = self
+                    .lanes
+                    .update(id, |lane| lane.onlookers().waiters.remove(&key))
+                    .map(|it| it.answer);
                 self.waiting -= 1;
                 self.lanes.close_if_unused(id);
             }
@@ -387,7 +392,7 @@ impl Sorted {
     /// Puts `entry` at the end of the line, among those of its priority and lane.
     pub(crate) fn join_line(&mut self, entry: Entry, answer: Option<Arc<Answer>>) -> NodeId {
         let id = self.lanes.open(entry.stamp.lane.as_deref());
-        if self.lanes[id].waiters.is_empty() {
+        if self.lanes[id].waiters().is_empty() {
             self.lanes.end_turn_in_line(id);
         }
         self.waiting += 1;
@@ -395,13 +400,13 @@ impl Sorted {
         let key = (Reverse(entry.stamp.priority), self.arrivals_in_line);
         let entry = self.nodes.store(entry);
         let node = self.nodes.insert(entry, id, Place::Waiting(key.1));
-        self.lanes.update(id, |lane| lane.waiters.insert(key, Waiter { node, answer }));
+        self.lanes.update(id, |lane| lane.onlookers().waiters.insert(key, Waiter { node, answer }));
         node
     }
 
     /// The only waiters that there could be a place for, in the order of their turns.
     pub(crate) fn first_waiters(&self) -> impl Iterator<Item = NodeId> + use<> {
-        let first = |lane: Option<LaneId>| Some(self.lanes[lane?].waiters.values().next()?.node);
+        let first = |lane: Option<LaneId>| self.lanes[lane?].first_waiter();
         self.lanes.next_in_line().map(first).into_iter().flatten()
     }
 
@@ -413,17 +418,17 @@ impl Sorted {
     /// A waiter that can never be queued, if a free worker should take it before all that are.
     pub(crate) fn waiter_to_start(&mut self) -> Option<NodeId> {
         let lane = self.lanes.next_without_queue()?;
-        Some(self.lanes[lane].waiters.values().next()?.node)
+        self.lanes[lane].first_waiter()
     }
 
     /// The waiter behind `node` in its lane, or the first outside all lanes.
     pub(crate) fn waiter_after(&self, node: Option<NodeId>) -> Option<NodeId> {
         let Some(node) = node.map(|id| &self.nodes[id]) else {
-            return self.lanes[NO_LANE].waiters.values().next().map(|waiter| waiter.node);
+            return self.lanes[NO_LANE].first_waiter();
         };
         let Place::Waiting(number) = node.place else { return None };
         let behind = (Reverse(node.stamp.priority), number + 1)..;
-        self.lanes[node.lane].waiters.range(behind).next().map(|(_, waiter)| waiter.node)
+        self.lanes[node.lane].waiters().range(behind).next().map(|(_, waiter)| waiter.node)
     }
 
     /// Takes a waiter out of the line because there is a place for it.
@@ -436,13 +441,13 @@ impl Sorted {
     pub(crate) fn is_waiting(&self, node: NodeId, answer: &Arc<Answer>) -> bool {
         self.nodes.get(node).is_some_and(|node| {
             let Place::Waiting(number) = node.place else { return false };
-            let waiter = &self.lanes[node.lane].waiters[&(Reverse(node.stamp.priority), number)];
+            let waiter = &self.lanes[node.lane].waiters()[&(Reverse(node.stamp.priority), number)];
             waiter.answer.as_ref().is_some_and(|its| Arc::ptr_eq(its, answer))
         })
     }
 
     pub(crate) fn all_waiters(&self) -> Vec<NodeId> {
-        self.lanes.iter().flat_map(|(_, lane)| lane.waiters.values()).map(|it| it.node).collect()
+        self.lanes.iter().flat_map(|(_, lane)| lane.waiters().values()).map(|it| it.node).collect()
     }
 
     /// Takes out every queued entry: lane by lane, and each in its own order.
