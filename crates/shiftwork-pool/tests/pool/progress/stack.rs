@@ -1,5 +1,7 @@
 //! Running in place keeps the stack small.
 
+use std::cell::Cell;
+
 use shiftwork_pool::rejection::{Block, CallerRuns};
 
 use super::*;
@@ -37,6 +39,33 @@ fn a_task_that_resubmits_itself_to_a_full_pool_nests_no_deeper_for_a_longer_chai
             span(&addresses)
         });
         assert!(long <= short + short / 10 && long < 256 << 10, "{short}, then {long} bytes");
+    }
+}
+
+/// Each page links to the next, and to enough others to fill the queue.
+#[test]
+fn a_crawl_of_a_long_chain_by_several_workers_keeps_each_stack_small() {
+    fn visit(pool: PoolHandle, left: usize, spans: Log<usize>) {
+        thread_local!(static HIGHEST: Cell<usize> = const { Cell::new(0) });
+        let address = stack_address();
+        HIGHEST.set(HIGHEST.get().max(address));
+        spans.push(HIGHEST.get() - address);
+        (0..8).for_each(|_| pool.execute(|| ()).unwrap());
+        if left > 0 {
+            pool.execute_with(pool.clone(), move |pool| visit(pool, left - 1, spans)).unwrap();
+        }
+    }
+    // The others are as slow as a blocking call.
+    for others in [0, 3] {
+        let pool = Rig::new(sized(1, 4).queue_capacity(4).rejection(Block::forever()));
+        let (gate, spans) = (Gate::holding(&pool, others), Log::default());
+        let log = spans.clone();
+        on_worker(&pool, |pool| visit(pool, 10_000, log));
+        eventually(|| spans.len() == 10_001);
+        drop(gate);
+        assert_eq!(pool.at_rest().completed, 9 * 10_001 + others as u64);
+        let deepest = spans.sorted()[10_000];
+        assert!(deepest < 256 << 10, "{deepest} bytes");
     }
 }
 
