@@ -67,8 +67,12 @@ impl Sizer {
             {
                 self.start_over(before, Reason::Bounds)
             }
-            Some(last) if !sample.resumed => self.observe(&sample, &last),
-            _ => None,
+            Some(last) if sample.resumed => {
+                self.stall.note_rest(Slice::between(&last, &sample));
+                None
+            }
+            Some(last) => self.observe(&sample, &last),
+            None => None,
         };
         if let Some((limit, _)) = change {
             (self.limit, self.open, self.is_settled) =
@@ -96,6 +100,7 @@ impl Sizer {
             return undone.or_else(|| self.start_over(limit, Reason::Stall));
         }
         if self.has_swamped_cpus(sample) {
+            self.pace = None;
             return self.start_over(sample.cpus, Reason::CpusFull);
         }
         if last.busy > self.limit && news.ended > 0.0 {

@@ -314,10 +314,6 @@ impl Pool {
     }
 
     fn sample(&mut self, resumed: bool) {
-        if self.busy == 0 {
-            self.next_sample = f64::INFINITY;
-            return;
-        }
         // Some systems count CPU time in hundredths of a second.
         let cpu_time = Duration::from_millis((self.cpu_time * 100.0) as u64 * 10);
         let decision = self.sizer.decide(Sample {
@@ -339,7 +335,8 @@ impl Pool {
         // The watch wakes late, and more so when many threads want a CPU.
         let crowd = self.computing.0.len() as f64 / self.machine.quota;
         let lateness = (2e-4 + 1e-4 * crowd) * self.exponential();
-        self.next_sample = decision.next_sample.0 as f64 / 1e9 + lateness;
+        let due = decision.next_sample.0 as f64 / 1e9 + lateness;
+        self.next_sample = if self.busy == 0 { f64::INFINITY } else { due };
 
         self.report.highest_limit = self.report.highest_limit.max(self.limit);
         self.report.changes.extend(decision.reason.map(|why| (self.now, self.limit, why)));

@@ -1,5 +1,7 @@
 //! Adds threads while tasks wait and none ends.
 
+use std::mem;
+
 use super::meter::Slice;
 use super::sample::Sample;
 
@@ -7,22 +9,39 @@ use super::sample::Sample;
 const RUSH: f64 = 0.25;
 /// However slow tasks have been, a rush begins after this long.
 const MOST_PATIENCE: f64 = 2.0;
+/// Tasks that end this soon after a raise were quick ones that stood behind the stuck.
+const PROMPT: f64 = 0.05;
+/// A shorter time spans too few ticks of CPU time.
+const SHORTEST_REST: f64 = 0.1;
 
 #[derive(Debug, Default)]
 pub(super) struct Stall {
     /// The time since a task last ended.
     silence: f64,
-    /// The longest recent silence that ended.
+    /// The longest recent silence that ended by itself.
     usual: f64,
     /// The part of the silence since threads were last added.
     recent: Slice,
+    /// The pool's idle times since `others` was last renewed.
+    rest: Slice,
+    /// How many CPUs the process kept busy while the pool was idle.
+    others: f64,
 }
 
 impl Stall {
+    pub(super) fn note_rest(&mut self, rest: Slice) {
+        self.rest = self.rest.plus(&rest);
+        if self.rest.time >= SHORTEST_REST {
+            self.others = mem::take(&mut self.rest).cpus();
+        }
+    }
+
     /// A higher limit, if one is due.
     pub(super) fn rescue(&mut self, limit: usize, sample: &Sample, news: Slice) -> Option<usize> {
         if news.ended > 0.0 || sample.busy == 0 {
-            *self = Self { usual: self.silence.max(0.9 * self.usual), ..Self::default() };
+            let (silence, recent) = (mem::take(&mut self.silence), mem::take(&mut self.recent));
+            let was_rescued = recent.time < silence && recent.time < PROMPT;
+            self.usual = (0.9 * self.usual).max(if was_rescued { 0.0 } else { silence });
             return None;
         }
         self.silence += news.time;
@@ -30,13 +49,14 @@ impl Stall {
 
         // Counting from the busy threads keeps the limit near them if starts fail.
         let (busy, used) = (sample.busy, self.recent.cpus());
+        let is_more_than_others = used > 1.25 * self.others + 0.05;
         let (pause, raised) = if busy < sample.cpus {
             (RUSH, (2 * busy).min(sample.cpus))
-        } else if sample.is_mostly_used(used) || (sample.cpus == 1 && used > 0.05) {
+        } else if sample.is_mostly_used(used) || (sample.cpus == 1 && is_more_than_others) {
             // Long tasks, perhaps under a quota of a fraction of a CPU. Each new thread would put
             // off their ends, so at any steady pace the stall would feed itself.
             ((self.silence / 2.0).max(2.0 * self.usual).max(4.0), busy + 1)
-        } else if used > 1.1 {
+        } else if used > 1.1 && is_more_than_others {
             // Long tasks under a quota that `cpus` misses, or stuck ones beside other busy threads.
             (1.0, busy + 1)
         } else {

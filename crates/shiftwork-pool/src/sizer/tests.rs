@@ -328,6 +328,33 @@ fn a_stall_is_rescued() {
 }
 
 #[test]
+fn cpu_time_that_the_process_used_beside_the_idle_pool_does_not_slow_a_rescue() {
+    let cases = [
+        ("2 of 8 CPUs", Machine { other_work: 2.0, ..cpus(8) }),
+        ("a fifth of 1 CPU", Machine { other_work: 0.2, ..cpus(1) }),
+    ];
+    hold(&cases, |machine, seed| {
+        let mut pool = Pool::new(sleeps(1.0), Arrivals::Bursts(1, 1.0), machine, seed);
+        pool.run(0.9);
+        (pool.load.barrier, pool.arrivals) = (100, Arrivals::Bursts(100, 1e3));
+        let ended = pool.run(5.0).ended;
+        ensure!(ended == 100, "{ended} ended, at a limit of {}", pool.limit);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_large_core_on_full_cpus_still_grows_when_its_tasks_slow_down() {
+    hold(&[("2 CPUs", Machine { other_work: 2.0, ..cpus(2) })], |machine, seed| {
+        let mut pool = Pool::new(sleeps(10.0), Arrivals::Window(16), machine, seed);
+        pool.core = 16;
+        pool.run(1.0);
+        (pool.load, pool.arrivals) = (sleeps(500.0), FULL_QUEUE);
+        finds_its_size(&mut pool)
+    });
+}
+
+#[test]
 fn long_tasks_that_compute_cause_no_rush() {
     let cases = [
         ("2 CPUs", (cpus(2), 8)),

@@ -52,6 +52,23 @@ fn a_hundred_tasks_that_meet_at_one_barrier_finish_within_five_seconds() {
 }
 
 #[test]
+fn quick_tasks_among_the_stuck_ones_do_not_slow_the_rescue() {
+    let (pool, stuck) = (Rig::new(adaptive(1, 256)), Gate::default());
+    for _ in 0..100 {
+        pool.execute(stuck.task()).unwrap();
+        pool.execute(|| ()).unwrap();
+    }
+    for _ in 0..300 {
+        pool.clock.advance(TICK);
+        eventually(|| {
+            let stats = pool.stats();
+            stats.completed + 1 >= stats.active as u64
+        });
+    }
+    assert_eq!(pool.stats().queued, 0);
+}
+
+#[test]
 fn a_stall_stops_at_the_ceiling_and_needs_a_task_that_waits() {
     let pool = Rig::new(adaptive(1, 5));
     let gate = Gate::holding(&pool, 1);
