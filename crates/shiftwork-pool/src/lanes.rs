@@ -125,7 +125,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
             return Err(ConfigError::Zero("share"));
         }
         // While this is held, the table has the key.
-        let lane = self.open(key.clone());
+        let lane = self.find(&key).unwrap_or_else(|| self.open(key.clone()));
         if let Some(known) = self.table.lock().get_mut(&key) {
             known.share = share;
             lane.share.store(share, Relaxed);

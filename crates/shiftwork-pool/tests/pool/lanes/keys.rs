@@ -88,6 +88,26 @@ fn a_key_goes_outside_the_locks_however_its_last_task_ends() {
 }
 
 #[test]
+fn a_key_whose_hash_panics_leaves_the_lanes_whole() {
+    #[derive(Clone, PartialEq, Eq)]
+    struct Key(bool);
+
+    impl Hash for Key {
+        fn hash<H: Hasher>(&self, _: &mut H) {
+            self.0.then(|| fail("no hash"));
+        }
+    }
+    let pool = Rig::new(fixed(1));
+    let lanes = pool.lanes().build().unwrap();
+    for _table_is_empty_then_not in 0..2 {
+        assert_eq!(panic_of(|| lanes.task(Key(true))), "no hash");
+        assert_eq!(panic_of(|| lanes.set_share(Key(true), 2)), "no hash");
+        lanes.set_share(Key(false), 2).unwrap();
+    }
+    assert_eq!(lanes.task(Key(false)).submit(|| 7).unwrap().join().unwrap(), 7);
+}
+
+#[test]
 fn only_a_share_other_than_one_keeps_its_key() {
     let (pool, key) = (Rig::new(fixed(1)), Arc::new(7));
     let lanes = pool.lanes().build().unwrap();
