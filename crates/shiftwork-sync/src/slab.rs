@@ -107,6 +107,13 @@ impl<T> Slab<T> {
         if let Slot::Full(value) = self.slots.get_mut(key as usize)? { Some(value) } else { None }
     }
 
+    /// Starts to bring the value of `key` into the cache. Any key will do.
+    #[inline]
+    pub fn prefetch(&self, key: u32) {
+        let slot = self.slots.as_ptr().wrapping_add(key as usize);
+        crate::prefetch_to_write(slot, size_of::<Slot<T>>());
+    }
+
     /// The keys and their values, by key.
     pub fn iter(&self) -> impl Iterator<Item = (u32, &T)> + Clone {
         (0..self.slots.len() as u32).filter_map(|key| Some((key, self.get(key)?)))

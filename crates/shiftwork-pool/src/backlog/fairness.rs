@@ -7,7 +7,7 @@
 //!
 //! No account counts as lower than the `floor`, which only rises. New lanes begin
 //! there, so idleness banks no credit, and their first task waits for at most one
-//! start of each lane that was there before. The floor follows the lanes that are
+//! start, or one grain, of each lane that was there before. The floor follows the lanes that are
 //! served, one task behind. So a lane keeps the credit that it needs to make up for
 //! another's long task, but none from being passed over for its cap or its priority.
 //! Checked by the model in `lanes/tests.rs`.
@@ -19,6 +19,10 @@ const GUESS: f64 = 1e6;
 
 /// What a start costs, in nanoseconds. It makes lanes take turns when tasks take no time.
 const START: f64 = 1e3;
+
+/// Lanes that differ by less worker time than this, in nanoseconds, may have the same rank.
+/// So those with tiny tasks take turns in a row, which is far quicker than sorting them.
+const GRAIN: f64 = 32_768.0;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Account {
@@ -48,7 +52,14 @@ impl Account {
     /// Lower goes first. A float that is not negative orders as its bits do.
     #[inline]
     pub(super) fn rank(&self, running: usize) -> u64 {
-        (self.used + running as f64 * GUESS / f64::from(self.share)).to_bits()
+        self.in_grains(self.used + running as f64 * GUESS / f64::from(self.share)).to_bits()
+    }
+
+    /// Rounds down to whole grains of this lane's own time.
+    #[inline]
+    fn in_grains(&self, used: f64) -> f64 {
+        let grain = GRAIN / f64::from(self.share);
+        (used / grain).floor() * grain
     }
 }
 
@@ -88,7 +99,7 @@ impl Fairness {
     /// A task of the lane starts.
     #[inline]
     pub(super) fn start(&mut self, account: &mut Account) {
-        self.floor = self.floor.max(account.used_at_last_start);
+        self.floor = self.floor.max(account.in_grains(account.used_at_last_start));
         account.used_at_last_start = account.used.max(self.floor);
         account.used = account.used_at_last_start + START / f64::from(account.share);
     }

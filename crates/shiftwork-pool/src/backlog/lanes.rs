@@ -4,6 +4,7 @@
 //! running tasks are not counted and no order of lanes is kept, so it costs nothing.
 
 use std::cmp::Reverse;
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
@@ -14,15 +15,17 @@ use shiftwork_sync::{Slab, Tick};
 use shiftwork_task::internal::Need;
 
 use super::fairness::{Account, Fairness};
-use super::nodes::{LaneId, NodeId};
+use super::nodes::{LaneId, Links, List, NodeId, Row};
 use super::queues::Levels;
 use crate::answer::Answer;
 use crate::lane::{Lane, LaneLimits};
 
 pub(super) const NO_LANE: LaneId = 0;
 
-/// Priority, then worker time used, then whose turn it is.
-type Rank = (Reverse<i32>, u64, u64, LaneId);
+/// Priority, then worker time used.
+type Rank = (Reverse<i32>, u64);
+
+const IN_RANK: Row<LaneState> = |lane| &mut lane.in_rank;
 
 /// Priority, then whose turn it is.
 type LineRank = (Reverse<i32>, u64, LaneId);
@@ -43,6 +46,8 @@ pub(crate) struct LaneState {
     /// The priority of the task that would start next.
     pub(super) urgency: i32,
     pub(crate) queued: usize,
+    /// How many of those are above capacity.
+    pub(super) surplus: u32,
     /// It includes tasks that are promised to a worker.
     pub(crate) running: usize,
     /// Whether any of its tasks has had a priority.
@@ -51,6 +56,7 @@ pub(crate) struct LaneState {
     onlookers: Option<Box<Onlookers>>,
     account: Account,
     turn: u64,
+    in_rank: Links,
     listing: Listing,
 }
 
@@ -84,11 +90,13 @@ impl LaneState {
             levels: Levels::default(),
             urgency: 0,
             queued: 0,
+            surplus: 0,
             running: 0,
             has_priorities: false,
             onlookers: None,
             account: Account::new(share),
             turn: 0,
+            in_rank: Links::default(),
             listing: Listing::default(),
         }
     }
@@ -104,6 +112,15 @@ impl LaneState {
 
     pub(crate) fn is_full(&self) -> bool {
         self.queued >= self.limits.max_queued
+    }
+
+    /// Whether a waiter gets in only when a worker comes free for this lane: it has no queue,
+    /// or its own tasks keep that full from above capacity.
+    fn admits_by_worker(&self) -> bool {
+        let is_clogged = self.surplus > 0 && (self.is_full() || self.limits.is_serial());
+        self.is_below_cap()
+            && self.queued == self.surplus as usize
+            && (self.limits.max_queued == 0 || is_clogged)
     }
 
     fn has_tasks(&self) -> bool {
@@ -128,8 +145,8 @@ impl LaneState {
     }
 
     #[inline]
-    fn listed_rank(&self, id: LaneId) -> Option<Rank> {
-        self.listing.used.map(|used| (Reverse(self.listing.urgency), used, self.turn, id))
+    fn listed_rank(&self) -> Option<Rank> {
+        self.listing.used.map(|used| (Reverse(self.listing.urgency), used))
     }
 
     #[inline]
@@ -145,7 +162,8 @@ pub(crate) struct LaneTable {
     pub(super) held: usize,
     fairness: Fairness,
     turns: u64,
-    ready: BTreeSet<Rank>,
+    /// The lanes that have a task that may start. Those of one rank take turns.
+    ready: BTreeMap<Rank, List>,
     waiting_to_queue: BTreeSet<LineRank>,
     waiting_to_start: BTreeSet<LineRank>,
     /// Kept only from the first eviction on.
@@ -243,7 +261,7 @@ impl LaneTable {
 
     fn rank_anew(&mut self, id: LaneId) {
         let lane = &mut self.lanes[id];
-        let (old, old_rank) = (lane.listing, lane.listed_rank(id));
+        let (old, old_rank) = (lane.listing, lane.listed_rank());
         self.fairness.charge(&mut lane.account, old.running);
         match (old.queued + old.running > 0, lane.has_tasks()) {
             (false, true) => self.fairness.enter(&mut lane.account),
@@ -253,14 +271,27 @@ impl LaneTable {
         if lane.running > old.running {
             self.fairness.start(&mut lane.account);
         }
-        if old_rank.is_none() || lane.running > old.running {
+        let has_new_turn = old_rank.is_none() || lane.running > old.running;
+        if has_new_turn {
             self.turns += 1;
             lane.turn = self.turns;
         }
         let is_ready = lane.queued > 0 && lane.is_below_cap();
         let used = is_ready.then(|| lane.account.rank(lane.running));
         lane.listing = Listing { used, urgency: lane.urgency, running: lane.running, ..old };
-        move_in(&mut self.ready, old_rank, lane.listed_rank(id));
+        let rank = lane.listed_rank();
+        if rank == old_rank && !has_new_turn {
+            return;
+        }
+        if let Some(Entry::Occupied(mut row)) = old_rank.map(|it| self.ready.entry(it)) {
+            row.get_mut().remove(&mut self.lanes, IN_RANK, id);
+            if row.get().first().is_none() {
+                row.remove();
+            }
+        }
+        if let Some(rank) = rank {
+            self.ready.entry(rank).or_default().push(&mut self.lanes, IN_RANK, id);
+        }
     }
 
     #[inline(never)]
@@ -270,7 +301,7 @@ impl LaneTable {
             let length = |queued| (queued > 0).then_some((queued, id));
             move_in(by_length, length(queued_before), length(lane.queued));
         }
-        let (may_queue, may_start) = (!lane.is_full(), lane.may_start());
+        let (may_queue, may_start) = (!lane.is_full(), lane.may_start() || lane.admits_by_worker());
         let Some(line) = &mut lane.onlookers else { return };
         let rank = line.waiters.keys().next().map(|&(urgency, _)| (urgency, line.turn_in_line, id));
         let (to_queue, to_start) = (rank.filter(|_| may_queue), rank.filter(|_| may_start));
@@ -310,13 +341,21 @@ impl LaneTable {
             return (self.lanes[NO_LANE].queued > 0).then_some(NO_LANE);
         }
         loop {
-            let &(.., id) = self.ready.first()?;
+            let id = self.ready.first_key_value()?.1.first()?;
             // A lane whose tasks are long has not been charged for a while.
             if self.lanes[id].running == 0 || self.fairness.is_charged(&self.lanes[id].account) {
                 return Some(id);
             }
             self.rank_anew(id);
         }
+    }
+
+    /// The lane that will probably start next. The one after it is fetched from memory meanwhile.
+    #[inline]
+    pub(super) fn look_ahead(&self) -> Option<&LaneState> {
+        let lane = &self.lanes[self.ready.first_key_value()?.1.first()?];
+        self.lanes.prefetch(lane.in_rank.next);
+        Some(lane)
     }
 
     /// The first lane whose waiter could be queued, and the first whose waiter could
@@ -330,11 +369,11 @@ impl LaneTable {
         ranks.map(|rank| rank.map(|&(.., id)| id))
     }
 
-    /// A lane that has no queue, if its waiter goes before the next queued task. It has no
-    /// account while it waits, so the one goes first that has waited longer for a turn.
+    /// A lane that admits only by a free worker, if its waiter goes before the next queued task.
+    /// A waiter has no account, so the one goes first that has waited longer for a turn.
     pub(super) fn next_without_queue(&mut self) -> Option<LaneId> {
         let &(urgency, turn, id) = self.waiting_to_start.first()?;
-        let rival = (self.lanes[id].limits.max_queued == 0).then(|| self.next_to_start())??;
+        let rival = self.lanes[id].admits_by_worker().then(|| self.next_to_start())??;
         let rival = &self.lanes[rival];
         ((urgency, turn) < (Reverse(rival.urgency), rival.turn)).then_some(id)
     }
@@ -357,13 +396,7 @@ impl LaneTable {
 #[inline]
 fn move_in<K: Ord>(index: &mut BTreeSet<K>, from: Option<K>, to: Option<K>) {
     if from != to {
-        // It is mostly the first, whose turn has come.
-        if let Some(key) = from {
-            match index.first() == Some(&key) {
-                true => _ = index.pop_first(),
-                false => _ = index.remove(&key),
-            }
-        }
+        from.map(|key| index.remove(&key));
         to.map(|key| index.insert(key));
     }
 }

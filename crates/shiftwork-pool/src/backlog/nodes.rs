@@ -28,13 +28,13 @@ pub(crate) struct Node {
     by_age: Links,
 }
 
-#[derive(Clone, Copy)]
-struct Links {
+#[derive(Clone, Copy, Default)]
+pub(super) struct Links {
     previous: NodeId,
-    next: NodeId,
+    pub(super) next: NodeId,
 }
 
-type Row = fn(&mut Node) -> &mut Links;
+pub(super) type Row<T = Node> = fn(&mut T) -> &mut Links;
 
 const IN_ORDER: Row = |node| &mut node.in_order;
 const BY_AGE: Row = |node| &mut node.by_age;
@@ -70,7 +70,7 @@ impl Node {
     }
 }
 
-/// Nodes in a row.
+/// Nodes, or lanes, in a row.
 #[derive(Clone, Copy)]
 pub(super) struct List {
     first: NodeId,
@@ -96,7 +96,7 @@ impl List {
     }
 
     #[inline(always)]
-    fn push(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
+    pub(super) fn push<T>(&mut self, nodes: &mut Slab<T>, row: Row<T>, id: NodeId) {
         let previous = std::mem::replace(&mut self.last, id);
         *row(&mut nodes[id]) = Links { previous, next: END };
         *nodes.get_mut(previous).map_or(&mut self.first, |node| &mut row(node).next) = id;
@@ -109,7 +109,7 @@ impl List {
     }
 
     #[inline(always)]
-    fn remove(&mut self, nodes: &mut Slab<Node>, row: Row, id: NodeId) {
+    pub(super) fn remove<T>(&mut self, nodes: &mut Slab<T>, row: Row<T>, id: NodeId) {
         let Links { previous, next } = *row(&mut nodes[id]);
         // The next node may be far away in memory, and the first one's `previous` is never read.
         if self.first == id {
@@ -219,6 +219,14 @@ impl Nodes {
     #[inline]
     pub(super) fn after(&self, id: NodeId) -> Option<NodeId> {
         Some(self.nodes[id].in_order.next).filter(|&next| next != END)
+    }
+
+    /// The nodes of one lane lie far apart, and other lanes have their turns in between.
+    #[inline]
+    pub(super) fn prefetch_after(&self, id: NodeId) {
+        if let Some(next) = self.after(id) {
+            self.nodes.prefetch(next);
+        }
     }
 
     pub(super) fn oldest_queued(&self) -> Tick {

@@ -97,6 +97,11 @@ impl Queues {
         self.shedder.is_some()
     }
 
+    #[inline]
+    pub(super) fn prefetch(&self, id: QueueId) {
+        self.queues.prefetch(id);
+    }
+
     /// The queue of `priority` in `lane`, to which a push must follow.
     #[inline]
     pub(super) fn open(&mut self, levels: &mut Levels, lane: LaneId, priority: i32) -> QueueId {

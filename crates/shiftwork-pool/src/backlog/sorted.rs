@@ -93,6 +93,7 @@ impl Sorted {
             }
             lane.has_priorities |= priority != 0;
             lane.queued += 1;
+            lane.surplus += u32::from(entry.stamp.is_surplus);
             let queue =
                 self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
             let node = self.nodes.insert(entry, id, Place::Queued(queue));
@@ -106,6 +107,9 @@ impl Sorted {
     fn dequeue(&mut self, node: NodeId, starts: bool) -> bool {
         let Place::Queued(queue) = self.nodes[node].place else { unreachable!("it is queued") };
         let is_counted = starts && self.lanes.is_in_use;
+        if is_counted {
+            self.nodes.prefetch_after(node);
+        }
         self.queued -= 1;
         self.surplus -= usize::from(self.nodes[node].stamp.is_surplus);
         self.lanes.update(self.nodes[node].lane, |lane| {
@@ -117,6 +121,7 @@ impl Sorted {
                 lane.urgency = self.nodes[next].stamp.priority;
             }
             lane.queued -= 1;
+            lane.surplus -= u32::from(self.nodes[node].stamp.is_surplus);
             lane.running += usize::from(is_counted);
             if self.helpers > 0
                 && let Some(waker) = lane.take_helper(node)
@@ -125,6 +130,11 @@ impl Sorted {
                 self.wakers.push(waker);
             }
         });
+        if is_counted
+            && let Some(queue) = self.lanes.look_ahead().and_then(|it| it.levels.most_urgent())
+        {
+            self.queues.prefetch(queue);
+        }
         is_counted
     }
 
@@ -162,7 +172,11 @@ impl Sorted {
     }
 
     /// Promises a queued node to a free worker, or to the new one numbered `thread`.
+    /// A waiter that has come in behind its lane's tasks above capacity leaves them the worker.
     pub(crate) fn promise(&mut self, node: NodeId, thread: u64) {
+        let lane = self.nodes[node].lane;
+        let is_behind = thread == 0 && self.lanes.is_in_use && self.lanes[lane].surplus > 0;
+        let node = self.first_of(lane).filter(|_| is_behind).unwrap_or(node);
         let is_counted = self.dequeue(node, true);
         self.nodes.set_place(node, Place::Promised { is_counted, thread });
         self.nodes.link(&mut self.promised_list, node);
@@ -198,6 +212,7 @@ impl Sorted {
                     lane.urgency = priority;
                 }
                 lane.queued += 1;
+                lane.surplus += u32::from(self.nodes[node].stamp.is_surplus);
                 lane.running -= usize::from(is_counted);
                 let queue =
                     self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });

@@ -204,11 +204,22 @@ fn a_stream_of_new_keys_does_not_starve_a_backlogged_lane() {
     let mut simulation = Simulation::new(1);
     let old = simulation.backlog(Tenant::new(MILLI));
     for _ in 0..1000 {
-        while simulation.table.ready.len() < 4 {
+        while simulation.table.iter().filter(|(_, lane)| lane.queued > 0).count() < 4 {
             simulation.add(Tenant::new(MILLI), 1);
         }
         simulation.run(MILLI);
     }
     let workers = simulation.workers_of(old, &(0..SECOND));
     assert!((0.1..=0.2).contains(&workers), "{workers} of a fair fifth");
+}
+
+#[test]
+fn shares_hold_for_tiny_tasks_and_for_large_shares() {
+    for (task, share) in [(2_000, 1), (2_000, 1 << 30), (MILLI, 1 << 30)] {
+        let mut simulation = Simulation::new(1);
+        let small = simulation.backlog(Tenant { share, ..Tenant::new(task) });
+        simulation.backlog(Tenant { share: 3 * share, ..Tenant::new(task) });
+        let stretch = simulation.run(2000 * task);
+        assert_near(simulation.workers_of(small, &stretch), 0.25);
+    }
 }

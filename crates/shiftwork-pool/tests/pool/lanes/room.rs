@@ -114,3 +114,33 @@ fn a_waiter_for_a_lane_with_no_queue_takes_turns_with_the_queued_tasks() {
     pool.at_rest();
     assert_eq!(String::from_iter(log.take()), "!ab-a---");
 }
+
+#[test]
+fn tasks_that_keep_resubmitting_to_their_full_lane_do_not_keep_its_waiters_out() {
+    fn again(lanes: Lanes<char>, number: usize, ran: Log<usize>, served: Log<()>) {
+        ran.push(number);
+        if served.len() < 3 && number < 500 {
+            let next = move |lanes| again(lanes, number + 2, ran, served);
+            lanes.task('a').execute_with(lanes.clone(), next).unwrap();
+        }
+    }
+    for (capacity, max_queued) in [(9, 0), (9, 1), (9, 2), (0, 1), (0, usize::MAX)] {
+        let pool = Rig::new(fixed(1).queue_capacity(capacity).rejection(Block::forever()));
+        let (lanes, gate) = (bounded(&pool, max_queued), Gate::default());
+        let (ran, served) = (Log::default(), Log::default());
+        let (same, logs) = (lanes.clone(), (ran.clone(), served.clone()));
+        let wait = gate.task();
+        let first = move || {
+            (0..2).for_each(|number| again(same.clone(), number, logs.0.clone(), logs.1.clone()));
+            wait();
+        };
+        lanes.task('a').execute(first).unwrap();
+        gate.await_arrivals(1);
+        let waiters = [(); 3].map(|()| waiting(&lanes, 'a', served.noting(())));
+        drop(gate);
+        waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
+        pool.at_rest();
+        let ran = ran.take();
+        assert!(ran.len() < 20 && ran.is_sorted(), "{capacity}, {max_queued}: {ran:?}");
+    }
+}
