@@ -378,7 +378,24 @@ impl LaneTable {
         ((urgency, turn) < (Reverse(rival.urgency), rival.turn)).then_some(id)
     }
 
-    pub(super) fn longest(&mut self) -> LaneId {
+    /// The state of `lane`, or of the tasks in no lane.
+    pub(super) fn find_any(&self, lane: Option<&Lane>) -> Option<LaneId> {
+        lane.map_or(Some(NO_LANE), |lane| self.find(lane))
+    }
+
+    /// The lane that gives up a task for one of `newcomer`: its own if that is full, and else
+    /// the longest, which in a tie is its own.
+    pub(super) fn culprit(&mut self, newcomer: Option<&Lane>) -> Option<LaneId> {
+        let own = self.find_any(newcomer);
+        let queued = own.map_or(0, |id| self.lanes[id].queued);
+        if newcomer.is_some_and(|lane| queued >= lane.limits.max_queued) {
+            return own;
+        }
+        let longest = self.longest();
+        if queued >= self.lanes[longest].queued { own } else { Some(longest) }
+    }
+
+    fn longest(&mut self) -> LaneId {
         if !self.is_in_use {
             return NO_LANE;
         }

@@ -33,6 +33,7 @@ pub(crate) use self::outbox::Outbox;
 pub(crate) use self::sorted::{Removed, Sorted};
 use crate::entry::{Entry, Kept, Runnable};
 use crate::hand::Hand;
+use crate::lane::Lane;
 use crate::now::Now;
 
 /// How long workers may go on with the lanes that they know, before they look for new ones.
@@ -191,14 +192,8 @@ impl Backlog<'_> {
         }
         self.sort_all();
         let sorted = &mut self.outbox.sorted;
-        let own = match &entry.stamp.lane {
-            Some(lane) => sorted.lanes.find(lane),
-            None => Some(lanes::NO_LANE),
-        };
-        let is_own_full = entry.stamp.lane.as_ref().is_some_and(|lane| {
-            own.map_or(0, |id| sorted.lanes[id].queued) >= lane.limits.max_queued
-        });
-        let lane = if is_own_full { own } else { Some(sorted.lanes.longest()) };
+        let newcomer = entry.stamp.lane.as_deref();
+        let (own, lane) = (sorted.lanes.find_any(newcomer), sorted.lanes.culprit(newcomer));
         let queue = lane.and_then(|id| sorted.lanes[id].levels.least_urgent());
         let list = queue.map(|id| sorted.queues[id].list);
         let Some(victim) = list.and_then(|it| if by_priority { it.last() } else { it.first() })
@@ -278,13 +273,13 @@ impl Backlog<'_> {
         Some(self.outbox.sorted.remove(node))
     }
 
-    /// Takes out an entry that should be shed.
-    pub(crate) fn take_shed(&mut self) -> Option<Removed> {
+    /// Takes out an entry that should be shed, to make room for a task of `newcomer`.
+    pub(crate) fn take_shed(&mut self, newcomer: Option<&Lane>) -> Option<Removed> {
         if !self.outbox.sorted.queues.sheds() {
             return None;
         }
         self.sort_all();
-        let node = self.outbox.sorted.next_to_shed(self.now.get())?;
+        let node = self.outbox.sorted.next_to_shed(newcomer, self.now.get())?;
         Some(self.outbox.sorted.remove(node))
     }
 

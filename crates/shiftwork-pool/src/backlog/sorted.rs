@@ -265,7 +265,11 @@ impl Sorted {
     ) {
         let (place, id) = (self.nodes[node].place, self.nodes[node].lane);
         let lane = match place {
-            Place::Promised { is_counted, .. } => self.unpromise(node, is_counted),
+            Place::Promised { is_counted, .. } => {
+                let mut lane = self.unpromise(node, is_counted);
+                lane.take_if(|_| !takes_place).inspect(|&id| self.finish(id));
+                lane
+            }
             _ => self.dequeue(node, takes_place).then_some(id),
         };
         let entry = self.nodes.remove(node);
@@ -391,9 +395,19 @@ impl Sorted {
             && self.less_urgent_than(node, now) == node
     }
 
-    /// A queued node that should be shed now.
-    pub(super) fn next_to_shed(&mut self, now: Tick) -> Option<NodeId> {
-        self.queues.judge_all(&self.nodes, now).map(|node| self.less_urgent_than(node, now))
+    /// A queued node that should be shed now, to make room for a task of `newcomer`.
+    ///
+    /// Only the lane to blame is judged. Another may wait only because no worker has come free.
+    pub(super) fn next_to_shed(&mut self, newcomer: Option<&Lane>, now: Tick) -> Option<NodeId> {
+        let node = if self.lanes.is_in_use {
+            let lane = self.lanes.culprit(newcomer)?;
+            let levels = &self.lanes[lane].levels;
+            let mut queues = [levels.least_urgent(), levels.most_urgent()].into_iter().flatten();
+            queues.find_map(|queue| self.queues.judge(&self.nodes, queue, now))
+        } else {
+            self.queues.judge_all(&self.nodes, now)
+        };
+        node.map(|node| self.less_urgent_than(node, now))
     }
 
     /// What to shed first of `node` and the rest of its lane.

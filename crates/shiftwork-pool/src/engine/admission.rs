@@ -299,7 +299,7 @@ impl Locked<'_> {
                 Placed::Not(entry, NotQueued::Refused(RejectReason::Full)) => entry,
                 placed => return placed,
             };
-            if !self.drop_stale() {
+            if !self.drop_stale(&entry.stamp) {
                 break;
             }
             self.hand_out();
@@ -359,11 +359,11 @@ impl Locked<'_> {
     }
 
     /// Drops what has waited too long, and says whether there was any.
-    fn drop_stale(&mut self) -> bool {
+    fn drop_stale(&mut self, newcomer: &Stamp) -> bool {
         if self.drop_expired() {
             return true;
         }
-        let shed = self.backlog().take_shed();
+        let shed = self.backlog().take_shed(newcomer.lane.as_deref());
         shed.map(|removed| self.drop_removed(removed, DropReason::Shed)).is_some()
     }
 

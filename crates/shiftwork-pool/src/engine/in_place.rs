@@ -112,21 +112,20 @@ impl Locked<'_> {
         let Some(node) = self.backlog().find(task) else { return Offer::Wait(Help::NotNeeded) };
         let (sorted, now) = (&mut self.front.outbox.sorted, &self.now);
         let (place, id) = (sorted.nodes[node].place, sorted.nodes[node].lane);
-        let is_inside =
-            sorted.nodes[node].stamp.lane.as_ref().is_some_and(|lane| lane.is_entered());
+        let its_lane = sorted.nodes[node].stamp.lane.as_ref();
+        let is_inside = its_lane.is_some_and(|lane| lane.is_entered());
+        // A joiner lends its place to a child in its own lane. Tasks in no lane are one lane too.
+        let lends_place = is_inside || its_lane.is_none() && !lane::is_any_entered();
         let (is_serial, is_below_cap) =
             (sorted.lanes[id].limits.is_serial(), sorted.lanes[id].is_below_cap());
-        let (next, takes_place) = match place {
+        let next = match place {
             Place::Queued(_) if is_inside && is_serial => return Offer::Wait(Help::Never),
-            // A joiner lends its place to a child in its own lane, even if it is no worker.
-            Place::Queued(_) if is_inside => (node, is_below_cap),
+            Place::Queued(_) if is_inside => node,
             _ if !is_worker => return Offer::Wait(Help::NotNeeded),
             Place::Promised { .. } if need == Need::AnyTask => return Offer::Wait(Help::NotNeeded),
-            Place::Promised { .. } => (node, true),
-            Place::Queued(_) if is_below_cap && is_serial => {
-                (sorted.first_of(id).unwrap_or(node), true)
-            }
-            Place::Queued(_) if is_below_cap => (node, true),
+            Place::Promised { .. } => node,
+            Place::Queued(_) if is_below_cap && is_serial => sorted.first_of(id).unwrap_or(node),
+            Place::Queued(_) if is_below_cap => node,
             Place::Queued(_) => {
                 *waker = waker.take().and_then(|waker| sorted.add_helper(node, need, waker));
                 return Offer::Wait(Help::Later);
@@ -142,7 +141,7 @@ impl Locked<'_> {
             }
         };
         let mut hand = Box::new(Hand::EMPTY);
-        sorted.start(next, takes_place, &mut hand, now);
+        sorted.start(next, !lends_place, &mut hand, now);
         Offer::Run { hand, is_its_own: next == node }
     }
 }

@@ -78,8 +78,12 @@ impl Locked<'_> {
         let (state, front) = (&mut *self.state, &mut *self.front);
         let sorted = &front.outbox.sorted;
         let needs_both_locks = sorted.waiting > 0 || sorted.custom.is_some();
-        front.must_settle =
-            needs_both_locks || sorted.helpers > 0 || load.threads > state.limits.limit;
+        // Only a change tries again for a watch that could not start.
+        let lacks_rounds = state.rounds.is_some() && self.engine.lacks_watch.load(Relaxed);
+        front.must_settle = needs_both_locks
+            || sorted.helpers > 0
+            || load.threads > state.limits.limit
+            || lacks_rounds;
 
         let is_open =
             !needs_both_locks && !state.is_shut_down && !state.has_only_unproven_threads();

@@ -218,3 +218,26 @@ fn live(engine: &Engine) {
         }
     }
 }
+
+/// No setting makes the watch fail to start and lets the workers, so this begins after a failure.
+#[cfg(not(shiftwork_loom))]
+#[test]
+fn an_adaptive_pool_tries_again_for_its_watch_while_its_workers_stay_busy() {
+    let builder = crate::ThreadPool::builder().core_threads(1).growth(crate::Growth::Adaptive);
+    let pool = builder.build().unwrap();
+    let engine = pool.intake.engine.share();
+    let retry_at = |retry_at| engine.state.lock().watch.activity = Activity::Absent { retry_at };
+    retry_at(Tick::NEVER);
+    engine.lacks_watch.store(true, Relaxed);
+
+    let turn = std::sync::Arc::new(std::sync::Barrier::new(2));
+    for _ in 0..2 {
+        pool.execute_with(turn.clone(), |turn| (0..2).for_each(|_| _ = turn.wait())).unwrap();
+    }
+    let last = pool.submit_with(engine.share(), |it| it.lacks_watch.load(Relaxed)).unwrap();
+    // The worker is now in the second task, and has the last at hand.
+    (0..3).for_each(|_| _ = turn.wait());
+    retry_at(Tick::ZERO);
+    turn.wait();
+    assert!(!last.join().unwrap());
+}

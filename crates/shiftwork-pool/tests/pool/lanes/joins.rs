@@ -75,6 +75,19 @@ fn joiners_that_fill_their_lane_lend_their_places_to_their_children() {
 }
 
 #[test]
+fn a_joiner_below_the_cap_lends_its_place_and_takes_no_second() {
+    let pool = Rig::new(fixed(2));
+    let (lanes, child) = (capped(&pool, 2), Gate::default());
+    let (elsewhere, wait) = (Gate::holding(&pool, 1), child.task());
+    let parent = |lanes: Lanes<char>| lanes.task('a').submit(wait).unwrap().join().unwrap();
+    lanes.task('a').execute_with(lanes.clone(), parent).unwrap();
+    child.await_arrivals(1);
+    assert_eq!(counts(&lanes, 'a'), (0, 1));
+    drop(elsewhere);
+    lanes.task('a').submit(|| ()).unwrap().join().unwrap();
+}
+
+#[test]
 fn a_task_on_its_caller_lends_its_place_too() {
     let pool = Rig::new(fixed(1).queue_capacity(1).rejection(CallerRuns));
     let lanes = capped(&pool, 2);

@@ -103,6 +103,16 @@ fn a_full_pool_evicts_from_its_longest_lane() {
 }
 
 #[test]
+fn the_newcomer_counts_towards_the_longest_lane() {
+    for keys in ["nqn", "qnn"] {
+        let pool = Rig::new(fixed(1).queue_capacity(2).rejection(DiscardOldest));
+        let (lanes, _gate) = (capped(&pool, 1), Gate::holding(&pool, 1));
+        keys.chars().for_each(|key| lanes.task(key).execute(|| ()).unwrap());
+        assert_eq!(['n', 'q'].map(|key| lanes.queued(&key)), [1, 1]);
+    }
+}
+
+#[test]
 fn a_waiter_for_a_lane_with_no_queue_takes_turns_with_the_queued_tasks() {
     let (pool, log) = (Rig::new(fixed(1).priorities(true)), Log::default());
     let (lanes, gate) = (bounded(&pool, 0), Gate::holding(&pool, 1));

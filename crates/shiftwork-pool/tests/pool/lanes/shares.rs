@@ -62,6 +62,26 @@ fn backlogged_tenants_get_worker_time_by_their_shares() {
 }
 
 #[test]
+fn a_child_that_its_parent_runs_is_paid_for_once() {
+    fn options<'a>(pool: &'a PoolHandle, lanes: &'a Lanes<char>, key: char) -> TaskBuilder<'a> {
+        if key == '-' { pool.task() } else { lanes.task(key) }
+    }
+    for key in ['a', '-'] {
+        let tenants = Tenants::new(fixed(1));
+        let gate = Gate::holding(&tenants.pool, 1);
+        for _ in 0..500 {
+            let (pool, lanes, work) =
+                (tenants.pool.handle(), tenants.lanes.clone(), tenants.task(key, 2));
+            let parent = move || options(&pool, &lanes, key).submit(work).unwrap().join().unwrap();
+            options(&tenants.pool, &tenants.lanes, key).execute(parent).unwrap();
+        }
+        tenants.flood('b', 2);
+        drop(gate);
+        tenants.assert_part(key, Duration::ZERO, 0.5);
+    }
+}
+
+#[test]
 fn an_idle_lane_has_banked_no_credit_and_one_that_ran_alone_owes_nothing() {
     let (tenants, halfway) = (Tenants::new(fixed(1)), Gate::default());
     tenants.lanes.set_share('b', 2).unwrap();
@@ -129,6 +149,23 @@ fn shedding_falls_on_the_tenant_that_causes_the_overload() {
         let (stats, light) = (pool.at_rest(), light.take());
         assert!(stats.shed > stats.completed, "{stats:?}");
         assert!(light.len() >= 25 && light.iter().all(|&ran| ran), "{light:?}");
+    }
+}
+
+#[test]
+fn the_refusals_of_a_tenant_with_long_tasks_shed_no_task_of_another() {
+    for (capacity, max_queued) in [(usize::MAX, 10), (10, usize::MAX)] {
+        let pool = Rig::new(fixed(1).queue_capacity(capacity).shedding(Shedding::new()));
+        let lanes = pool.lanes().max_queued(max_queued).build().unwrap();
+        let long = holding(&lanes, 'n');
+        let light = lanes.task('l').submit(|| ()).unwrap();
+        for _ in 0..300 {
+            _ = lanes.task('n').execute(|| ());
+            pool.clock.advance(MILLI);
+        }
+        assert!(pool.counts().shed > 0);
+        drop(long);
+        light.join().unwrap();
     }
 }
 
