@@ -75,12 +75,12 @@ struct LineState {
 }
 
 impl Line {
-    fn serve_next(&self) {
+    fn admit_next(&self) -> Job {
         loop {
             let waiter = self.0.waiter.lock().take();
             if let Some((job, left_line)) = waiter {
                 left_line.wake();
-                return job.run();
+                return job;
             }
             self.0.arrived.park_until(Deadline::NEVER);
         }
@@ -360,7 +360,8 @@ fn a_run_that_leaves_the_line_lets_the_next_one_be_offered() {
         let (line, runs) = (Line::default(), Runs::default());
         let timer = Timer::builder().executor(line.clone()).build().unwrap();
         (0..3).for_each(|_| _ = timer.schedule(NOW, runs.task()).unwrap());
-        (0..3).for_each(|_| line.serve_next());
+        // All leave the line before any runs, since a run would wake the thread too.
+        [(); 3].map(|()| line.admit_next()).into_iter().for_each(Job::run);
         drain(&timer);
         (runs.count(), timer.stats().deferred)
     });
