@@ -97,7 +97,7 @@ impl Stamp {
             expires_at: label.map_or(Tick::NEVER, |it| it.expires_at),
             expiry_is_from_offer: label.is_some_and(|it| it.expiry_is_from_offer),
             priority: if has_priorities { job.info().priority() } else { 0 },
-            is_paced: job.task().is_some_and(|task| task.is_scheduled()),
+            is_paced: job.task().is_some_and(|task| task.is_carrier()),
             ..Self::BLANK
         }
     }

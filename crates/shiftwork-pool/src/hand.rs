@@ -16,17 +16,17 @@ pub(crate) struct Hand {
     /// Why to drop it instead, if it has been cancelled or has waited too long.
     stale: Option<DropReason>,
     /// The number of the lane that counts it as running.
-    pub(crate) place: Option<u32>,
+    pub(crate) counted_in: Option<u32>,
 }
 
 impl Hand {
     pub(crate) const EMPTY: Self =
-        Self { job: None, wide: None, stamp: Stamp::BLANK, stale: None, place: None };
+        Self { job: None, wide: None, stamp: Stamp::BLANK, stale: None, counted_in: None };
 
     /// Tries for the task's claim, and judges its wait. The clock is read under the
     /// lock, so a manual clock cannot move between taking an entry and judging it.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, place: Option<u32>, is_shed: bool, now: &Now<'_>) {
+    pub(crate) fn claim(&mut self, counted_in: Option<u32>, is_shed: bool, now: &Now<'_>) {
         self.stale = if self.job.as_mut().is_some_and(|job| !job.claim()) {
             Some(DropReason::Cancelled)
         } else if now.has_reached(self.stamp.expires_at) {
@@ -34,7 +34,7 @@ impl Hand {
         } else {
             is_shed.then_some(DropReason::Shed)
         };
-        self.place = place;
+        self.counted_in = counted_in;
     }
 
     /// Runs the work or drops it, as [`Observers::run`] does.

@@ -10,7 +10,7 @@ use shiftwork_sync::Deadline;
 use shiftwork_task::internal::{Call, Describe, Draft};
 use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle, TaskInfo};
 
-use crate::engine::{lifecycle, sizing};
+use crate::engine::{lifecycle, settings};
 use crate::observe::RunningTasks;
 use crate::rejection::Abort;
 use crate::stats::PoolStats;
@@ -166,7 +166,7 @@ impl PoolHandle {
     ///
     /// If a thread cannot be started. Those started before it stay.
     pub fn prestart(&self) -> io::Result<usize> {
-        sizing::prestart(&self.intake.engine)
+        settings::prestart(&self.intake.engine)
     }
 
     /// Sets both thread limits in one step.
@@ -183,18 +183,18 @@ impl PoolHandle {
     ///
     /// If `max` is zero or below `core`. Nothing changes then.
     pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
-        sizing::resize(&self.intake.engine, core, max)
+        settings::resize(&self.intake.engine, core, max)
     }
 
     /// Sets whether core threads retire too. Switching it on starts every
     /// worker's idle time anew.
     pub fn set_core_timeout(&self, enabled: bool) {
-        sizing::set_core_timeout(&self.intake.engine, enabled);
+        settings::set_core_timeout(&self.intake.engine, enabled);
     }
 
     /// Sets how long a thread above core may be idle. The time that it has been idle counts.
     pub fn set_keep_alive(&self, idle_time: Duration) {
-        sizing::set_keep_alive(&self.intake.engine, idle_time);
+        settings::set_keep_alive(&self.intake.engine, idle_time);
     }
 
     /// Sets how many tasks may wait for a worker. [`usize::MAX`] means no limit.
@@ -206,7 +206,7 @@ impl PoolHandle {
     ///
     /// If the pool has a custom [`queue`](crate::PoolBuilder::queue).
     pub fn set_queue_capacity(&self, tasks: usize) -> Result<(), ConfigError> {
-        sizing::set_queue_capacity(&self.intake.engine, tasks)
+        settings::set_queue_capacity(&self.intake.engine, tasks)
     }
 
     /// The pool's counts, all from one moment.

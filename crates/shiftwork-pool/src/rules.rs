@@ -76,7 +76,7 @@ impl Load {
         self.threads - self.idle()
     }
 
-    pub(crate) fn is_at_rest(self) -> bool {
+    pub(crate) fn has_no_work(self) -> bool {
         self.pending + self.held == 0 && self.free == self.threads
     }
 }
@@ -187,7 +187,7 @@ impl Limits {
     }
 
     /// How many idle workers must stop taking tasks, since the limit was lowered.
-    pub(crate) fn idle_surplus(self, load: Load) -> usize {
+    pub(crate) fn idle_above_limit(self, load: Load) -> usize {
         load.threads.saturating_sub(self.limit).min(load.idle())
     }
 

@@ -50,8 +50,8 @@ struct Shared<S, E> {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Id(u64);
 
-/// The inboxes of the threads that hold a state, by their addresses.
-type Holders = Mutex<BTreeMap<usize, Arc<Inbox>>>;
+/// The notices of the threads that hold a state, by their addresses.
+type Holders = Mutex<BTreeMap<usize, Arc<Notices>>>;
 
 impl<S: 'static, E> WorkerLocal<S, E> {
     /// Creates one whose states come from `make`, which is not called yet.
@@ -93,7 +93,7 @@ impl<S: 'static, E> WorkerLocal<S, E> {
 impl<S, E> Drop for Shared<S, E> {
     fn drop(&mut self) {
         let holders = mem::take(&mut *self.holders.lock());
-        holders.into_values().for_each(|inbox| inbox.post(self.id));
+        holders.into_values().for_each(|notices| notices.post(self.id));
     }
 }
 
@@ -115,20 +115,20 @@ impl<S, E> RefUnwindSafe for WorkerLocal<S, E> {}
 
 /// Tells one thread which of its states are dead.
 #[derive(Default)]
-struct Inbox {
+struct Notices {
     dead: Mutex<Vec<Id>>,
     /// Changes only under the lock, and saves taking it.
     has_notices: AtomicBool,
 }
 
-impl Inbox {
+impl Notices {
     fn post(&self, id: Id) {
         let mut dead = self.dead.lock();
         dead.push(id);
         self.has_notices.store(true, Relaxed);
     }
 
-    fn take_notices(&self) -> Option<Vec<Id>> {
+    fn take(&self) -> Option<Vec<Id>> {
         self.has_notices.load(Relaxed).then(|| {
             let mut dead = self.dead.lock();
             self.has_notices.store(false, Relaxed);
@@ -140,7 +140,7 @@ impl Inbox {
 /// A thread's states. No user code runs while it is borrowed.
 struct Store {
     slots: BTreeMap<Id, Slot>,
-    inbox: Option<Arc<Inbox>>,
+    notices: Option<Arc<Notices>>,
 }
 
 struct Slot {
@@ -150,7 +150,7 @@ struct Slot {
 }
 
 shiftwork_sync::thread_local! {
-    static STORE: RefCell<Store> = RefCell::new(Store { slots: BTreeMap::new(), inbox: None });
+    static STORE: RefCell<Store> = RefCell::new(Store { slots: BTreeMap::new(), notices: None });
 }
 
 /// Returns nothing once the thread has begun to drop its store.
@@ -165,23 +165,23 @@ impl Store {
 
     fn slot(&mut self, id: Id, holders: &Arc<Holders>) -> &mut Slot {
         self.slots.entry(id).or_insert_with(|| {
-            let inbox = self.inbox.get_or_insert_default();
-            holders.lock().insert(Arc::as_ptr(inbox).addr(), Arc::clone(inbox));
+            let notices = self.notices.get_or_insert_default();
+            holders.lock().insert(Arc::as_ptr(notices).addr(), Arc::clone(notices));
             Slot { idle: Vec::new(), holders: Arc::clone(holders) }
         })
     }
 
     fn take_dead(&mut self) -> Option<Vec<Slot>> {
-        let dead = self.inbox.as_ref()?.take_notices()?;
+        let dead = self.notices.as_ref()?.take()?;
         Some(dead.iter().filter_map(|id| self.slots.remove(id)).collect())
     }
 }
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let Some(inbox) = &self.inbox else { return };
+        let Some(notices) = &self.notices else { return };
         while let Some((_, slot)) = self.slots.pop_last() {
-            slot.holders.lock().remove(&Arc::as_ptr(inbox).addr());
+            slot.holders.lock().remove(&Arc::as_ptr(notices).addr());
             slot.idle.into_iter().for_each(discard);
         }
     }

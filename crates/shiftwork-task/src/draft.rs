@@ -7,7 +7,7 @@ use crate::error::DropReason;
 use crate::handle::TaskHandle;
 use crate::info::{Describe, TaskInfo};
 use crate::job::Job;
-use crate::task::{Lease, Origin, Owner, Promise, RELEASED, Typed};
+use crate::task::{Lease, Origin, Owner, RELEASED, ResultSender, Typed};
 use crate::work::{Call, WithValue, Work};
 
 impl Job {
@@ -59,7 +59,7 @@ impl<W: Work> Draft<W> {
     /// A pool neither sheds it nor gives it a start deadline, and becomes its
     /// owner, so that cancelling it frees its place there.
     #[inline]
-    pub fn scheduled(work: W, info: TaskInfo) -> Self {
+    pub fn carrier(work: W, info: TaskInfo) -> Self {
         Self(Typed::new(work, RELEASED, Origin::Timer, info, None))
     }
 
@@ -118,10 +118,10 @@ impl<W: Work> fmt::Debug for Draft<W> {
 /// A handle whose result comes from outside, and the way to give it one.
 ///
 /// Cancelling the handle only asks `owner` to withdraw it.
-pub fn promise<T: Send + 'static>(
+pub fn result_sender<T: Send + 'static>(
     info: TaskInfo,
     owner: Arc<dyn Owner>,
-) -> (Promise<T>, TaskHandle<T>) {
-    let (promise, receiver) = Promise::new(info, owner);
-    (promise, TaskHandle::new(receiver))
+) -> (ResultSender<T>, TaskHandle<T>) {
+    let (result_sender, receiver) = ResultSender::new(info, owner);
+    (result_sender, TaskHandle::new(receiver))
 }

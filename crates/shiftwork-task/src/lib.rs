@@ -34,7 +34,7 @@ pub use set::TaskSet;
 pub mod internal {
     pub use crate::cancel::set_and_wake;
     pub use crate::context::Context;
-    pub use crate::draft::{Draft, promise};
+    pub use crate::draft::{Draft, result_sender};
     pub use crate::factory::{ThreadSettings, spawn_thread};
     pub use crate::handle::HasTaskHandle;
     pub use crate::histogram::Histogram;
@@ -43,7 +43,7 @@ pub mod internal {
     pub use crate::panic::{PanicHandler, Report, contain, contain_and_report, with_task_name};
     pub use crate::set::JoinInSteps;
     pub use crate::task::current::{task as current_task, with_stop_latch};
-    pub use crate::task::{Finished, Help, Lease, Need, Owner, Promise, Task};
+    pub use crate::task::{Finished, Help, Lease, Need, Owner, ResultSender, Task};
     pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};
     pub use crate::work::{Call, WithValue, Work};
 }

@@ -75,7 +75,7 @@ pub(crate) fn add(
 
 #[inline]
 fn is_open(engine: &Engine, state: &State) -> bool {
-    state.thread.is_ready() && !state.is_shutdown && state.agenda.pending() < engine.max_pending
+    state.thread.is_ready() && !state.is_shut_down && state.agenda.pending() < engine.max_pending
 }
 
 /// Starts the thread if it is missing, and says why the timer takes no task, if it takes none.
@@ -83,7 +83,7 @@ fn open(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> Result<(), R
     if !state.thread.is_ready() {
         thread::start(engine, state).map_err(|cause| Rejected::no_thread((), cause))?;
     }
-    if state.is_shutdown {
+    if state.is_shut_down {
         Err(Rejected::new((), RejectReason::ShutDown))
     } else if state.agenda.pending() >= engine.max_pending {
         Err(Rejected::new((), RejectReason::Full))

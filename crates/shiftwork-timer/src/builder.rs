@@ -165,8 +165,8 @@ impl TimerBuilder {
         let engine = Arc::new(Engine {
             factory: self.thread.into_factory(DEFAULT_NAME)?,
             state: Mutex::default(),
-            work: Condvar::new(),
-            settled: Condvar::new(),
+            thread_wake: Condvar::new(),
+            state_changed: Condvar::new(),
             exit,
             clock: self.clock,
             executor: self.executor,

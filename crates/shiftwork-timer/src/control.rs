@@ -78,7 +78,7 @@ fn postpone(
     edit: impl FnOnce(&mut Agenda) -> Option<Option<Carrier>>,
 ) -> bool {
     let mut change = engine.begin();
-    if for_good && change.is_shutdown {
+    if for_good && change.is_shut_down {
         // It would keep the timer from terminating.
         let removed = change.agenda.abandon(key);
         change.commit();

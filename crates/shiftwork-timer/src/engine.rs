@@ -1,16 +1,16 @@
 //! The state behind the timer's one lock, and who is woken when it changes.
 //!
 //! Timer thread: with nothing due, lower `alarm` to the next deadline and sleep
-//!               on `work` until then.
+//!               on `thread_wake` until then.
 //! Anyone:       after a change, if the next deadline is before `alarm`, lower
-//!               `alarm` and notify `work`. Notify it too when the timer is shut
+//!               `alarm` and notify `thread_wake`. Notify it too when the timer is shut
 //!               down and nothing is pending.
 //! Both happen under the lock, so the thread is always awake by the next deadline.
 //! A cancel leaves `alarm` alone, so time-outs that are set and cancelled all day
 //! wake the thread once per time-out's length, and not once each.
 //! Checked by `an_earlier_deadline_wakes_the_thread_as_it_falls_asleep`.
 //!
-//! Whoever waits for a shutdown to take effect sleeps on `settled`, which is notified by every
+//! Whoever waits for a shutdown to take effect sleeps on `state_changed`, which is notified by every
 //! change that leaves the timer drained.
 //! Checked by `termination_waits_for_the_thread` and `a_timed_shutdown_ends_with_the_last_due_run`.
 
@@ -28,8 +28,8 @@ use crate::thread_id::ThreadId;
 
 pub(crate) struct Engine {
     pub(crate) state: Mutex<State>,
-    pub(crate) work: Condvar,
-    pub(crate) settled: Condvar,
+    pub(crate) thread_wake: Condvar,
+    pub(crate) state_changed: Condvar,
     pub(crate) exit: Arc<Exit>,
     pub(crate) clock: Clock,
     pub(crate) executor: Option<Box<dyn Executor>>,
@@ -50,7 +50,7 @@ pub(crate) struct State {
     pub(crate) thread: ThreadState,
     /// The thread looks at the agenda by this time at the latest.
     pub(crate) alarm: Tick,
-    pub(crate) is_shutdown: bool,
+    pub(crate) is_shut_down: bool,
     /// A timed shutdown waits only for the runs that are due before this.
     pub(crate) drain_limit: Option<Tick>,
     /// Carriers that a manual clock waits for the executor to let go of.
@@ -85,7 +85,7 @@ impl State {
     /// Whether nothing will ever be due again.
     #[inline]
     pub(crate) fn has_no_run_to_come(&self) -> bool {
-        self.is_shutdown && self.agenda.pending() == 0
+        self.is_shut_down && self.agenda.pending() == 0
     }
 
     /// Whether anything is running, or the executor has accepted it.
@@ -163,9 +163,9 @@ impl Change<'_> {
             && next_due < state.alarm
         {
             state.alarm = next_due;
-            engine.work.notify_one(); // To sleep less.
+            engine.thread_wake.notify_one(); // To sleep less.
         }
-        if state.is_shutdown {
+        if state.is_shut_down {
             wake_for_shutdown(engine, &state);
         }
         if held_clock {
@@ -180,10 +180,10 @@ impl Change<'_> {
 #[cold]
 fn wake_for_shutdown(engine: &Engine, state: &State) {
     if state.has_no_run_to_come() {
-        engine.work.notify_one(); // To leave.
+        engine.thread_wake.notify_one(); // To leave.
     }
     if state.is_drained() {
-        engine.settled.notify_all();
+        engine.state_changed.notify_all();
     }
 }
 
@@ -213,7 +213,7 @@ impl Follower for Engine {
         }
         state.alarm = state.agenda.next_due();
         if state.alarm <= now.tick {
-            self.work.notify_one(); // In place of the time-out.
+            self.thread_wake.notify_one(); // In place of the time-out.
         }
         if state.is_busy(now.tick) { Standing::Busy } else { Standing::AsleepUntil(state.alarm) }
     }

@@ -121,7 +121,8 @@ fn offer(engine: &Engine, executor: &dyn Executor, job: Job, left_line: &Waker) 
 
 impl WayBack {
     fn carrier(self: &Arc<Self>, ticket: Ticket, info: TaskInfo) -> Job {
-        let job = Draft::scheduled(Errand { way_back: Arc::clone(self), ticket }, info).into_job();
+        let job =
+            Draft::carrier(CarriedRun { way_back: Arc::clone(self), ticket }, info).into_job();
         if let Some(carrier) = job.task().filter(|_| self.0.clock.is_manual()) {
             let engine = Arc::clone(&self.0);
             carrier.after_end(move || engine.change(release_carrier));
@@ -141,12 +142,12 @@ impl Wake for WayBack {
 }
 
 /// What a carrier does.
-struct Errand {
+struct CarriedRun {
     way_back: Arc<WayBack>,
     ticket: Ticket,
 }
 
-impl Errand {
+impl CarriedRun {
     /// Calls `act` unless the ticket is void. A manual clock is held until the executor has let go
     /// of the carrier: otherwise the next run could find the worker still busy, but only sometimes.
     fn redeem(&self, act: impl for<'a> FnOnce(&'a Engine, Change<'a>)) {
@@ -161,7 +162,7 @@ impl Errand {
     }
 }
 
-impl Work for Errand {
+impl Work for CarriedRun {
     type Output = ();
 
     fn run(self) {
@@ -171,11 +172,16 @@ impl Work for Errand {
     }
 
     fn discard(self, reason: DropReason) {
-        self.redeem(|engine, change| take_back(engine, change, self.ticket, reason));
+        self.redeem(|engine, change| carrier_was_dropped(engine, change, self.ticket, reason));
     }
 }
 
-fn take_back(engine: &Engine, mut change: Change<'_>, ticket: Ticket, reason: DropReason) {
+fn carrier_was_dropped(
+    engine: &Engine,
+    mut change: Change<'_>,
+    ticket: Ticket,
+    reason: DropReason,
+) {
     let name = change.agenda.name_of(ticket.key);
     let final_reason = match reason {
         DropReason::ShutDown | DropReason::Rejected(RejectReason::ShutDown) => DropReason::ShutDown,
@@ -199,7 +205,7 @@ fn take_back(engine: &Engine, mut change: Change<'_>, ticket: Ticket, reason: Dr
     }
 }
 
-/// Ends the hold of [`Errand::redeem`].
+/// Ends the hold of [`CarriedRun::redeem`].
 fn release_carrier(state: &mut State) {
     state.carriers_in_hand -= 1;
     let fired = state.agenda.totals.fired;

@@ -6,12 +6,12 @@ use std::time::Duration;
 use shiftwork_sync::Clock;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_task::internal::{
-    Finished, Promise, Report, contain, contain_and_report, with_task_name,
+    Finished, Report, ResultSender, contain, contain_and_report, with_task_name,
 };
 use shiftwork_task::{Outcome, Panic, TaskError, TaskInfo};
 
 use crate::observers::Link;
-use crate::rhythm::{Answer, Rhythm, skip_missed};
+use crate::rhythm::{NextTime, Rhythm, skip_missed};
 use crate::run::{LastRun, Next, TimerRun};
 use crate::thread_id::ThreadId;
 use crate::timing::{Start, Time};
@@ -81,7 +81,7 @@ pub(crate) struct Repeater<F, T: Send + 'static> {
     /// What the handle gets if the task ends well.
     value: Option<T>,
     /// Every task that can end by itself has one.
-    promise: Option<(Promise<T>, Arc<Progress>)>,
+    result_sender: Option<(ResultSender<T>, Arc<Progress>)>,
 }
 
 impl<F, T: Send + 'static> Repeater<F, T> {
@@ -91,14 +91,14 @@ impl<F, T: Send + 'static> Repeater<F, T> {
         rhythm: Rhythm,
         info: TaskInfo,
         value: Option<T>,
-        promise: Option<(Promise<T>, Arc<Progress>)>,
+        result_sender: Option<(ResultSender<T>, Arc<Progress>)>,
     ) -> Self {
-        Self { task, rhythm, info, link: Link::to_current_span(), runs: 0, value, promise }
+        Self { task, rhythm, info, link: Link::to_current_span(), runs: 0, value, result_sender }
     }
 
     /// Returns the ticks that are due behind this run, the share of them to count as missed now,
     /// and a wall schedule's next time.
-    fn look_ahead(&self, start: Start, lateness: Duration) -> (u64, u64, Answer) {
+    fn look_ahead(&self, start: Start, lateness: Duration) -> (u64, u64, NextTime) {
         match (&self.rhythm, start.planned, start.wall_time) {
             (Rhythm::Periodic(periodic), Some(_), _) => {
                 let behind = periodic.ticks_behind(lateness);
@@ -120,7 +120,7 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
         let started = clock.now();
         let lateness = started.since(start.due);
         let (behind, missed, next_on_wall) = self.look_ahead(start, lateness);
-        if let Some((_, progress)) = &self.promise {
+        if let Some((_, progress)) = &self.result_sender {
             progress.missed.fetch_add(missed, Relaxed);
         }
 
@@ -176,13 +176,13 @@ where
     T: Send + 'static,
 {
     fn run(&mut self, start: Start, clock: &Clock, report: Report<'_>) -> RunReport {
-        let progress = self.promise.as_ref().map(|(_, progress)| Arc::clone(progress));
+        let progress = self.result_sender.as_ref().map(|(_, progress)| Arc::clone(progress));
         as_part_of(progress.as_deref(), || self.run_and_plan(start, clock, report))
     }
 
     fn end(self: Box<Self>, how: Result<(), TaskError>, report: Report<'_>) -> Option<Finished> {
-        let Self { task, rhythm, info, link, value, promise, .. } = *self;
-        let (promise, progress) = promise.unzip();
+        let Self { task, rhythm, info, link, value, result_sender, .. } = *self;
+        let (result_sender, progress) = result_sender.unzip();
         as_part_of(progress.as_deref(), || {
             contain_and_report(report, || drop(task));
             contain_and_report(report, || drop((rhythm, link)));
@@ -194,6 +194,6 @@ where
             }
             Err(error) => Err(error),
         };
-        Some(promise?.keep(result, report))
+        Some(result_sender?.keep(result, report))
     }
 }

@@ -63,9 +63,9 @@ impl Rhythm {
 }
 
 /// A wall schedule's next time, its end, or its panic.
-pub(crate) type Answer = Result<Option<SystemTime>, Panic>;
+pub(crate) type NextTime = Result<Option<SystemTime>, Panic>;
 
-pub(crate) fn ask(schedule: &dyn WallSchedule, after: SystemTime) -> Answer {
+pub(crate) fn ask(schedule: &dyn WallSchedule, after: SystemTime) -> NextTime {
     contain(|| {
         let next = schedule.next_after(after);
         assert!(
@@ -81,7 +81,7 @@ pub(crate) fn skip_missed(
     schedule: &dyn WallSchedule,
     due: SystemTime,
     now: SystemTime,
-) -> (u64, Answer) {
+) -> (u64, NextTime) {
     let mut last = due;
     for missed in 0..MOST_MISSED {
         match ask(schedule, last) {

@@ -311,7 +311,7 @@ impl Scheduler {
     /// Whether the timer refuses new tasks.
     #[must_use]
     pub fn is_shutdown(&self) -> bool {
-        self.0.state.lock().is_shutdown
+        self.0.state.lock().is_shut_down
     }
 
     /// Whether the timer is shut down, with nothing pending or running.

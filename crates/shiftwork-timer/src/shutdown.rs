@@ -57,7 +57,7 @@ pub(crate) fn now(engine: &Arc<Engine>) -> Vec<Job> {
 
 /// Hands back what is pending, and sets the tokens of the runs in progress.
 fn stop(engine: &Arc<Engine>, mut change: Change<'_>) -> Vec<Job> {
-    change.is_shutdown = true;
+    change.is_shut_down = true;
     let pending = change.agenda.abandon_all(engine.clock.read());
     let tokens = change.agenda.runs.begin_setting_all_tokens();
     change.commit();
@@ -92,7 +92,7 @@ pub(crate) fn within(engine: &Arc<Engine>, timeout: Duration) -> TimerShutdownRe
 
 fn close<R>(engine: &Engine, take: impl FnOnce(&mut State) -> R) -> R {
     engine.change(|state| {
-        state.is_shutdown = true;
+        state.is_shut_down = true;
         take(state)
     })
 }
@@ -135,7 +135,7 @@ fn await_state(
         return (state, false);
     }
     while !is_reached(&state) && !deadline.has_passed() {
-        engine.settled.wait_until(&mut state, deadline);
+        engine.state_changed.wait_until(&mut state, deadline);
     }
     let is_reached = is_reached(&state);
     (state, is_reached)

@@ -6,7 +6,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use shiftwork_task::internal::{Call, Describe, Draft, promise};
+use shiftwork_task::internal::{Call, Describe, Draft, result_sender};
 use shiftwork_task::{Job, RejectReason, Rejected, TaskInfo};
 
 use crate::action::Action;
@@ -250,9 +250,9 @@ impl<'a> TimerTaskBuilder<'a> {
         task: impl FnMut(&TimerRun) -> Next<T> + Send + 'static,
     ) -> Result<ScheduledTask<T>, Rejected> {
         let (owner, progress) = (TaskOwner::new(self.engine), Arc::<Progress>::default());
-        let (promise, result) = promise(self.info.clone(), owner.clone());
-        let promise = Some((promise, Arc::clone(&progress)));
-        let repeater = Repeater::new(task, rhythm, self.info.clone(), value, promise);
+        let (result_sender, result) = result_sender(self.info.clone(), owner.clone());
+        let result_sender = Some((result_sender, Arc::clone(&progress)));
+        let repeater = Repeater::new(task, rhythm, self.info.clone(), value, result_sender);
         Ok(ScheduledTask::new(self.add_repeating(first, repeater)?, result, &owner, Some(progress)))
     }
 

@@ -37,19 +37,19 @@ const RUNS_PER_READING: u32 = 64;
 pub(crate) fn start(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> io::Result<()> {
     let me = ThreadId::current();
     while state.thread.starter.is_some_and(|starter| starter != me) {
-        engine.settled.wait(state);
+        engine.state_changed.wait(state);
     }
-    if state.thread.is_absent() && !state.is_shutdown {
+    if state.thread.is_absent() && !state.is_shut_down {
         state.thread.starter = Some(me);
         state.thread.is_alive = true;
         state.thread.starts += 1;
         let number = state.thread.starts;
         let spawned = MutexGuard::unlocked(state, || spawn(engine, number));
         state.thread.starter = None;
-        engine.settled.notify_all(); // The factory has answered.
+        engine.state_changed.notify_all(); // The factory has answered.
         spawned?;
     }
-    if state.thread.is_alive || state.is_shutdown {
+    if state.thread.is_alive || state.is_shut_down {
         Ok(())
     } else {
         Err(io::Error::other("the thread factory did not run its `NewThread`"))
@@ -150,5 +150,5 @@ fn sleep(engine: &Engine, state: &mut MutexGuard<'_, State>, now: Tick, slack: &
         }
         wake_at = wake_at.min(spin_from);
     }
-    slack.tightened(|| engine.work.wait_until(state, engine.clock.deadline(wake_at)));
+    slack.tightened(|| engine.thread_wake.wait_until(state, engine.clock.deadline(wake_at)));
 }

@@ -13,7 +13,7 @@ use shiftwork_blocking_queue::{PushError, Queue};
 use shiftwork_task::internal::{Dispatch, Label, contain};
 use shiftwork_task::{Job, Panic, RejectReason};
 
-use super::nodes::{NodeId, Nodes, Place};
+use super::nodes::{NodeId, Nodes, Stage};
 
 /// Sweeping fewer obsolete spares than this is not worth a pass.
 const HARMLESS: usize = 32;
@@ -136,7 +136,7 @@ impl CustomQueue {
 }
 
 fn node_of(nodes: &Nodes, spare: &Job) -> Option<NodeId> {
-    nodes.find(spare.task()?).filter(|&id| matches!(nodes[id].place, Place::Queued(_)))
+    nodes.find(spare.task()?).filter(|&id| matches!(nodes[id].stage, Stage::Queued(_)))
 }
 
 fn spare(job: &Job) -> Job {

@@ -266,7 +266,7 @@ impl Inbox {
     }
 
     /// Notes that every entry has been sorted or taken.
-    pub(super) fn forget_stamps(&mut self) {
+    pub(super) fn note_all_gone(&mut self) {
         (self.first_expiry, self.urgency, self.needs_sorting) =
             (Tick::NEVER, self.no_urgency, false);
         self.ranked.iter_mut().for_each(|stream| stream.priority = 0);

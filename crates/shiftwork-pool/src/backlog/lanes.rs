@@ -16,7 +16,7 @@ use shiftwork_task::internal::Need;
 
 use super::fairness::{Account, Fairness};
 use super::nodes::{LaneId, Links, List, NodeId, Row};
-use super::queues::Levels;
+use super::queues::ByPriority;
 use crate::answer::Answer;
 use crate::lane::{Lane, LaneLimits};
 
@@ -42,7 +42,7 @@ pub(crate) struct LaneState {
     /// That of its [`Lane`], which its tasks keep alive.
     address: usize,
     pub(crate) limits: LaneLimits,
-    pub(super) levels: Levels,
+    pub(super) levels: ByPriority,
     /// The priority of the task that would start next.
     pub(super) urgency: i32,
     pub(crate) queued: usize,
@@ -87,7 +87,7 @@ impl LaneState {
         Self {
             address,
             limits,
-            levels: Levels::default(),
+            levels: ByPriority::default(),
             urgency: 0,
             queued: 0,
             surplus: 0,

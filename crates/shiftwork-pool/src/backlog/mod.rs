@@ -28,7 +28,7 @@ use shiftwork_task::internal::Task;
 pub(crate) use self::custom::{CustomQueue, NotQueued};
 pub(crate) use self::inbox::Inbox;
 use self::inbox::{Batch, StreamId};
-pub(crate) use self::nodes::{LaneId, NodeId, Place};
+pub(crate) use self::nodes::{LaneId, NodeId, Stage};
 pub(crate) use self::outbox::Outbox;
 pub(crate) use self::sorted::{Removed, Sorted};
 use crate::entry::{Entry, Kept, Runnable};
@@ -51,7 +51,7 @@ pub(crate) struct Backlog<'a> {
 /// The accepted entries that could start, and those that their lanes hold back.
 pub(crate) fn count(inbox: &Inbox, outbox: &Outbox) -> (usize, usize) {
     let sorted = &outbox.sorted;
-    let accepted = inbox.len() + outbox.at_hand() + sorted.promised + sorted.queued;
+    let accepted = inbox.len() + outbox.in_batches() + sorted.promised + sorted.queued;
     (accepted - sorted.lanes.held, sorted.lanes.held)
 }
 
@@ -88,7 +88,7 @@ impl Backlog<'_> {
             let ids = std::iter::once(None).chain((0..self.outbox.ranked.len()).map(Some));
             let age = |id| self.refill(id).map(|batch| (batch.next_submitted_at(), id));
             if ids.filter_map(age).min().and_then(|(_, id)| self.outbox.sort_next(id)).is_none() {
-                return self.inbox.forget_stamps();
+                return self.inbox.note_all_gone();
             }
             self.outbox.sorted.promise_to(self.free);
         }
@@ -255,8 +255,10 @@ impl Backlog<'_> {
     /// When the first entry expires, or earlier.
     #[inline]
     pub(crate) fn next_expiry(&mut self) -> Tick {
-        if self.inbox.first_expiry != Tick::NEVER && self.inbox.len() + self.outbox.at_hand() == 0 {
-            self.inbox.forget_stamps();
+        if self.inbox.first_expiry != Tick::NEVER
+            && self.inbox.len() + self.outbox.in_batches() == 0
+        {
+            self.inbox.note_all_gone();
         }
         self.inbox.first_expiry.min(self.outbox.sorted.nodes.next_expiry())
     }

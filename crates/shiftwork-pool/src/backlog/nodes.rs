@@ -19,7 +19,7 @@ const END: NodeId = NodeId::MAX;
 pub(crate) struct Node {
     work: Stored,
     pub(crate) stamp: Stamp,
-    pub(crate) place: Place,
+    pub(crate) stage: Stage,
     pub(crate) lane: LaneId,
     expiry: Option<Key>,
     /// For its queue, or for the list of promised nodes.
@@ -46,7 +46,7 @@ pub(super) enum Stored {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Place {
+pub(crate) enum Stage {
     /// A free worker is on its way to it.
     Promised {
         /// Whether its lane counts it as running.
@@ -62,7 +62,7 @@ pub(crate) enum Place {
 impl Node {
     #[inline]
     fn has_age(&self) -> bool {
-        self.stamp.submitted_at != Tick::NEVER && matches!(self.place, Place::Queued(_))
+        self.stamp.submitted_at != Tick::NEVER && matches!(self.stage, Stage::Queued(_))
     }
 
     pub(crate) fn job(&self) -> Option<&Job> {
@@ -193,7 +193,7 @@ impl Nodes {
     }
 
     #[inline(always)]
-    pub(super) fn insert(&mut self, entry: Entry<Stored>, lane: LaneId, place: Place) -> NodeId {
+    pub(super) fn insert(&mut self, entry: Entry<Stored>, lane: LaneId, stage: Stage) -> NodeId {
         let (id, Entry { work, stamp }) = (self.nodes.next_key(), entry);
         if let Stored::Job(job) = &work {
             job.task().inspect(|task| task.set_note(id));
@@ -201,7 +201,7 @@ impl Nodes {
         let expiry =
             (stamp.expires_at != Tick::NEVER).then(|| self.expiries.insert(stamp.expires_at.0, id));
         let links = Links { previous: END, next: END };
-        self.nodes.insert(Node { work, stamp, place, lane, expiry, in_order: links, by_age: links })
+        self.nodes.insert(Node { work, stamp, stage, lane, expiry, in_order: links, by_age: links })
     }
 
     /// The node must be on no list.
@@ -212,8 +212,8 @@ impl Nodes {
         Entry { work, stamp }
     }
 
-    pub(super) fn set_place(&mut self, id: NodeId, place: Place) {
-        self.nodes[id].place = place;
+    pub(super) fn set_stage(&mut self, id: NodeId, stage: Stage) {
+        self.nodes[id].stage = stage;
     }
 
     #[inline]

@@ -33,7 +33,7 @@ impl Outbox {
 
     /// How many entries its batches hold.
     #[inline]
-    pub(crate) fn at_hand(&self) -> usize {
+    pub(crate) fn in_batches(&self) -> usize {
         self.batch.len() + self.ranked_len
     }
 

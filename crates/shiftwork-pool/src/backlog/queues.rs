@@ -17,12 +17,12 @@ const PLAIN: QueueId = 0;
 
 /// The queues of one lane that hold something, by priority. Most lanes have one.
 #[derive(Default)]
-pub(super) struct Levels {
+pub(super) struct ByPriority {
     top: Option<(i32, QueueId)>,
     lower: BTreeMap<i32, QueueId>,
 }
 
-impl Levels {
+impl ByPriority {
     #[inline]
     pub(super) fn most_urgent(&self) -> Option<QueueId> {
         self.top.map(|(_, queue)| queue)
@@ -104,7 +104,7 @@ impl Queues {
 
     /// The queue of `priority` in `lane`, to which a push must follow.
     #[inline]
-    pub(super) fn open(&mut self, levels: &mut Levels, lane: LaneId, priority: i32) -> QueueId {
+    pub(super) fn open(&mut self, levels: &mut ByPriority, lane: LaneId, priority: i32) -> QueueId {
         levels.get_or_add(priority, || {
             if (lane, priority) == (0, 0) { PLAIN } else { self.add(priority) }
         })
@@ -137,7 +137,7 @@ impl Queues {
     pub(super) fn remove(
         &mut self,
         nodes: &mut Nodes,
-        levels: &mut Levels,
+        levels: &mut ByPriority,
         id: QueueId,
         node: NodeId,
     ) {

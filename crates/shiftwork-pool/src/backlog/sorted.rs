@@ -15,7 +15,7 @@ use shiftwork_task::internal::Need;
 
 use super::custom::CustomQueue;
 use super::lanes::{LaneTable, NO_LANE, Waiter};
-use super::nodes::{LaneId, List, NodeId, Nodes, Place, Stored};
+use super::nodes::{LaneId, List, NodeId, Nodes, Stage, Stored};
 use super::queues::Queues;
 use crate::answer::Answer;
 use crate::entry::{Entry, Work};
@@ -96,7 +96,7 @@ impl Sorted {
             lane.surplus += u32::from(entry.stamp.is_surplus);
             let queue =
                 self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
-            let node = self.nodes.insert(entry, id, Place::Queued(queue));
+            let node = self.nodes.insert(entry, id, Stage::Queued(queue));
             self.queues.push(&mut self.nodes, queue, node);
             node
         })
@@ -105,7 +105,7 @@ impl Sorted {
     /// Takes a node off its queue. Says whether its lane now counts it as running.
     #[inline]
     fn dequeue(&mut self, node: NodeId, starts: bool) -> bool {
-        let Place::Queued(queue) = self.nodes[node].place else { unreachable!("it is queued") };
+        let Stage::Queued(queue) = self.nodes[node].stage else { unreachable!("it is queued") };
         let is_counted = starts && self.lanes.is_in_use;
         if is_counted {
             self.nodes.prefetch_after(node);
@@ -178,7 +178,7 @@ impl Sorted {
         let is_behind = thread == 0 && self.lanes.is_in_use && self.lanes[lane].surplus > 0;
         let node = self.first_of(lane).filter(|_| is_behind).unwrap_or(node);
         let is_counted = self.dequeue(node, true);
-        self.nodes.set_place(node, Place::Promised { is_counted, thread });
+        self.nodes.set_stage(node, Stage::Promised { is_counted, thread });
         self.nodes.link(&mut self.promised_list, node);
         self.promised += 1;
     }
@@ -200,7 +200,7 @@ impl Sorted {
         while self.lanes.is_in_use
             && self.promised > free
             && let Some(node) = self.promised_list.last()
-            && let Place::Promised { is_counted, .. } = self.nodes[node].place
+            && let Stage::Promised { is_counted, .. } = self.nodes[node].stage
         {
             let (id, priority) = (self.nodes[node].lane, self.nodes[node].stamp.priority);
             self.unpromise(node, is_counted);
@@ -216,7 +216,7 @@ impl Sorted {
                 lane.running -= usize::from(is_counted);
                 let queue =
                     self.queues.open(&mut lane.levels, id, if is_serial { 0 } else { priority });
-                self.nodes.set_place(node, Place::Queued(queue));
+                self.nodes.set_stage(node, Stage::Queued(queue));
                 self.queues.push_front(&mut self.nodes, queue, node);
             });
             self.call_helper(id);
@@ -263,9 +263,9 @@ impl Sorted {
         hand: &mut Hand,
         now: &Now<'_>,
     ) {
-        let (place, id) = (self.nodes[node].place, self.nodes[node].lane);
-        let lane = match place {
-            Place::Promised { is_counted, .. } => {
+        let (stage, id) = (self.nodes[node].stage, self.nodes[node].lane);
+        let lane = match stage {
+            Stage::Promised { is_counted, .. } => {
                 let mut lane = self.unpromise(node, is_counted);
                 lane.take_if(|_| !takes_place).inspect(|&id| self.finish(id));
                 lane
@@ -273,7 +273,7 @@ impl Sorted {
             _ => self.dequeue(node, takes_place).then_some(id),
         };
         let entry = self.nodes.remove(node);
-        if let (Place::Queued(_), Some(custom)) = (place, &mut self.custom) {
+        if let (Stage::Queued(_), Some(custom)) = (stage, &mut self.custom) {
             custom.note_obsolete(&self.nodes, self.queued);
         }
         self.nodes.fetch_into(entry, hand);
@@ -337,7 +337,7 @@ impl Sorted {
     }
 
     fn remove_stored(&mut self, node: NodeId) -> Removed<Stored> {
-        let was_queued = matches!(self.nodes[node].place, Place::Queued(_));
+        let was_queued = matches!(self.nodes[node].stage, Stage::Queued(_));
         let removed = self.unlist(node);
         if let (true, Some(custom)) = (was_queued, &mut self.custom) {
             custom.note_obsolete(&self.nodes, self.queued);
@@ -353,19 +353,19 @@ impl Sorted {
 
     fn unlist(&mut self, node: NodeId) -> Removed<Stored> {
         let (id, mut waiter) = (self.nodes[node].lane, None);
-        match self.nodes[node].place {
-            Place::Promised { is_counted, .. } => {
+        match self.nodes[node].stage {
+            Stage::Promised { is_counted, .. } => {
                 if self.unpromise(node, is_counted).is_some() {
                     self.finish(id);
                 }
             }
-            Place::Queued(_) => {
+            Stage::Queued(_) => {
                 self.dequeue(node, false);
                 // The helper that was called last may have been waiting for this one.
                 self.call_helper(id);
                 self.lanes.close_if_unused(id);
             }
-            Place::Waiting(number) => {
+            Stage::Waiting(number) => {
                 let key = (Reverse(self.nodes[node].stamp.priority), number);
                 waiter = self
                     .lanes
@@ -389,7 +389,7 @@ impl Sorted {
 
     /// Whether the queued `node`, whose turn has come, should be shed and not run.
     fn is_shed_in_turn(&mut self, node: NodeId, now: Tick) -> bool {
-        let Place::Queued(queue) = self.nodes[node].place else { unreachable!("it is queued") };
+        let Stage::Queued(queue) = self.nodes[node].stage else { unreachable!("it is queued") };
         std::mem::take(&mut self.sheds_in_a_row) == SHEDS_PER_TURN
             && self.queues.judge(&self.nodes, queue, now) == Some(node)
             && self.less_urgent_than(node, now) == node
@@ -428,7 +428,7 @@ impl Sorted {
         self.arrivals_in_line += 1;
         let key = (Reverse(entry.stamp.priority), self.arrivals_in_line);
         let entry = self.nodes.store(entry);
-        let node = self.nodes.insert(entry, id, Place::Waiting(key.1));
+        let node = self.nodes.insert(entry, id, Stage::Waiting(key.1));
         self.lanes.update(id, |lane| lane.onlookers().waiters.insert(key, Waiter { node, answer }));
         node
     }
@@ -455,7 +455,7 @@ impl Sorted {
         let Some(node) = node.map(|id| &self.nodes[id]) else {
             return self.lanes[NO_LANE].first_waiter();
         };
-        let Place::Waiting(number) = node.place else { return None };
+        let Stage::Waiting(number) = node.stage else { return None };
         let behind = (Reverse(node.stamp.priority), number + 1)..;
         self.lanes[node.lane].waiters().range(behind).next().map(|(_, waiter)| waiter.node)
     }
@@ -469,7 +469,7 @@ impl Sorted {
     /// Whether `node` stands in the line, and is to be told through `answer`.
     pub(crate) fn is_waiting(&self, node: NodeId, answer: &Arc<Answer>) -> bool {
         self.nodes.get(node).is_some_and(|node| {
-            let Place::Waiting(number) = node.place else { return false };
+            let Stage::Waiting(number) = node.stage else { return false };
             let waiter = &self.lanes[node.lane].waiters()[&(Reverse(node.stamp.priority), number)];
             waiter.answer.as_ref().is_some_and(|its| Arc::ptr_eq(its, answer))
         })

@@ -75,7 +75,7 @@ pub(super) enum Alert {
 impl Crew {
     /// Takes a free worker out of its state, so that it can choose the next.
     #[inline]
-    pub(super) fn leave(&mut self, state: WorkerState) {
+    pub(super) fn end_state(&mut self, state: WorkerState) {
         match state {
             WorkerState::Busy | WorkerState::Away => {}
             WorkerState::Searching => self.searching -= 1,

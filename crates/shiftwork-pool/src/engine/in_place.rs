@@ -10,7 +10,7 @@ use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
 
 use super::role::{self, Role};
 use super::{Engine, Locked};
-use crate::backlog::Place;
+use crate::backlog::Stage;
 use crate::entry::Stamp;
 use crate::hand::Hand;
 use crate::lane::{self, LaneRef};
@@ -43,23 +43,24 @@ pub(crate) fn run_on_submitter(
         return Err((job, Hindrance::Thread));
     }
     let started = engine.change(|locked| {
-        let place = lane.map(|lane| locked.sorted().start_unqueued(lane).ok_or(())).transpose();
-        locked.state.submitted += u64::from(place.is_ok());
-        place
+        let counted_in =
+            lane.map(|lane| locked.sorted().start_unqueued(lane).ok_or(())).transpose();
+        locked.state.submitted += u64::from(counted_in.is_ok());
+        counted_in
     });
-    let Ok(place) = started else { return Err((job, Hindrance::Lane)) };
+    let Ok(counted_in) = started else { return Err((job, Hindrance::Lane)) };
     let stamp = Stamp { lane: lane.cloned(), ..Stamp::of(&job, false) };
     NESTING.with(|it| it.set(nesting + 1));
     let mut hand = Box::new(Hand::EMPTY);
     (hand.job, hand.stamp) = (Some(job), stamp);
-    hand.claim(place, false, &Now::new(&engine.config.clock));
+    hand.claim(counted_in, false, &Now::new(&engine.config.clock));
     run(engine, hand);
     NESTING.with(|it| it.set(nesting));
     Ok(())
 }
 
 /// What a thread that waits for a task does next.
-enum Offer {
+enum HelpStep {
     /// It runs that task, or one that must come before it.
     Run {
         /// Joins nest, so a task stays in a box while it runs, which keeps their frames small.
@@ -78,8 +79,8 @@ pub(super) fn help(
 ) -> Help {
     loop {
         match offer_help(engine, task, need, ask_again) {
-            Offer::Wait(help) => return help,
-            Offer::Run { hand, is_its_own } => {
+            HelpStep::Wait(help) => return help,
+            HelpStep::Run { hand, is_its_own } => {
                 run(engine, hand);
                 if is_its_own {
                     // If a token of the task's is set, it is for the setter to end it.
@@ -91,10 +92,15 @@ pub(super) fn help(
 }
 
 #[inline(never)]
-fn offer_help(engine: &Engine, task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Offer {
+fn offer_help(
+    engine: &Engine,
+    task: &Arc<Task>,
+    need: Need,
+    ask_again: Option<&Waker>,
+) -> HelpStep {
     let is_worker = role::of_this_thread(engine.number) == Some(Role::Worker);
     if !is_worker && !lane::is_any_entered() || task.is_claimed() {
-        return Offer::Wait(Help::NotNeeded);
+        return HelpStep::Wait(Help::NotNeeded);
     }
     // Whichever waker is left here is dropped outside the locks.
     let mut waker = ask_again.cloned();
@@ -108,41 +114,43 @@ impl Locked<'_> {
         need: Need,
         is_worker: bool,
         waker: &mut Option<Waker>,
-    ) -> Offer {
-        let Some(node) = self.backlog().find(task) else { return Offer::Wait(Help::NotNeeded) };
+    ) -> HelpStep {
+        let Some(node) = self.backlog().find(task) else { return HelpStep::Wait(Help::NotNeeded) };
         let (sorted, now) = (&mut self.front.outbox.sorted, &self.now);
-        let (place, id) = (sorted.nodes[node].place, sorted.nodes[node].lane);
+        let (stage, id) = (sorted.nodes[node].stage, sorted.nodes[node].lane);
         let its_lane = sorted.nodes[node].stamp.lane.as_ref();
         let is_inside = its_lane.is_some_and(|lane| lane.is_entered());
         // A joiner lends its place to a child in its own lane. Tasks in no lane are one lane too.
         let lends_place = is_inside || its_lane.is_none() && !lane::is_any_entered();
         let (is_serial, is_below_cap) =
             (sorted.lanes[id].limits.is_serial(), sorted.lanes[id].is_below_cap());
-        let next = match place {
-            Place::Queued(_) if is_inside && is_serial => return Offer::Wait(Help::Never),
-            Place::Queued(_) if is_inside => node,
-            _ if !is_worker => return Offer::Wait(Help::NotNeeded),
-            Place::Promised { .. } if need == Need::AnyTask => return Offer::Wait(Help::NotNeeded),
-            Place::Promised { .. } => node,
-            Place::Queued(_) if is_below_cap && is_serial => sorted.first_of(id).unwrap_or(node),
-            Place::Queued(_) if is_below_cap => node,
-            Place::Queued(_) => {
+        let next = match stage {
+            Stage::Queued(_) if is_inside && is_serial => return HelpStep::Wait(Help::Never),
+            Stage::Queued(_) if is_inside => node,
+            _ if !is_worker => return HelpStep::Wait(Help::NotNeeded),
+            Stage::Promised { .. } if need == Need::AnyTask => {
+                return HelpStep::Wait(Help::NotNeeded);
+            }
+            Stage::Promised { .. } => node,
+            Stage::Queued(_) if is_below_cap && is_serial => sorted.first_of(id).unwrap_or(node),
+            Stage::Queued(_) if is_below_cap => node,
+            Stage::Queued(_) => {
                 *waker = waker.take().and_then(|waker| sorted.add_helper(node, need, waker));
-                return Offer::Wait(Help::Later);
+                return HelpStep::Wait(Help::Later);
             }
             // Only the items of a map have a handle while they wait, and they are in no lane.
-            Place::Waiting(_) => {
+            Stage::Waiting(_) => {
                 let mut hand = Box::new(Hand::EMPTY);
                 let answer = sorted.remove_into(node, &mut hand);
                 hand.claim(None, false, now);
                 self.state.submitted += 1;
                 self.answer_later(answer, Ok(()));
-                return Offer::Run { hand, is_its_own: true };
+                return HelpStep::Run { hand, is_its_own: true };
             }
         };
         let mut hand = Box::new(Hand::EMPTY);
         sorted.start(next, !lends_place, &mut hand, now);
-        Offer::Run { hand, is_its_own: next == node }
+        HelpStep::Run { hand, is_its_own: next == node }
     }
 }
 
@@ -154,7 +162,7 @@ fn run(engine: &Engine, mut hand: Box<Hand>) {
 
 #[inline(never)]
 fn finish(engine: &Engine, hand: Box<Hand>, finished: Finished) {
-    match hand.place {
+    match hand.counted_in {
         None => engine.front.lock().endings.count(finished.ending),
         Some(lane) => engine.change(|locked| {
             locked.front.endings.count(finished.ending);

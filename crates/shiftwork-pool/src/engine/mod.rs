@@ -22,10 +22,10 @@ mod owner;
 mod reservation;
 mod role;
 mod rounds;
+mod run_errands;
 pub(crate) mod run_limits;
-mod runner;
+pub(crate) mod settings;
 mod settle;
-pub(crate) mod sizing;
 mod starts;
 mod watch;
 mod worker;
@@ -216,7 +216,7 @@ impl Engine {
     #[inline]
     fn run_errands(&self, errands: Vec<Errand>) {
         if !errands.is_empty() {
-            runner::run_all(self, errands);
+            run_errands::run_all(self, errands);
         }
     }
 

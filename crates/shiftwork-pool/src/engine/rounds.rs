@@ -74,7 +74,7 @@ impl Rounds {
 impl Locked<'_> {
     /// Sets the rounds going that are stopped, if the pool has work.
     pub(super) fn start_rounds(&mut self) {
-        if self.load().is_at_rest() {
+        if self.load().has_no_work() {
             return;
         }
         let Some(rounds) = &mut self.state.rounds else { return };
@@ -89,7 +89,7 @@ impl Locked<'_> {
     }
 
     pub(super) fn make_due_rounds(&mut self) {
-        let (now, has_work) = (self.now.get(), !self.load().is_at_rest());
+        let (now, has_work) = (self.now.get(), !self.load().has_no_work());
         let Some(rounds) = &mut self.state.rounds else { return };
         if let Some(round) = rounds.slow_tasks.as_mut().filter(|round| round.due <= now) {
             let (slow, next) = self.engine.observers.take_slow_tasks(now);
@@ -131,7 +131,7 @@ impl Locked<'_> {
             cpu_time: is_real_time.then(cpu_time::of_process).flatten(),
             cpus: sizing.cpus,
         });
-        sizing.due = if load.is_at_rest() { Tick::NEVER } else { decision.next_sample };
+        sizing.due = if load.has_no_work() { Tick::NEVER } else { decision.next_sample };
         state.limits.limit = decision.limit;
         if decision.reason.is_some() || now >= sizing.next_retry {
             state.starts.last_has_failed = false;

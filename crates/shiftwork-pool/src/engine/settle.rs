@@ -35,7 +35,7 @@ impl Locked<'_> {
     pub(super) fn hand_out(&mut self) {
         let limits = &self.state.limits;
         if self.state.crew.threads > limits.limit || self.state.crew.resting > 0 {
-            let surplus = limits.idle_surplus(self.load());
+            let surplus = limits.idle_above_limit(self.load());
             self.state.crew.rest(surplus);
             self.state.crew.sort_out_resting(limits.limit, limits.max);
         }
@@ -104,7 +104,7 @@ impl Locked<'_> {
     #[inline]
     fn wake_callers(&mut self, load: Load) {
         let (engine, state) = (self.engine, &mut *self.state);
-        if load.is_at_rest() && !state.watch.is_busy() {
+        if load.has_no_work() && !state.watch.is_busy() {
             if state.idle_is_awaited {
                 state.idle_is_awaited = false;
                 state.idle_moments += 1;

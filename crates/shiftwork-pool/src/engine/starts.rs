@@ -15,7 +15,7 @@ use shiftwork_task::{DropReason, RejectReason};
 use super::reservation::Reservation;
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked, State, worker};
-use crate::backlog::Place;
+use crate::backlog::Stage;
 use crate::entry::Entry;
 use crate::rules::Growth;
 
@@ -123,8 +123,8 @@ impl Locked<'_> {
     /// Takes back the entry that a thread was reserved for, if it is still there.
     fn take_first_entry(&mut self, reservation: &Reservation) -> Option<Entry> {
         let (sorted, node) = (self.sorted(), reservation.first_entry?);
-        let place = sorted.nodes.get(node)?.place;
-        matches!(place, Place::Promised { thread, .. } if thread == reservation.number).then(|| {
+        let stage = sorted.nodes.get(node)?.stage;
+        matches!(stage, Stage::Promised { thread, .. } if thread == reservation.number).then(|| {
             self.state.submitted -= 1;
             self.sorted().remove(node).entry
         })

@@ -33,8 +33,8 @@ struct Worker<'a> {
 struct Ended {
     finished: Finished,
     /// The lane that still counts it as running.
-    place: Option<LaneId>,
-    /// It must outlive that place, and be dropped outside the locks.
+    counted_in: Option<LaneId>,
+    /// It must outlive that count, and be dropped outside the locks.
     lane: Option<LaneRef>,
     /// Its scope must find it counted.
     bundle: Option<Arc<Bundle>>,
@@ -84,9 +84,9 @@ impl Worker<'_> {
         let mut has_entry = self.seek(None);
         while has_entry {
             let finished = self.hand.see_to(&self.engine.observers, Some(self.desk), &self.now);
-            let Hand { stamp, place, .. } = &mut self.hand;
-            let (place, lane, bundle) = (*place, stamp.lane.take(), stamp.bundle.take());
-            has_entry = self.follow(Ended { finished, place, lane, bundle });
+            let Hand { stamp, counted_in, .. } = &mut self.hand;
+            let (counted_in, lane, bundle) = (*counted_in, stamp.lane.take(), stamp.bundle.take());
+            has_entry = self.follow(Ended { finished, counted_in, lane, bundle });
         }
     }
 
@@ -101,8 +101,8 @@ impl Worker<'_> {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle {
-            if let Some(place) = ended.place.take() {
-                front.outbox.finish(place, &self.now);
+            if let Some(counted_in) = ended.counted_in.take() {
+                front.outbox.finish(counted_in, &self.now);
             }
             if front.outbox.pop(self.urgency(), &mut self.hand, &self.now) {
                 drop(front);
@@ -162,13 +162,13 @@ impl Worker<'_> {
         let mut state = engine.state.lock();
         loop {
             let has_user_code =
-                ended.as_mut().is_some_and(|it| it.place.is_none() && it.finished.resolve());
+                ended.as_mut().is_some_and(|it| it.counted_in.is_none() && it.finished.resolve());
             let (step, errands) = engine.change_locked(&mut state, |locked| {
                 let mut has_user_code = has_user_code;
-                if let Some((place, ended)) =
-                    ended.as_mut().and_then(|it| Some((it.place.take()?, it)))
+                if let Some((counted_in, ended)) =
+                    ended.as_mut().and_then(|it| Some((it.counted_in.take()?, it)))
                 {
-                    locked.front.outbox.finish(place, &locked.now);
+                    locked.front.outbox.finish(counted_in, &locked.now);
                     has_user_code = ended.finished.resolve();
                 }
                 // A key's destructor is user code too, which no searcher may be in.
@@ -219,7 +219,7 @@ impl Worker<'_> {
     ) -> Option<Step> {
         let crew = &mut locked.state.crew;
         let was_busy = matches!(self.state, WorkerState::Busy);
-        crew.leave(std::mem::replace(&mut self.state, WorkerState::Away));
+        crew.end_state(std::mem::replace(&mut self.state, WorkerState::Away));
         let limits = locked.state.limits;
         crew.free += usize::from(was_busy);
         if was_busy && crew.threads > limits.limit {
@@ -237,7 +237,7 @@ impl Worker<'_> {
         if !is_resting && locked.claim_next(&mut self.hand) {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
-            let left = locked.front.outbox.at_hand();
+            let left = locked.front.outbox.in_batches();
             self.chase.found(left + 1, locked.state.capacity);
             if locked.sorted().waiting > 0 || !was_busy && left == 0 {
                 self.chase.end();

@@ -12,7 +12,7 @@ use shiftwork_task::internal::{Owner, contain};
 /// A batch that has run for this long has met a slow item, and should give up the rest.
 pub(super) const OVERDUE: Duration = Duration::from_micros(700);
 
-pub(super) struct Batch<A, T> {
+pub(super) struct ItemBatch<A, T> {
     progress: Mutex<Progress<A, T>>,
     /// Whether the map's thread may run it, and so cannot notice that it is overdue.
     times_itself: bool,
@@ -34,7 +34,7 @@ pub(super) struct Results<T> {
     owner: Arc<dyn Owner>,
 }
 
-impl<A, T> Batch<A, T> {
+impl<A, T> ItemBatch<A, T> {
     pub(super) fn new(unstarted: VecDeque<A>, times_itself: bool) -> Self {
         let progress = Progress { unstarted, finished: List::new(), overdue_at: Tick::NEVER };
         Self { progress: Mutex::new(progress), times_itself }

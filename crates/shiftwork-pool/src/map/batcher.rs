@@ -15,7 +15,7 @@ use shiftwork_sync::{Clock, Mutex, Tick};
 use shiftwork_task::internal::{Describe, JoinInSteps, Owner, contain};
 use shiftwork_task::{DropReason, Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
-use super::batch::{Batch, OVERDUE, Results, let_go};
+use super::batch::{ItemBatch, OVERDUE, Results, let_go};
 use super::input::Input;
 use crate::answer::Answer;
 use crate::entry::Stamp;
@@ -69,7 +69,7 @@ pub(super) struct Batcher<A, T, M> {
 }
 
 struct Sent<A, T> {
-    batch: Arc<Batch<A, T>>,
+    batch: Arc<ItemBatch<A, T>>,
     /// The position after its last item.
     end: u64,
     len: usize,
@@ -78,7 +78,7 @@ struct Sent<A, T> {
 /// The lock is only there to be `Sync` where items are not.
 impl<A: Send, T: Send, M> Batching<A, T> for Mutex<Batcher<A, T, M>>
 where
-    M: Fn(Arc<Batch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send,
+    M: Fn(Arc<ItemBatch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send,
 {
     fn next(
         &mut self,
@@ -102,7 +102,7 @@ where
 
 impl<A, T, M> Batcher<A, T, M>
 where
-    M: Fn(Arc<Batch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>),
+    M: Fn(Arc<ItemBatch<A, T>>, TaskInfo) -> (Job, TaskHandle<Results<T>>),
 {
     pub(super) fn new(owner: Arc<dyn Owner>, make_task: M) -> Mutex<Self> {
         let (unsent, sent, tasks, done) = Default::default();
@@ -262,7 +262,7 @@ where
 
     fn send(&mut self, first: u64, items: VecDeque<A>, Terms { intake, location, .. }: Terms<'_>) {
         let (len, end) = (items.len(), first + items.len() as u64);
-        let batch = Arc::new(Batch::new(items, intake.engine.is_own_thread()));
+        let batch = Arc::new(ItemBatch::new(items, intake.engine.is_own_thread()));
         let (job, handle) = (self.make_task)(Arc::clone(&batch), TaskInfo::at(location));
         self.sent.insert(self.tasks.insert_numbered(handle), Sent { batch, end, len });
         let stamp = Stamp { is_paced: true, ..intake.stamp_at(location, None) };

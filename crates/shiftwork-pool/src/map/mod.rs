@@ -17,7 +17,7 @@ use shiftwork_task::internal::{
 };
 use shiftwork_task::{Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
-use self::batch::Batch;
+use self::batch::ItemBatch;
 use self::batcher::{Batcher, Batching, Terms};
 use self::input::Input;
 use crate::answer::Answer;
@@ -135,11 +135,12 @@ impl PoolHandle {
     {
         let function = Arc::new(function);
         let for_batches = Arc::clone(&function);
-        let batcher = Batcher::new(self.intake.as_owner(), move |batch: Arc<Batch<_, _>>, info| {
-            let (function, owner) = (Arc::clone(&for_batches), self.intake.as_owner());
-            let work = Call(move || batch.run(&*function, owner));
-            Draft::with_result(work, info, self.intake.owner()).into_parts()
-        });
+        let batcher =
+            Batcher::new(self.intake.as_owner(), move |batch: Arc<ItemBatch<_, _>>, info| {
+                let (function, owner) = (Arc::clone(&for_batches), self.intake.as_owner());
+                let work = Call(move || batch.run(&*function, owner));
+                Draft::with_result(work, info, self.intake.owner()).into_parts()
+            });
         let make_task = move |item, info| {
             let function = Arc::clone(&function);
             Draft::with_result(Call(move || function(item)), info, self.intake.owner()).into_parts()
@@ -162,7 +163,7 @@ impl<'scope> Scope<'scope, '_> {
     {
         let function = Arc::new(function);
         let for_batches = Arc::clone(&function);
-        let batcher = Batcher::new(self.as_owner(), move |batch: Arc<Batch<_, _>>, info| {
+        let batcher = Batcher::new(self.as_owner(), move |batch: Arc<ItemBatch<_, _>>, info| {
             let (function, owner) = (Arc::clone(&for_batches), self.as_owner());
             self.enlist(&self.draft(Call(move || batch.run(&*function, owner)), info))
         });

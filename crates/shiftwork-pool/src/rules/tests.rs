@@ -25,7 +25,7 @@ fn every_case(mut check: impl FnMut(Limits, Load)) {
 
 #[test]
 fn a_job_promised_to_a_free_worker_counts_as_running() {
-    let counts = |load: Load| (load.idle(), load.active(), load.queued(), load.is_at_rest());
+    let counts = |load: Load| (load.idle(), load.active(), load.queued(), load.has_no_work());
     assert_eq!(counts(load(0, 0, 0)), (0, 0, 0, true));
     assert_eq!(counts(load(5, 5, 0)), (5, 0, 0, true));
     assert_eq!(counts(load(5, 4, 0)), (4, 1, 0, false));
@@ -98,7 +98,7 @@ fn a_backlog_gets_the_threads_that_its_growth_rule_would_have_started() {
 
 #[test]
 fn only_idle_workers_above_max_leave_at_once() {
-    let surplus = |load| limits(ThreadsFirst, 1, 3).idle_surplus(load);
+    let surplus = |load| limits(ThreadsFirst, 1, 3).idle_above_limit(load);
     assert_eq!([load(2, 2, 0), load(5, 5, 0), load(9, 4, 1)].map(surplus), [0, 2, 3]);
 }
 

@@ -62,7 +62,7 @@ struct ScopeOwner {
     intake: Arc<Intake>,
     failure: Mutex<Option<TaskError>>,
     /// What that failure cancels.
-    rest: Option<CancelSource>,
+    others: Option<CancelSource>,
 }
 
 impl PoolHandle {
@@ -110,9 +110,9 @@ impl PoolHandle {
 
 impl<'scope> Scope<'scope, '_> {
     /// The caller must [`close`](Self::close) it within `'scope`, whatever happens.
-    fn new(pool: &PoolHandle, rest: Option<CancelSource>) -> Self {
+    fn new(pool: &PoolHandle, others: Option<CancelSource>) -> Self {
         let owner =
-            ScopeOwner { intake: Arc::clone(&pool.intake), failure: Mutex::new(None), rest };
+            ScopeOwner { intake: Arc::clone(&pool.intake), failure: Mutex::new(None), others };
         let bundling = (!pool.intake.engine.is_own_thread()).then(Mutex::default);
         Self { owner: Arc::new(owner), tasks: Mutex::default(), bundling, lifetimes: PhantomData }
     }
@@ -280,7 +280,7 @@ impl Owner for ScopeOwner {
         if failure.is_none() {
             *failure = Some(error);
             drop(failure);
-            self.rest.iter().for_each(CancelSource::cancel);
+            self.others.iter().for_each(CancelSource::cancel);
         } else {
             drop(failure);
             self.intake.engine.unobserved(error);

@@ -22,7 +22,7 @@ use self::cell::Body;
 pub use self::owner::{Help, Need, Owner};
 pub use self::permit::Finished;
 pub(crate) use self::permit::Permit;
-pub use self::result::{Lease, Promise};
+pub use self::result::{Lease, ResultSender};
 pub(crate) use self::result::{Receiver, Typed};
 pub(crate) use self::state::RELEASED;
 use self::state::{ADOPTING, Bits, CANCELLED, CLAIMED, ENDED, OWNED, State};
@@ -123,7 +123,7 @@ impl Task {
 
     /// Whether it is a timer's run, which has waited for its time already.
     #[inline]
-    pub fn is_scheduled(&self) -> bool {
+    pub fn is_carrier(&self) -> bool {
         self.origin == Origin::Timer
     }
 

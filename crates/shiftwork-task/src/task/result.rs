@@ -137,9 +137,9 @@ type NoWork<T> = Call<fn() -> T>;
 /// The way to the handle of something that is no single job, such as a repeating task.
 ///
 /// It holds the claim, so only [`keep`](Self::keep) or its drop resolves the handle.
-pub struct Promise<T: Send + 'static>(Option<Arc<Task<Cell<NoWork<T>>>>>);
+pub struct ResultSender<T: Send + 'static>(Option<Arc<Task<Cell<NoWork<T>>>>>);
 
-impl<T: Send + 'static> Promise<T> {
+impl<T: Send + 'static> ResultSender<T> {
     pub(crate) fn new(info: TaskInfo, owner: Arc<dyn Owner>) -> (Self, Receiver<T>) {
         let task = Arc::new(Task::new(Cell::empty(), CLAIMED, Origin::Timer, info, Some(owner)));
         (Self(Some(Arc::clone(&task))), Typed(task).into_receiver())
@@ -167,15 +167,15 @@ impl<T: Send + 'static> Promise<T> {
     }
 }
 
-impl<T: Send + 'static> Drop for Promise<T> {
+impl<T: Send + 'static> Drop for ResultSender<T> {
     fn drop(&mut self) {
         self.settle(Err(TaskError::Dropped(DropReason::Discarded)), &drop).announce(&drop);
     }
 }
 
-impl<T: Send + 'static> fmt::Debug for Promise<T> {
+impl<T: Send + 'static> fmt::Debug for ResultSender<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Promise").finish_non_exhaustive()
+        f.debug_struct("ResultSender").finish_non_exhaustive()
     }
 }
 

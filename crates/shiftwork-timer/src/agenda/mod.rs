@@ -294,7 +294,7 @@ impl Agenda {
     pub(crate) fn recall(&mut self, key: Key) -> Option<Carrier> {
         let entry = self.heap.get_mut(key)?;
         let Stage::Offered(slot) = entry.stage else { return None };
-        let offer = self.offers.take_back(slot);
+        let offer = self.offers.close_unstarted(slot);
         entry.stage = if offer.was_deferred { Stage::Deferred } else { Stage::Waiting };
         self.heap.reschedule(key, offer.due.0);
         self.place(key);
@@ -462,7 +462,7 @@ impl Agenda {
             }
         }
         let carrier = match entry.stage {
-            Stage::Offered(slot) => self.offers.take_back(slot).carrier,
+            Stage::Offered(slot) => self.offers.close_unstarted(slot).carrier,
             _ => None,
         };
         Some(Removed { action: entry.into_action(), carrier })

@@ -47,7 +47,7 @@ pub(super) struct Offer {
 
 /// The timer's place in the executor's line for room. `offering.rs` has the protocol.
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum InLine {
     #[default]
     NotTaken,
     Held(Ticket),
@@ -63,14 +63,14 @@ pub(crate) struct Offers {
     last_delivered: u64,
     /// Carriers that may have been withdrawn too early to free their place.
     taken_back_on_the_way: Vec<Carrier>,
-    place: Place,
+    in_line: InLine,
     back_off_until: Tick,
     last_back_off: Duration,
 }
 
 impl Offers {
     pub(super) fn open(&mut self, key: Key, due: Tick, was_deferred: bool) -> (u32, Ticket) {
-        self.place = Place::NotTaken;
+        self.in_line = InLine::NotTaken;
         self.last_number += 1;
         let number = self.last_number;
         let slot = self.open.insert(Offer { number, due, carrier: None, was_deferred });
@@ -82,7 +82,7 @@ impl Offers {
     }
 
     /// Closes an offer whose run does not start.
-    pub(super) fn take_back(&mut self, slot: u32) -> Offer {
+    pub(super) fn close_unstarted(&mut self, slot: u32) -> Offer {
         let offer = self.close(slot);
         self.remember_if_on_the_way(&offer);
         offer
@@ -129,24 +129,24 @@ impl Offers {
 
     /// Whether the executor has a run that does not merely stand in its line.
     pub(crate) fn any_accepted(&self) -> bool {
-        let in_line = matches!(self.place, Place::Held(ticket) if self.honours(ticket));
+        let in_line = matches!(self.in_line, InLine::Held(ticket) if self.honours(ticket));
         self.open.len() > usize::from(in_line)
     }
 
     /// Nothing is offered before this.
     #[inline]
     pub(super) fn next_try(&self) -> Tick {
-        if matches!(self.place, Place::Held(_)) { Tick::NEVER } else { self.back_off_until }
+        if matches!(self.in_line, InLine::Held(_)) { Tick::NEVER } else { self.back_off_until }
     }
 
     pub(super) fn stand_in_line(&mut self, ticket: Ticket) {
-        if !matches!(self.place, Place::Left) {
-            self.place = Place::Held(ticket);
+        if !matches!(self.in_line, InLine::Left) {
+            self.in_line = InLine::Held(ticket);
         }
     }
 
     pub(crate) fn leave_line(&mut self) {
-        self.place = Place::Left;
+        self.in_line = InLine::Left;
     }
 
     /// For an executor that has no line. Returns how long nothing is offered.
