@@ -4,6 +4,7 @@ use shiftwork_task::internal::{Dispatch, Finished};
 use shiftwork_task::{DropReason, Job};
 
 use crate::entry::{Runnable, Stamp, Wide};
+use crate::lane;
 use crate::now::Now;
 use crate::observe::{Desk, Observers};
 
@@ -72,6 +73,11 @@ impl Hand {
     ) -> Finished {
         let Some(reason) = self.stale else { return observers.run(work, &self.stamp, desk, now) };
         now.forget();
-        observers.discard(work, &self.stamp, reason)
+        // Its fallback holds the lane's place, so a join must see it inside that lane.
+        let lane = self.stamp.lane.as_ref().filter(|_| self.counted_in.is_some());
+        lane.inspect(|lane| lane.enter());
+        let finished = observers.discard(work, &self.stamp, reason);
+        lane.inspect(|_| lane::leave());
+        finished
     }
 }

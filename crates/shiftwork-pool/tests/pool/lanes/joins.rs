@@ -154,3 +154,21 @@ fn block_on_a_worker_queues_above_capacity_what_may_not_run_in_place() {
     assert_eq!((parent.unwrap().join().unwrap(), pool.at_rest().completed), (3, 5));
     assert_eq!(log.take(), [0, 1, 2, 3]);
 }
+
+#[test]
+fn a_fallback_that_holds_a_serial_lane_panics_if_it_joins_a_later_task() {
+    let pool = Rig::new(fixed(1).queue_capacity(1));
+    let lanes = pool.lanes::<()>().max_running(1).build().unwrap();
+    let (_gate, queued) = (Gate::holding(&pool, 1), pool.submit(|| ()).unwrap());
+    let clock = pool.clock.clone();
+    let too_slow = move |job, _: &rejection::FullPool<'_>| {
+        clock.advance(SECOND);
+        rejection::Verdict::RunOnCaller(job)
+    };
+    let task = lanes.task(()).start_within(MILLI).rejection(too_slow);
+    task.execute_or_else(lanes.clone(), drop, move |lanes, _| {
+        queued.cancel();
+        _ = lanes.task(()).submit(|| ()).unwrap().join();
+    });
+    assert!(pool.panics.take()[0].contains("serial lane"));
+}
