@@ -65,7 +65,7 @@ fn clippy(sh: &Shell) -> Result<()> {
 
 fn tests(sh: &Shell) -> Result<()> {
     // Takes in the doc tests and builds the examples.
-    cmd!(sh, "cargo test --all-features").run()?;
+    cmd!(sh, "cargo test --all-features --no-fail-fast").run()?;
 
     // Only where tracing is optional does leaving the features off change the code under test.
     let mut crates = workspace::crates(sh)?;

@@ -81,7 +81,10 @@ struct Load {
 impl Load {
     fn start(pool: ThreadPool, kind: Kind) -> Self {
         let kind = Arc::new(Mutex::new(Some(kind)));
+        // No task begins meanwhile, or hundreds that compute would starve this thread.
+        let hold = kind.lock().unwrap();
         (0..1000).for_each(|_| submit(pool.handle(), Arc::clone(&kind)));
+        drop(hold);
         Self { pool, kind }
     }
 
