@@ -3,7 +3,7 @@
 //! A thread is reserved under the lock, so that growth never passes max, and
 //! started outside it, since a factory is user code. From its reservation on it
 //! counts as a free worker. The entry that it is started for is promised to it, but
-//! any worker that comes first may take that. Checked by `growth_never_passes_max`.
+//! a worker that has none of its own may take that first. Checked by `growth_never_passes_max`.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -12,10 +12,9 @@ use std::sync::Arc;
 use shiftwork_task::internal::spawn_thread;
 use shiftwork_task::{DropReason, RejectReason};
 
-use super::reservation::Reservation;
+use super::reservation::{FirstEntry, Reservation};
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked, State, worker};
-use crate::backlog::Stage;
 use crate::entry::Entry;
 use crate::rules::Growth;
 
@@ -50,6 +49,7 @@ pub(super) type Failure = (io::Error, Option<Entry>);
 struct ThreadBody {
     engine: Option<Arc<Engine>>,
     number: u64,
+    first_entry: Option<FirstEntry>,
 }
 
 impl Starts {
@@ -83,8 +83,9 @@ impl Locked<'_> {
         starts.last_number += 1;
         let number = starts.last_number;
         starts.expected.insert(number, Progress::InFactory);
-        let first_entry = first.map(|entry| self.backlog().push_promised(entry, number));
-        Reservation { number, above_core, first_entry }
+        let node = first.map(|entry| self.backlog().push_promised(entry, number));
+        let first_entry = node.map(|node| FirstEntry { node, thread: number });
+        Reservation { number, above_core, first_entry, gives_entry_back: true }
     }
 
     #[inline]
@@ -122,12 +123,10 @@ impl Locked<'_> {
 
     /// Takes back the entry that a thread was reserved for, if it is still there.
     fn take_first_entry(&mut self, reservation: &Reservation) -> Option<Entry> {
-        let (sorted, node) = (self.sorted(), reservation.first_entry?);
-        let stage = sorted.nodes.get(node)?.stage;
-        matches!(stage, Stage::Promised { thread, .. } if thread == reservation.number).then(|| {
-            self.state.submitted -= 1;
-            self.sorted().remove(node).entry
-        })
+        let first = reservation.first_entry.filter(|_| reservation.gives_entry_back)?;
+        let node = first.find(self.sorted())?;
+        self.state.submitted -= 1;
+        Some(self.sorted().remove(node).entry)
     }
 }
 
@@ -136,8 +135,8 @@ pub(super) fn start(
     engine: &Engine,
     reservation: Reservation,
 ) -> (Result<(), Failure>, Vec<Errand>) {
-    let Reservation { number, above_core, .. } = reservation;
-    let body = ThreadBody { engine: Some(engine.share()), number };
+    let Reservation { number, above_core, first_entry, .. } = reservation;
+    let body = ThreadBody { engine: Some(engine.share()), number, first_entry };
     // The pool now waits for this thread, so the factory must wait for neither it nor its clock.
     let spawned = engine.exits.spawn(
         move || body.run(),
@@ -203,7 +202,7 @@ impl ThreadBody {
         });
         if let Some(peak) = arrival {
             role::take_for_good(engine.number, Role::Worker);
-            worker::live(&engine, self.number, peak);
+            worker::live(&engine, self.number, self.first_entry, peak);
         }
     }
 }

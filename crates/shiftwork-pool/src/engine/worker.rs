@@ -9,6 +9,7 @@ use shiftwork_task::internal::{Finished, SpinHabit, with_stop_latch};
 
 use super::chase::Chase;
 use super::crew::{Idleness, WorkerState};
+use super::reservation::FirstEntry;
 use super::{Engine, Front, Locked};
 use crate::backlog::LaneId;
 use crate::bundle::Bundle;
@@ -27,6 +28,7 @@ struct Worker<'a> {
     idleness: Option<Idleness>,
     chase: Chase,
     hand: Hand,
+    first_entry: Option<FirstEntry>,
 }
 
 /// A task that has ended, and what the pool has yet to hear of it.
@@ -59,7 +61,12 @@ enum Step {
 }
 
 /// The whole life of the worker `number`, which counts as free when it comes here.
-pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
+pub(super) fn live(
+    engine: &Engine,
+    number: u64,
+    first_entry: Option<FirstEntry>,
+    peak_threads: usize,
+) {
     let observers = &engine.observers;
     engine.config.clock.awaited(|| observers.thread_started(number, peak_threads));
     observers.with_desk(|desk| {
@@ -73,6 +80,7 @@ pub(super) fn live(engine: &Engine, number: u64, peak_threads: usize) {
             idleness: None,
             chase: Chase::default(),
             hand: Hand::EMPTY,
+            first_entry,
         };
         with_stop_latch(&engine.stop, || worker.work());
     });
@@ -234,7 +242,7 @@ impl Worker<'_> {
             locked.serve_line_before_queue();
         }
         let is_resting = locked.state.crew.free == 0;
-        if !is_resting && locked.claim_next(&mut self.hand) {
+        if !is_resting && locked.claim_next(self.first_entry.take(), &mut self.hand) {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
             let left = locked.front.outbox.in_batches();
@@ -289,7 +297,11 @@ fn leave(locked: &mut Locked<'_>) -> Step {
 
 impl Locked<'_> {
     #[inline]
-    fn claim_next(&mut self, hand: &mut Hand) -> bool {
+    fn claim_next(&mut self, own: Option<FirstEntry>, hand: &mut Hand) -> bool {
+        if let Some(node) = own.and_then(|own| own.find(self.sorted())) {
+            self.front.outbox.sorted.start(node, true, hand, &self.now);
+            return true;
+        }
         self.backlog().pop(hand) || {
             self.write_off_lost_entries();
             self.hand_out();

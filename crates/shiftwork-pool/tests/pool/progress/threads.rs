@@ -140,3 +140,19 @@ fn a_lanes_next_task_gets_a_worker_after_a_graceful_shutdown() {
     drop(first);
     parent.unwrap().join().unwrap();
 }
+
+#[test]
+fn a_new_thread_takes_its_own_task_before_that_of_a_slower_one() {
+    let (start, tasks) = (Gate::default(), Gate::default());
+    let wait = start.task();
+    let slow_first = move || _ = thread_name().ends_with('1').then(&wait);
+    let pool = Rig::in_real_time(fixed(2).name("p").on_thread_start(slow_first));
+    let submit =
+        |wait| pool.submit_with(wait, |wait: Box<dyn Fn() + Send>| (wait(), thread_name()).1);
+    let handles = [(); 2].map(|()| submit(Box::new(tasks.task())).unwrap());
+    tasks.await_arrivals(1);
+    drop(start);
+    tasks.await_arrivals(2);
+    drop(tasks);
+    assert_eq!(handles.map(|handle| handle.join().unwrap()), ["p-1", "p-2"]);
+}
