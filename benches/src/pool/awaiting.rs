@@ -1,6 +1,7 @@
 //! Async tasks that await room in a short queue.
 
 use shiftwork_pool::ThreadPool;
+use shiftwork_pool::rejection::Block;
 use tokio::sync::Semaphore;
 
 use super::everyday::{self, awaited, ours_with};
@@ -17,7 +18,8 @@ pub(super) fn row() -> Row {
 }
 
 fn run() -> f64 {
-    let pool = ours_with(ThreadPool::builder().queue_capacity(QUEUE));
+    // The policy serves the warm-up. `run` waits for room under any.
+    let pool = ours_with(ThreadPool::builder().queue_capacity(QUEUE).rejection(Block::forever()));
     awaited(move |id| async move { pool.run(move || id).await.unwrap() })
 }
 
