@@ -265,9 +265,9 @@ pub(crate) fn blocked<T: Send + 'static>(
     thread
 }
 
-/// Where Linux describes the current thread.
+/// Where Linux describes the current thread. Under wine the path exists, but leads to another.
 pub(crate) fn status_file() -> Option<PathBuf> {
-    fs::canonicalize("/proc/thread-self/status").ok()
+    fs::canonicalize("/proc/thread-self/status").ok().filter(|_| cfg!(target_os = "linux"))
 }
 
 /// Whether a thread sleeps, and how often it has been switched out.
