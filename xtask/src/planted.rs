@@ -44,6 +44,8 @@ pub(crate) fn run(sh: &Shell, filter: &str) -> Result<()> {
     let _inside = sh.push_dir(&copy);
     // A backtrace of each expected failure would only cost time.
     let _terse = sh.push_env("RUST_BACKTRACE", "0");
+    // With no optimising across units, a rebuild is several times as fast.
+    let _quick = sh.push_env("CARGO_PROFILE_LOOM_LTO", "off");
 
     let models = passing_models(sh, &bugs)?;
     let mut missed = 0;

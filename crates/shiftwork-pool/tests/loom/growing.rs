@@ -67,6 +67,21 @@ fn one_idle_worker_serves_one_of_two_submitters() {
 }
 
 #[test]
+fn the_last_idle_worker_is_promised_once() {
+    check([false, true], || {
+        let pool = sized(1, 1).queue_capacity(0).build().unwrap();
+        pool.submit(|| ()).unwrap().join().unwrap();
+        let gate = Gate::new(1);
+        let task = gate.waiting();
+        let other = meanwhile(&pool, |pool| pool.execute(task).is_ok());
+        let is_accepted = pool.execute(gate.waiting()).is_ok();
+        assert_ne!(other.join().unwrap(), is_accepted);
+        gate.knock();
+        is_accepted
+    });
+}
+
+#[test]
 fn searcher_calls_the_next_worker() {
     check([false, true], || {
         let pool = sized(2, 2).build().unwrap();
