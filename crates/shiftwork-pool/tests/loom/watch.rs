@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shiftwork_pool::{DropReason, ManualClock, PoolBuilder, TaskHandle, ThreadPool};
+use shiftwork_pool::{CancelToken, DropReason, ManualClock, PoolBuilder, TaskHandle, ThreadPool};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 
 use crate::{Gate, SECOND, sized};
@@ -25,9 +25,20 @@ fn expires(task: TaskHandle<()>) -> bool {
     had_expired
 }
 
-/// On a manual clock, since moving a model's own time wakes every timed sleeper.
+/// Time stands still, since moving it wakes the watch by itself.
 #[test]
 fn an_earlier_deadline_wakes_the_watch() {
+    check_with_preemptions(1, [()], || {
+        let pool = sized(1, 1).build().unwrap();
+        pool.task().run_within(SECOND).execute(|| ()).unwrap();
+        let nap = || CancelToken::current().sleep(Duration::MAX);
+        let hasty = pool.task().run_within(Duration::ZERO).submit(nap).unwrap();
+        assert!(hasty.join().unwrap().is_err());
+    });
+}
+
+#[test]
+fn an_earlier_deadline_passes_first() {
     check_with_preemptions(1, [()], || {
         let clock = ManualClock::new();
         let (pool, gate) = held(sized(1, 1).clock(&clock));
