@@ -1,8 +1,9 @@
 //! The watch, while the only worker is held.
 
+use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_pool::{CancelToken, DropReason, ManualClock, PoolBuilder, TaskHandle, ThreadPool};
+use shiftwork_pool::{DropReason, Executor, ManualClock, PoolBuilder, TaskHandle, ThreadPool};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 
 use crate::{Gate, SECOND, sized};
@@ -25,15 +26,22 @@ fn expires(task: TaskHandle<()>) -> bool {
     had_expired
 }
 
-/// Time stands still, since moving it wakes the watch by itself.
+/// The deadline has passed when it comes, since moving time wakes the watch by itself.
 #[test]
 fn an_earlier_deadline_wakes_the_watch() {
     check_with_preemptions(1, [()], || {
-        let pool = sized(1, 1).build().unwrap();
-        pool.task().run_within(SECOND).execute(|| ()).unwrap();
-        let nap = || CancelToken::current().sleep(Duration::MAX);
-        let hasty = pool.task().run_within(Duration::ZERO).submit(nap).unwrap();
-        assert!(hasty.join().unwrap().is_err());
+        let expired = Gate::new(1);
+        let knock = expired.knocking();
+        let note = move |_: &_, reason| _ = (reason == DropReason::Expired).then(&knock);
+        let (pool, gate) = held(sized(1, 1).queue_capacity(0).on_task_dropped(note));
+        let job = |limit| pool.task().start_within(limit).try_execute(|| ()).unwrap_err();
+        let (patient, late) = (job(100 * SECOND).into_inner(), job(SECOND).into_inner());
+        pass_time(2 * SECOND);
+        for job in [patient, late] {
+            assert!(pool.offer_in_turn(job, Waker::noop()).is_pending());
+        }
+        expired.wait();
+        gate.knock();
     });
 }
 
