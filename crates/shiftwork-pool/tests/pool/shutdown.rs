@@ -1,6 +1,5 @@
 //! Falling idle, shutting down and ending.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
@@ -166,7 +165,9 @@ fn a_worker_may_wait_for_another_pool() {
 }
 
 #[test]
+#[cfg(not(windows))] // There, no thread can start or exit while such a destructor runs.
 fn termination_waits_for_thread_local_destructors_of_early_retirees_too() {
+    use std::cell::RefCell;
     thread_local!(static SLOW: RefCell<Option<Box<dyn Send>>> = const { RefCell::new(None) });
     for slow_one in 0..3 {
         let (destructor, ended) = (Gate::default(), Log::default());

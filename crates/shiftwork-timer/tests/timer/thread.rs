@@ -97,20 +97,23 @@ fn every_waiter_for_termination_outlasts_the_thread_local_destructors() {
         done.store(!scheduler.await_termination(HOUR), SeqCst);
     });
     on_timer(&rig.timer, || AT_EXIT.set(Some(destructor)));
-    rig.timer.shutdown();
-    gate.await_task();
-    assert!(rig.timer.is_terminated());
 
     // `every_waiter_for_termination_outlasts_the_thread` models the orders that this may miss.
-    let (scheduler, about_to_wait) = (rig.timer.scheduler(), Barrier::new(3));
-    assert_eq!(rig.timer.shutdown_timeout(NOW).threads_alive, 1);
+    let (scheduler, [started, about_to_wait]) = (rig.timer.scheduler(), [3; 2].map(Barrier::new));
     thread::scope(|scope| {
         for _ in 0..2 {
             scope.spawn(|| {
+                started.wait();
                 about_to_wait.wait();
                 assert!(scheduler.await_termination(NOW) && destroyed.load(SeqCst));
             });
         }
+        // On Windows, no thread can start while the destructor runs.
+        started.wait();
+        rig.timer.shutdown();
+        gate.await_task();
+        assert!(rig.timer.is_terminated());
+        assert_eq!(rig.timer.shutdown_timeout(NOW).threads_alive, 1);
         about_to_wait.wait();
         drop(gate);
     });

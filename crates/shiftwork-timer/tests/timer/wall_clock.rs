@@ -229,6 +229,8 @@ fn a_one_shot_waits_for_the_wall_clock_wherever_that_goes_and_a_delay_does_not()
 #[test]
 fn wall_times_keep_their_order_in_the_past_and_when_equal_and_a_far_one_is_never() {
     let rig = Rig::new();
+    // Where an `Instant` stops at boot, this gives the past the room to have an order.
+    rig.advance(2 * HOUR);
     rig.clock.set_wall_time(at(10, 0));
     let far = at(0, 0) + 1000 * 365 * 24 * HOUR;
     let (gate, stop_at_gate) = Gate::new();
@@ -239,7 +241,7 @@ fn wall_times_keep_their_order_in_the_past_and_when_equal_and_a_far_one_is_never
         rig.timer.schedule_at_wall_time(time, rig.task(name)).unwrap();
     }
     drop(gate);
-    assert_eq!(rig.advance(HOUR), [('d', 0), ('c', 0), ('a', 3600), ('b', 3600)]);
+    assert_eq!(rig.advance(HOUR), [('d', 7200), ('c', 7200), ('a', 10_800), ('b', 10_800)]);
     rig.timer.shutdown_after_pending();
     assert!(rig.timer.await_termination(HOUR));
 }

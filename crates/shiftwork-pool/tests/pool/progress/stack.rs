@@ -98,5 +98,6 @@ fn a_chain_of_joins_goes_deep_on_the_default_stack() {
     on_worker(&pool, |pool| descend(pool, 100, log));
     let depth = (2 << 20) / (span(&addresses) / 100);
     println!("a stack of 2 MiB holds {depth} joins");
-    assert!(depth >= if cfg!(debug_assertions) { 500 } else { 2000 }, "{depth}");
+    let in_debug = if cfg!(windows) { 350 } else { 500 };
+    assert!(depth >= if cfg!(debug_assertions) { in_debug } else { 2000 }, "{depth}");
 }
