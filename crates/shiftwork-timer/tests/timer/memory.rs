@@ -1,4 +1,5 @@
 use allocation_counter::measure;
+use shiftwork_sync::{Condvar, Deadline, Mutex};
 use shiftwork_timer::{Timer, TimerHandle};
 
 use crate::rig::*;
@@ -19,6 +20,8 @@ fn a_pending_task_costs_under_80_bytes_which_cancelling_gives_back() {
 
 #[test]
 fn resetting_and_replacing_time_outs_does_not_allocate() {
+    // A thread's first wait, as for the timer's lock, may allocate parking_lot's table.
+    Condvar::new().wait_until(&mut Mutex::new(()).lock(), Deadline::after(NOW));
     let timer = Timer::new();
     let idle = timer.schedule(HOUR, || ()).unwrap();
     let used = measure(|| {
