@@ -81,6 +81,8 @@ fn debug_shows_the_state_without_the_values() {
     assert_eq!(format!("{heap:?}"), "DelayHeap { len: 1, next_due: Some(4), .. }");
     let queue = DelayQueue::<Opaque>::default();
     assert_eq!(format!("{queue:?}"), "DelayQueue { len: 0, closed: false, .. }");
+    assert_eq!(format!("{:?}", queue.iter()), format!("Iter({queue:?})"));
+    assert_eq!(format!("{:?}", queue.try_iter()), format!("TryIter({queue:?})"));
 }
 
 const _: () = {

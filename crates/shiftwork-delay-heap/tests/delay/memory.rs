@@ -80,6 +80,25 @@ fn replacing_entries_reuses_their_slots() {
 }
 
 #[test]
+fn replacing_an_entry_does_not_allocate_at_any_length() {
+    // What a burst leaves behind makes the slots and their order run out at different lengths.
+    for (burst, kept) in [(1, 1), (4096, 100), (4096, 700)] {
+        let mut heap = DelayHeap::new();
+        let keys: Vec<Key> = (0..burst).map(|n| heap.insert(n, n)).collect();
+        keys[kept..].iter().rev().for_each(|&key| _ = heap.remove(key));
+        let mut key = heap.insert(BURST, 0);
+        for n in 0..3000 {
+            heap.insert(BURST + 1 + n, n);
+            let used = measure(|| {
+                heap.remove(key);
+                key = heap.insert(BURST, 0);
+            });
+            assert_eq!(used.count_total, 0, "at {} after {burst}", heap.len());
+        }
+    }
+}
+
+#[test]
 fn rescheduling_does_not_allocate_even_out_of_a_backlog() {
     let mut heap = DelayHeap::new();
     let keys: Vec<Key> = (0..1024).map(|n| heap.insert(n, n)).collect();
