@@ -110,3 +110,10 @@ fn a_worker_retires_above_core_or_with_core_timeout() {
     assert_eq!(Limits { core_timeout: true, ..limits }.retirement(1, Tick(5)), Tick(15));
     assert_eq!(Limits { keep_alive: Duration::MAX, ..limits }.retirement(3, Tick(5)), Tick::NEVER);
 }
+
+#[test]
+fn lanes_have_sure_room_only_in_the_queue_of_a_pool_that_would_not_grow() {
+    let limits = limits(ThreadsFirst, 1, 2);
+    assert_eq!(limits.sure_room_in_lanes(load(2, 1, 3), 10), 8);
+    assert_eq!(limits.sure_room_in_lanes(load(1, 1, 0), 10), 0);
+}

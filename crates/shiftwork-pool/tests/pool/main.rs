@@ -16,6 +16,7 @@ mod lanes;
 mod map;
 #[cfg(feature = "metrics")]
 mod metrics;
+mod order;
 mod panics;
 mod policies;
 mod progress;

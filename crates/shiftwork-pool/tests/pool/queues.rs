@@ -1,7 +1,7 @@
 //! Priorities, and queues of the user's.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use shiftwork_pool::rejection::*;
 use shiftwork_pool::*;
@@ -294,4 +294,55 @@ fn a_cancelled_task_above_capacity_leaves_nothing_in_a_custom_queue() {
     drop(gate);
     running.await_arrivals(1);
     pool.execute(|| ()).unwrap();
+}
+
+/// Notes how many jobs each search looks at.
+struct Searched(Arc<dyn Queue<Job>>, Log<usize>);
+
+impl Queue<Job> for Searched {
+    fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
+        self.0.try_push(job)
+    }
+
+    fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
+        self.0.push_evicting(job)
+    }
+
+    fn try_pop(&self) -> Result<Job, PopError> {
+        self.0.try_pop()
+    }
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    fn remove_if(&self, picks: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
+        self.1.push(self.len());
+        self.0.remove_if(picks)
+    }
+}
+
+#[test]
+fn cancelled_tasks_leave_a_queue_in_few_searches_and_a_refusal_takes_none() {
+    for count in [1000, 1001] {
+        let (queue, searches) = (Arc::new(array(count)), Log::default());
+        let pool = Rig::new(fixed(1).queue(Searched(queue.clone(), searches.clone())));
+        let _gate = Gate::holding(&pool, 1);
+        let mut tasks = Vec::from_iter((0..count).map(|_| pool.submit(|| ()).unwrap()));
+        assert_eq!((refusal(pool.execute(|| ())), searches.len()), (RejectReason::Full, 0));
+        while let Some(task) = tasks.pop() {
+            assert!(task.cancel());
+            assert!(queue.len() <= 2 * tasks.len().max(32), "{} for {}", queue.len(), tasks.len());
+        }
+        assert!(searches.take().iter().sum::<usize>() <= 2 * count);
+    }
+}
+
+#[test]
+fn a_queue_that_is_closed_refuses_as_a_pool_that_is_shut_down() {
+    let queue = shiftwork_blocking_queue::ArrayQueue::new(1);
+    shiftwork_blocking_queue::BlockingQueue::close(&queue);
+    let pool = Rig::new(fixed(1).queue(queue));
+    let _gate = Gate::holding(&pool, 1);
+    assert_eq!(refusal(pool.execute(|| ())), RejectReason::ShutDown);
 }

@@ -201,16 +201,20 @@ fn a_lane_that_was_passed_over_has_banked_no_credit() {
 
 #[test]
 fn a_stream_of_new_keys_does_not_starve_a_backlogged_lane() {
-    let mut simulation = Simulation::new(1);
-    let old = simulation.backlog(Tenant::new(MILLI));
-    for _ in 0..1000 {
-        while simulation.table.iter().filter(|(_, lane)| lane.queued > 0).count() < 4 {
-            simulation.add(Tenant::new(MILLI), 1);
+    for (task, share, former_share) in [(MILLI, 1, 1), (20 * MILLI, 1, 1), (MILLI, 1000, 9000)] {
+        let mut simulation = Simulation::new(1);
+        let old = simulation.backlog(Tenant { share: former_share, ..Tenant::new(task) });
+        let table = &mut simulation.table;
+        table.fairness.set_share(&mut table.lanes[old].account, share, true);
+        for _ in 0..1000 {
+            while simulation.table.iter().filter(|(_, lane)| lane.queued > 0).count() < 4 {
+                simulation.add(Tenant { share, ..Tenant::new(MILLI) }, 1);
+            }
+            simulation.run(MILLI);
         }
-        simulation.run(MILLI);
+        let workers = simulation.workers_of(old, &(0..SECOND));
+        assert!((0.1..=0.2).contains(&workers), "{workers} of a fair fifth: {task}, {share}");
     }
-    let workers = simulation.workers_of(old, &(0..SECOND));
-    assert!((0.1..=0.2).contains(&workers), "{workers} of a fair fifth");
 }
 
 #[test]
@@ -221,5 +225,31 @@ fn shares_hold_for_tiny_tasks_and_for_large_shares() {
         simulation.backlog(Tenant { share: 3 * share, ..Tenant::new(task) });
         let stretch = simulation.run(2000 * task);
         assert_near(simulation.workers_of(small, &stretch), 0.25);
+    }
+}
+
+#[test]
+fn free_workers_are_spread_by_share_before_any_time_has_passed() {
+    let mut simulation = Simulation::new(8);
+    let lanes = [1, 3].map(|share| simulation.backlog(Tenant { share, ..Tenant::new(SECOND) }));
+    simulation.run(0);
+    assert_eq!(lanes.map(|id| simulation.table[id].running), [2, 6]);
+}
+
+#[test]
+fn what_a_lane_owes_stays_the_same_time_when_its_share_changes() {
+    for (before, after) in [(2, 8), (8, 2)] {
+        let mut simulation = Simulation::new(1);
+        let other = simulation.backlog(Tenant { share: after, ..Tenant::new(MILLI) });
+        let debtor = simulation.backlog(Tenant { share: before, ..Tenant::new(MILLI) });
+        simulation.run(SECOND);
+        simulation.tenants.insert(debtor, Tenant::new(SECOND));
+        simulation.run(SECOND + 10 * MILLI);
+        simulation.tenants.insert(debtor, Tenant::new(MILLI));
+        let table = &mut simulation.table;
+        table.fairness.set_share(&mut table.lanes[debtor].account, after, true);
+        table.rank_anew(debtor);
+        let stretch = simulation.run(2 * SECOND);
+        assert_near(simulation.workers_of(other, &stretch), 0.75);
     }
 }

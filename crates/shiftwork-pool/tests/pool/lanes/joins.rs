@@ -172,3 +172,26 @@ fn a_fallback_that_holds_a_serial_lane_panics_if_it_joins_a_later_task() {
     });
     assert!(pool.panics.take()[0].contains("serial lane"));
 }
+
+#[test]
+fn a_joiner_whose_task_was_cancelled_does_not_use_up_the_call_for_the_next() {
+    let pool = Rig::new(fixed(3).priorities(true));
+    let (lanes, elsewhere) = (capped(&pool, 1), Gate::default());
+    let (gate, source) = (holding(&lanes, 'a'), CancelSource::new());
+    let children =
+        [lanes.task('a').token(&source.token()), lanes.task('a')].map(|it| it.submit(|| ()));
+    let [first, second] = children.map(|child| {
+        let joiner = Log::default();
+        let parent = move |log: Log<_>| (log.push(status_file()), child.unwrap().join().is_ok()).1;
+        let parent = pool.submit_with(joiner.clone(), parent).unwrap();
+        eventually(|| joiner.len() == 1);
+        joiner.take()[0].as_deref().map(await_sleep);
+        parent
+    });
+    // The workers that come free have something more urgent to do.
+    (0..2).for_each(|_| pool.task().priority(1).execute(elsewhere.task()).unwrap());
+    source.cancel();
+    assert!(!first.join().unwrap());
+    drop(gate);
+    assert!(second.join().unwrap());
+}

@@ -57,10 +57,10 @@ fn serial_tasks_never_overlap_and_each_sees_the_one_before() {
 
 #[test]
 fn priority_orders_the_tasks_of_a_lane_unless_it_is_serial() {
-    for (cap, order) in [(1, [0, 2, -1, 1]), (2, [2, 1, 0, -1])] {
+    for (cap, order) in [(1, [0, 2, -1, 1, 2, 0]), (2, [2, 2, 1, 0, 0, -1])] {
         let (pool, log) = (Rig::new(fixed(1).priorities(true)), Log::default());
         let (lanes, gate) = (capped(&pool, cap), Gate::holding(&pool, 1));
-        for priority in [0, 2, -1, 1] {
+        for priority in [0, 2, -1, 1, 2, 0] {
             lanes.task('a').priority(priority).execute(log.noting(priority)).unwrap();
         }
         drop(gate);
@@ -175,4 +175,29 @@ fn a_token_or_a_dropped_future_takes_a_held_task_out_of_its_lane() {
         std::thread::yield_now();
     }
     assert_eq!(log.take(), [2]);
+}
+
+#[test]
+fn a_task_whose_thread_fails_to_start_is_queued_again_where_it_was() {
+    for (cap, priorities, order) in [
+        (1, [3, 1, 5], "0-12"),
+        (1, [1, 5, 1], "-012"),
+        (2, [3, 1, 1], "0-12"),
+        (2, [1, 1, 1], "-012"),
+    ] {
+        let builder = fixed(1).priorities(true).timings(true);
+        let pool = Rig::new(builder.thread_factory(crate::factories::failing(|call| call > 1)));
+        let (lanes, gate, log) = (capped(&pool, cap), Gate::holding(&pool, 1), Log::default());
+        for (name, priority) in "012".chars().zip(priorities) {
+            lanes.task('a').priority(priority).execute(log.noting(name)).unwrap();
+            pool.clock.advance(SECOND);
+        }
+        pool.resize(2, 2).unwrap();
+        assert_eq!((counts(&lanes, 'a'), pool.stats().oldest_queued), ((3, 0), Some(3 * SECOND)));
+        pool.resize(1, 1).unwrap();
+        pool.task().priority(2).execute(log.noting('-')).unwrap();
+        drop(gate);
+        assert_eq!(pool.at_rest().failed_starts, 1);
+        assert_eq!(String::from_iter(log.take()), order, "{cap}, {priorities:?}");
+    }
 }

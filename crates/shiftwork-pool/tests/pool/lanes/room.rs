@@ -154,3 +154,40 @@ fn tasks_that_keep_resubmitting_to_their_full_lane_do_not_keep_its_waiters_out()
         assert!(ran.len() < 20 && ran.is_sorted(), "{capacity}, {max_queued}: {ran:?}");
     }
 }
+
+#[test]
+fn the_lane_that_has_waited_longest_gets_room_first_and_not_the_oldest_lane() {
+    let (pool, log) = (Rig::new(fixed(2).queue_capacity(0)), Log::default());
+    let lanes = pool.lanes().build().unwrap();
+    let (_older, gate) = (holding(&lanes, 'a'), Gate::holding(&pool, 1));
+    let waiters = ['b', 'a'].map(|key| waiting(&lanes, key, log.noting(key)));
+    drop(gate);
+    waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
+    eventually(|| log.len() == 2);
+    assert_eq!(log.take(), ['b', 'a']);
+}
+
+#[test]
+fn a_waiter_that_its_cap_holds_back_leaves_a_free_worker_to_another_lanes() {
+    let pool = Rig::new(fixed(2));
+    let lanes = bounded(&pool, 0);
+    let (at_cap, gate) = (holding(&lanes, 'a'), Gate::holding(&pool, 1));
+    let [held, other] = ['a', 'b'].map(|key| waiting(&lanes, key, || ()));
+    drop(gate);
+    other.join().unwrap();
+    assert_eq!((counts(&lanes, 'a'), pool.stats().waiting_for_room), ((0, 1), 1));
+    drop(at_cap);
+    held.join().unwrap();
+}
+
+#[test]
+fn a_lane_that_has_gone_is_not_asked_to_give_up_a_task() {
+    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(DiscardOldest));
+    let lanes = capped(&pool, 1);
+    for key in [Some('a'), None, Some('b'), None] {
+        let gate = key.map_or_else(|| Gate::holding(&pool, 1), |key| holding(&lanes, key));
+        assert_eq!(refusal(pool.execute(|| ())), RejectReason::Full);
+        drop(gate);
+        pool.wait_idle();
+    }
+}

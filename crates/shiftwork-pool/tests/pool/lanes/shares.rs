@@ -55,6 +55,7 @@ fn backlogged_tenants_get_worker_time_by_their_shares() {
         tenants.lanes.set_share('a', shares[0]).unwrap();
         tenants.flood('a', 2);
         tenants.flood(other, 40);
+        assert_eq!(tenants.lanes.queued(&'a'), 1000);
         tenants.lanes.set_share('b', shares[1]).unwrap();
         drop(gate);
         tenants.assert_part('a', Duration::ZERO, part);

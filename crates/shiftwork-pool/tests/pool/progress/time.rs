@@ -89,3 +89,19 @@ fn the_watch_exits_after_its_keep_alive_and_comes_back_when_needed() {
         eventually(|| !watch.exists());
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_deadline_of_a_task_that_has_run_does_not_keep_the_watch() {
+    let pool = Rig::new(fixed(1).keep_alive(HOUR));
+    let (gate, watches) = (Gate::holding(&pool, 1), Log::default());
+    let note = |log: Log<_>, _| log.push(status_file().unwrap());
+    pool.task().start_within(SECOND).execute_or_else(watches.clone(), drop, note);
+    pool.clock.advance(2 * SECOND);
+    pool.task().start_within(100 * HOUR).execute(|| ()).unwrap();
+    drop(gate);
+    pool.wait_idle();
+    pool.clock.advance(3 * HOUR);
+    let watch = watches.take().pop().unwrap();
+    eventually(|| !watch.exists());
+}
