@@ -1,7 +1,6 @@
 //! The order in which tasks start, whichever way they took through the backlog.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -22,69 +21,106 @@ enum Shape {
     WithHandle,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Lane {
+    None,
+    Serial,
+    Parallel,
+}
+
+const LANES: [Lane; 3] = [Lane::None, Lane::Serial, Lane::Parallel];
+
 #[derive(Clone, Debug)]
 enum Step {
-    Submit(i32, Shape),
+    Submit(Lane, i32, Shape),
     Cancel(Index),
     ReadAge,
     EndTask,
 }
 
-/// Priority, then when it was submitted.
-type Turn = (Reverse<i32>, Duration);
+struct Queued {
+    lane: Lane,
+    priority: i32,
+    submitted_at: u64,
+    handle: Option<TaskHandle<()>>,
+}
 
 /// The only worker takes the steps from inside its tasks, so each run is the same.
 struct Script {
     pool: PoolHandle,
+    /// With a cap of one, and with none. A pool that never builds them takes other paths.
+    lanes: Option<[Lanes<()>; 2]>,
     clock: ManualClock,
     steps: vec::IntoIter<Step>,
-    queued: BTreeMap<Turn, Option<TaskHandle<()>>>,
+    /// Oldest first.
+    queued: Vec<Queued>,
 }
 
 type Shared = Arc<Mutex<Script>>;
 
-fn start(shared: &Shared, submitted_at: u64) {
-    let next = shared.lock().unwrap().queued.pop_first().map(|((_, at), _)| at.as_secs());
-    assert_eq!(Some(submitted_at), next);
-    go_on(shared);
+impl Script {
+    /// The most urgent of the tasks that come first in their lanes. Shares choose among those.
+    fn may_start(&self) -> Vec<u64> {
+        let first_of = |lane| {
+            let tasks = self.queued.iter().filter(|it| it.lane == lane);
+            tasks.min_by_key(|it| (lane != Lane::Serial).then_some(Reverse(it.priority)))
+        };
+        let firsts = LANES.into_iter().filter_map(first_of);
+        let urgency = firsts.clone().map(|it| it.priority).max();
+        firsts.filter(|it| Some(it.priority) == urgency).map(|it| it.submitted_at).collect()
+    }
+
+    fn submit(&mut self, shared: Shared, lane: Lane, priority: i32, shape: Shape) {
+        let (lane, mut options) = match (lane, &self.lanes) {
+            (Lane::Serial, Some([serial, _])) => (lane, serial.task(())),
+            (Lane::Parallel, Some([_, parallel])) => (lane, parallel.task(())),
+            _ => (Lane::None, self.pool.task()),
+        };
+        if priority != 0 {
+            options = options.priority(priority);
+        }
+        let (submitted_at, padding) = (self.clock.elapsed().as_secs(), [0_usize; 8]);
+        let task = move || start(&shared, submitted_at);
+        let handle = match shape {
+            Shape::Small => options.execute(task).map(|()| None),
+            Shape::Wide => options.execute(move || (black_box(padding), task()).1).map(|()| None),
+            Shape::WithHandle => options.submit(task).map(Some),
+        };
+        self.queued.push(Queued { lane, priority, submitted_at, handle: handle.unwrap() });
+    }
 }
 
-fn go_on(shared: &Shared) {
+fn start(shared: &Shared, submitted_at: u64) {
+    let mut script = shared.lock().unwrap();
+    let expected = script.may_start();
+    assert!(expected.contains(&submitted_at), "{submitted_at} starts before {expected:?}");
+    script.queued.retain(|it| it.submitted_at != submitted_at);
+    drop(script);
+    take_steps(shared);
+}
+
+fn take_steps(shared: &Shared) {
     let script = &mut *shared.lock().unwrap();
     while let Some(step) = script.steps.next() {
         script.clock.advance(SECOND);
-        let now = script.clock.elapsed();
         match step {
-            Step::Submit(priority, shape) => {
-                let (shared, mut options) = (shared.clone(), script.pool.task());
-                if priority != 0 {
-                    options = options.priority(priority);
-                }
-                let (secs, padding) = (now.as_secs(), [0_usize; 8]);
-                let task = move || start(&shared, secs);
-                let handle = match shape {
-                    Shape::Small => options.execute(task).map(|()| None),
-                    Shape::Wide => {
-                        options.execute(move || (black_box(padding), task()).1).map(|()| None)
-                    }
-                    Shape::WithHandle => options.submit(task).map(Some),
-                };
-                script.queued.insert((Reverse(priority), now), handle.unwrap());
+            Step::Submit(lane, priority, shape) => {
+                script.submit(shared.clone(), lane, priority, shape)
             }
-            Step::Cancel(index) if !script.queued.is_empty() => {
-                let turn = *index.get(&Vec::from_iter(script.queued.keys().copied()));
-                if let Some(handle) = &script.queued[&turn] {
+            Step::Cancel(_) | Step::EndTask if script.queued.is_empty() => {}
+            Step::Cancel(index) => {
+                let index = index.index(script.queued.len());
+                if let Some(handle) = &script.queued[index].handle {
                     assert!(handle.cancel());
-                    script.queued.remove(&turn);
+                    script.queued.remove(index);
                 }
             }
             Step::ReadAge => {
-                let oldest = script.queued.keys().map(|&(_, at)| now - at).max();
-                let age = script.pool.stats().oldest_queued;
-                age.inspect(|&age| assert_eq!(age, oldest.unwrap_or_default()));
+                let now = script.clock.elapsed().as_secs();
+                let oldest = script.queued.first().map_or(0, |it| now - it.submitted_at);
+                script.pool.stats().oldest_queued.inspect(|it| assert_eq!(it.as_secs(), oldest));
             }
-            Step::EndTask if !script.queued.is_empty() => return,
-            Step::Cancel(_) | Step::EndTask => {}
+            Step::EndTask => return,
         }
     }
 }
@@ -93,9 +129,9 @@ fn go_on(shared: &Shared) {
 fn steps() -> impl Strategy<Value = (i32, Vec<Step>)> {
     (select(&[0, 1, 2, 9]), select(&[1, 10])).prop_flat_map(|(most, rarity)| {
         let shape = select(&[Shape::Small, Shape::Wide, Shape::WithHandle]);
-        let submit = (-most..=most, shape).prop_map(|(priority, it)| Step::Submit(priority, it));
+        let submit = (select(&LANES), -most..=most, shape);
         let step = prop_oneof![
-            5 * rarity => submit,
+            5 * rarity => submit.prop_map(|(lane, priority, it)| Step::Submit(lane, priority, it)),
             4 * rarity => Just(Step::EndTask),
             2 => any::<Index>().prop_map(Step::Cancel),
             1 => Just(Step::ReadAge),
@@ -106,18 +142,28 @@ fn steps() -> impl Strategy<Value = (i32, Vec<Step>)> {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 400,
+        cases: 500,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
 
     #[test]
-    fn tasks_start_by_priority_and_then_by_arrival((most, steps) in steps(), is_timed: bool) {
+    fn tasks_start_by_priority_and_then_by_arrival(
+        (most, steps) in steps(),
+        has_lanes in proptest::bool::weighted(0.3),
+        is_timed: bool,
+    ) {
         let rig = Rig::new(fixed(1).priorities(most > 0).timings(is_timed));
-        let (pool, clock, steps) = (rig.handle(), rig.clock.clone(), steps.into_iter());
-        let shared = Arc::new(Mutex::new(Script { pool, clock, steps, queued: BTreeMap::new() }));
-        rig.execute_with(shared.clone(), |shared| go_on(&shared)).unwrap();
+        let capped = |cap| rig.lanes().max_running(cap).build().unwrap();
+        let shared = Arc::new(Mutex::new(Script {
+            pool: rig.handle(),
+            lanes: has_lanes.then(|| [1, usize::MAX].map(capped)),
+            clock: rig.clock.clone(),
+            steps: steps.into_iter(),
+            queued: Vec::new(),
+        }));
+        rig.execute_with(shared.clone(), |shared| take_steps(&shared)).unwrap();
         rig.at_rest();
         prop_assert_eq!(rig.panics.take(), [""; 0]);
         prop_assert!(shared.lock().unwrap().queued.is_empty());

@@ -1,6 +1,7 @@
 //! The timer on an executor that the test controls.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::task::{Poll, Waker};
 use std::thread;
 
 use shiftwork_timer::*;
@@ -140,4 +141,75 @@ fn a_ticket_from_before_a_reset_neither_runs_nor_defers_the_later_run() {
         fresh.run();
         assert_eq!(rig.advance(NOW), [('a', 0)]);
     }
+}
+
+/// An executor that is always full, and sends on what joins its line.
+struct Line(mpsc::Sender<(Job, Waker)>);
+
+impl Executor for Line {
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        Err(Rejected::new(job, RejectReason::Full))
+    }
+
+    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+        self.0.send((job, left_line.clone())).unwrap();
+        Poll::Pending
+    }
+}
+
+#[test]
+fn one_run_at_a_time_stands_in_an_executors_line_and_counts_as_deferred() {
+    let (sender, line) = mpsc::channel();
+    let rig = Rig::with(Timer::builder().executor(Line(sender)));
+    "abc".chars().for_each(|name| _ = rig.timer.schedule(SECOND, rig.task(name)).unwrap());
+    assert_eq!(rig.advance(SECOND), []);
+    for (deferred, name) in (1..).zip("abc".chars()) {
+        let [(job, left_line)] = Vec::from_iter(line.try_iter()).try_into().unwrap();
+        assert_eq!(rig.timer.stats().deferred, deferred);
+        job.run();
+        left_line.wake();
+        assert_eq!(rig.advance(NOW), [(name, 1)]);
+    }
+}
+
+#[test]
+fn a_task_that_waits_in_the_executor_still_shows_when_it_was_due() {
+    let (sender, line) = mpsc::channel();
+    let rig = Rig::with(Timer::builder().executor(Line(sender)));
+    let handle = rig.timer.schedule(HOUR, || ()).unwrap();
+    let due = handle.next_run().unwrap();
+    rig.advance(HOUR);
+    let (job, _) = line.try_recv().unwrap();
+    assert_eq!(handle.next_run(), Some(due));
+    job.run();
+}
+
+#[test]
+fn a_run_that_was_crowded_out_by_the_timers_own_is_offered_again_when_that_ends() {
+    let (puppet, rig) = Puppet::rig(Mode::Hold);
+    rig.timer.schedule(NOW, rig.task('a')).unwrap();
+    let first = puppet.next_job();
+    puppet.set(Mode::Refuse(RejectReason::Full));
+    rig.timer.schedule(NOW, rig.task('b')).unwrap();
+    await_that(|| rig.timer.stats().deferred == 1);
+    puppet.set(Mode::Spawn);
+    first.run();
+    assert_eq!(rig.advance(NOW), [('a', 0), ('b', 0)]);
+}
+
+#[test]
+fn a_cancel_falls_on_its_own_run_among_several() {
+    let (_, rig) = Puppet::rig(Mode::Spawn);
+    let [(first_gate, first), (second_gate, second)] = [(); 2].map(|()| {
+        let (gate, task) = Gate::new();
+        let periodic = Periodic::fixed_rate(SECOND).first_delay(NOW);
+        let handle = rig.timer.schedule_periodic(periodic, move |_| task()).unwrap();
+        gate.await_task();
+        (gate, handle)
+    });
+    assert!(second.cancel());
+    rig.timer.shutdown();
+    drop((first_gate, second_gate));
+    let reasons = [first, second].map(|it| it.join().unwrap_err().drop_reason().unwrap());
+    assert_eq!(reasons, [DropReason::ShutDown, DropReason::Cancelled]);
 }

@@ -104,3 +104,11 @@ fn it_does_not_wait_longer_for_a_thread_local_of_the_factory() {
         assert_eq!(timer.shutdown_timeout(timeout).threads_alive, usize::from(is_stuck));
     }
 }
+
+#[test]
+fn it_does_not_wait_for_a_task_that_is_due_only_as_the_time_is_up() {
+    let (_watchdog, clock) = (Watchdog::start(), ManualClock::new());
+    let timer = Timer::builder().clock(&clock).build().unwrap();
+    timer.schedule(HOUR, || ()).unwrap();
+    assert_eq!(timer.shutdown_timeout(HOUR).never_ran.len(), 1);
+}
