@@ -59,6 +59,8 @@ fn windows(sh: &Shell, args: &[OsString]) -> Result<()> {
 /// Only type-checks, since linking needs Apple's SDK.
 fn macos(sh: &Shell, args: &[OsString]) -> Result<()> {
     let check = ["check", "--all-targets", "--target", "aarch64-apple-darwin"];
+    // So does compiling the SQLite that an example bundles. This has it expect the system's.
+    let _sqlite = sh.push_env("LIBSQLITE3_SYS_USE_PKG_CONFIG", "1");
     Ok(tool::cargo_rebuilding_std(sh)?.args(check).args(BUILD).args(args).run()?)
 }
 

@@ -87,11 +87,13 @@ fn replacing_an_entry_does_not_allocate_at_any_length() {
         let keys: Vec<Key> = (0..burst).map(|n| heap.insert(n, n)).collect();
         keys[kept..].iter().rev().for_each(|&key| _ = heap.remove(key));
         let mut key = heap.insert(BURST, 0);
-        for n in 0..3000 {
+        for n in 0..1500 {
             heap.insert(BURST + 1 + n, n);
             let used = measure(|| {
-                heap.remove(key);
-                key = heap.insert(BURST, 0);
+                for _ in 0..40 {
+                    heap.remove(key);
+                    key = heap.insert(BURST, 0);
+                }
             });
             assert_eq!(used.count_total, 0, "at {} after {burst}", heap.len());
         }

@@ -217,3 +217,28 @@ fn a_task_that_an_idle_worker_is_coming_for_is_neither_passed_nor_queued() {
     submit_each(&pool, &[1, 5]);
     assert_eq!(priorities_left(&pool), [5]);
 }
+
+#[test]
+fn a_new_thread_gets_the_older_of_two_equally_urgent_tasks() {
+    let (pool, _gates) = with_slow_threads();
+    let submit = |name| pool.task().priority(1).name(name).submit(|| ()).unwrap();
+    let _older = submit("older");
+    assert!(submit("cancelled").cancel());
+    let _newer = submit("newer");
+    pool.resize(2, 2).unwrap();
+    assert!(pool.shutdown_now().iter().map(|job| job.info().name()).eq([Some("newer")]));
+}
+
+#[test]
+fn a_new_thread_whose_task_another_worker_takes_gets_the_next_at_once() {
+    let (pool, [_start, busy]) = with_slow_threads();
+    let taken = Gate::default();
+    pool.task().priority(5).execute(taken.task()).unwrap();
+    submit_each(&pool, &[3]);
+    assert!(pool.task().priority(1).submit(|| ()).unwrap().cancel());
+    pool.resize(2, 2).unwrap();
+    drop(busy);
+    taken.await_arrivals(1);
+    submit_each(&pool, &[9]);
+    assert_eq!(priorities_left(&pool), [9]);
+}

@@ -346,3 +346,40 @@ fn a_queue_that_is_closed_refuses_as_a_pool_that_is_shut_down() {
     let _gate = Gate::holding(&pool, 1);
     assert_eq!(refusal(pool.execute(|| ())), RejectReason::ShutDown);
 }
+
+/// A queue that gives up its newest job first.
+#[derive(Default)]
+struct Stack(Mutex<Vec<Job>>);
+
+impl Queue<Job> for Stack {
+    fn try_push(&self, job: Job) -> Result<(), PushError<Job>> {
+        self.push_evicting(job).map(drop)
+    }
+
+    fn push_evicting(&self, job: Job) -> Result<Vec<Job>, PushError<Job>> {
+        self.0.lock().unwrap().push(job);
+        Ok(Vec::new())
+    }
+
+    fn try_pop(&self) -> Result<Job, PopError> {
+        self.0.lock().unwrap().pop().ok_or(PopError::Empty)
+    }
+
+    fn len(&self) -> usize {
+        self.0.lock().unwrap().len()
+    }
+
+    fn remove_if(&self, picks: &mut dyn FnMut(&Job) -> bool) -> Vec<Job> {
+        self.0.lock().unwrap().extract_if(.., |job| picks(job)).collect()
+    }
+}
+
+#[test]
+fn a_queues_order_holds_for_old_and_new_workers() {
+    let pool = Rig::new(fixed(1).queue(Stack::default()));
+    let (_gate, ran) = (Gate::holding(&pool, 1), Log::default());
+    (0..4).for_each(|n| pool.execute(ran.noting(n)).unwrap());
+    pool.resize(2, 2).unwrap();
+    eventually(|| ran.len() == 4);
+    assert_eq!(ran.take(), [3, 2, 1, 0]);
+}

@@ -173,6 +173,18 @@ fn a_fallback_that_holds_a_serial_lane_panics_if_it_joins_a_later_task() {
     assert!(pool.panics.take()[0].contains("serial lane"));
 }
 
+/// Submits `wait`, and returns once its worker is asleep.
+fn asleep_on_worker<T: Send + 'static>(
+    pool: &PoolHandle,
+    wait: impl FnOnce() -> T + Send + 'static,
+) -> TaskHandle<T> {
+    let worker = Log::default();
+    let task = pool.submit_with(worker.clone(), |log| (log.push(status_file()), wait()).1);
+    eventually(|| worker.len() == 1);
+    worker.take()[0].as_deref().map(await_sleep);
+    task.unwrap()
+}
+
 #[test]
 fn a_joiner_whose_task_was_cancelled_does_not_use_up_the_call_for_the_next() {
     let pool = Rig::new(fixed(3).priorities(true));
@@ -180,18 +192,28 @@ fn a_joiner_whose_task_was_cancelled_does_not_use_up_the_call_for_the_next() {
     let (gate, source) = (holding(&lanes, 'a'), CancelSource::new());
     let children =
         [lanes.task('a').token(&source.token()), lanes.task('a')].map(|it| it.submit(|| ()));
-    let [first, second] = children.map(|child| {
-        let joiner = Log::default();
-        let parent = move |log: Log<_>| (log.push(status_file()), child.unwrap().join().is_ok()).1;
-        let parent = pool.submit_with(joiner.clone(), parent).unwrap();
-        eventually(|| joiner.len() == 1);
-        joiner.take()[0].as_deref().map(await_sleep);
-        parent
-    });
+    let [first, second] = children.map(|it| asleep_on_worker(&pool, || it.unwrap().join().is_ok()));
     // The workers that come free have something more urgent to do.
     (0..2).for_each(|_| pool.task().priority(1).execute(elsewhere.task()).unwrap());
     source.cancel();
     assert!(!first.join().unwrap());
     drop(gate);
     assert!(second.join().unwrap());
+}
+
+#[test]
+fn a_worker_that_has_gone_on_from_wait_any_does_not_use_up_the_call_for_a_joiner() {
+    let pool = Rig::new(fixed(4).priorities(true));
+    let (lanes, [other, elsewhere]) = (capped(&pool, 1), [(); 2].map(|()| Gate::default()));
+    let (gate, sooner) = (holding(&lanes, 'a'), pool.submit(other.task()).unwrap());
+    other.await_arrivals(1);
+    let [first, second] = [(); 2].map(|()| lanes.task('a').submit(|| ()).unwrap());
+    let any = asleep_on_worker(&pool, || wait_any(&[first, sooner]));
+    let joiner = asleep_on_worker(&pool, || second.join().is_ok());
+    // The workers that come free have something more urgent to do.
+    (0..3).for_each(|_| pool.task().priority(1).execute(elsewhere.task()).unwrap());
+    drop(other);
+    assert_eq!(any.join().unwrap(), Some(1));
+    drop(gate);
+    assert!(joiner.join().unwrap());
 }

@@ -1,12 +1,12 @@
 //! The cap, the order of a serial lane, and the tasks that they hold back.
 
-use std::task::{Context, Waker};
-
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Waker};
 use std::thread;
 
 use super::*;
+use crate::factories::failing;
 
 #[test]
 fn by_default_a_key_may_have_every_worker() {
@@ -186,7 +186,7 @@ fn a_task_whose_thread_fails_to_start_is_queued_again_where_it_was() {
         (2, [1, 1, 1], "-012"),
     ] {
         let builder = fixed(1).priorities(true).timings(true);
-        let pool = Rig::new(builder.thread_factory(crate::factories::failing(|call| call > 1)));
+        let pool = Rig::new(builder.thread_factory(failing(|call| call > 1)));
         let (lanes, gate, log) = (capped(&pool, cap), Gate::holding(&pool, 1), Log::default());
         for (name, priority) in "012".chars().zip(priorities) {
             lanes.task('a').priority(priority).execute(log.noting(name)).unwrap();
@@ -200,4 +200,26 @@ fn a_task_whose_thread_fails_to_start_is_queued_again_where_it_was() {
         assert_eq!(pool.at_rest().failed_starts, 1);
         assert_eq!(String::from_iter(log.take()), order, "{cap}, {priorities:?}");
     }
+}
+
+#[test]
+fn a_task_that_is_queued_again_does_not_inherit_the_priority_of_one_that_has_left() {
+    let later = Arc::new(OnceLock::<Lanes<char>>::new());
+    let known = Arc::downgrade(&later);
+    let factory = move |new: NewThread| {
+        let Some(lanes) = known.upgrade().and_then(|it| it.get().cloned()) else {
+            return thread::Builder::new().spawn(|| new.run());
+        };
+        assert!(lanes.task('a').priority(9).submit(|| ()).unwrap().cancel());
+        Err(std::io::Error::other("no luck"))
+    };
+    let pool = Rig::new(fixed(1).priorities(true).thread_factory(factory));
+    let (gate, log) = (Gate::holding(&pool, 1), Log::default());
+    let lanes = later.get_or_init(|| capped(&pool, 2));
+    lanes.task('a').priority(1).execute(log.noting(1)).unwrap();
+    pool.resize(2, 2).unwrap();
+    pool.resize(1, 1).unwrap();
+    pool.task().priority(2).execute(log.noting(2)).unwrap();
+    drop(gate);
+    assert_eq!((pool.at_rest().cancelled, log.take()), (1, vec![2, 1]));
 }

@@ -5,6 +5,7 @@ use std::thread::JoinHandle;
 use shiftwork_pool::rejection::{Block, Discard, DiscardOldest};
 
 use super::*;
+use crate::factories::failing;
 
 fn bounded(pool: &PoolHandle, max_queued: usize) -> Lanes<char> {
     pool.lanes().max_running(1).max_queued(max_queued).build().unwrap()
@@ -190,4 +191,42 @@ fn a_lane_that_has_gone_is_not_asked_to_give_up_a_task() {
         drop(gate);
         pool.wait_idle();
     }
+}
+
+#[test]
+fn a_waiter_starts_after_the_tasks_that_its_serial_lane_took_above_capacity() {
+    let pool = Rig::new(fixed(1).rejection(Block::forever()));
+    let (lanes, gate, log) = (bounded(&pool, 0), Gate::default(), Log::default());
+    let (wait, inner) = (gate.task(), log.clone());
+    let parent = move |lanes: Lanes<char>| {
+        (0..4).for_each(|n| lanes.task('a').execute(inner.noting(n)).unwrap());
+        wait();
+    };
+    lanes.task('a').execute_with(lanes.clone(), parent).unwrap();
+    gate.await_arrivals(1);
+    let waiter = waiting(&lanes, 'a', log.noting(4));
+    drop(gate);
+    waiter.join().unwrap();
+    pool.at_rest();
+    assert_eq!(log.take(), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_task_above_capacity_whose_thread_fails_to_start_takes_no_room_afterwards() {
+    let builder = fixed(1).priorities(true).queue_capacity(1).rejection(Block::forever());
+    let pool = Rig::new(builder.thread_factory(failing(|call| call > 1)));
+    let (lanes, urgent) = (bounded(&pool, 0), Gate::default());
+    let (handle, wait) = (pool.handle(), urgent.task());
+    let submit_both = move |lanes: Lanes<char>| {
+        handle.task().priority(1).execute(wait).unwrap();
+        lanes.task('a').execute(|| ()).unwrap();
+    };
+    lanes.task('a').execute_with(lanes.clone(), submit_both).unwrap();
+    urgent.await_arrivals(1);
+    pool.resize(2, 2).unwrap();
+    assert_eq!((counts(&lanes, 'a'), pool.stats().failed_starts), ((1, 0), 1));
+    let waiter = waiting(&lanes, 'a', || ());
+    drop(urgent);
+    waiter.join().unwrap();
+    assert_eq!(pool.at_rest().completed, 4);
 }

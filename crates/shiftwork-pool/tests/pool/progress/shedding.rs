@@ -127,23 +127,26 @@ fn endless_shedding_keeps_no_other_task_from_its_turn() {
 
 #[test]
 fn a_queue_that_recovers_and_then_starves_is_shed_one_interval_later() {
-    fn starve(pool: PoolHandle, clock: ManualClock) {
+    fn starve(pool: PoolHandle, clock: ManualClock, priority: i32) {
         clock.advance(MILLI);
         if clock.elapsed() < 300 * MILLI {
-            pool.task().priority(1).execute_with(pool.clone(), |it| starve(it, clock)).unwrap();
+            let next = move |pool| starve(pool, clock, priority);
+            pool.task().priority(priority).execute_with(pool.clone(), next).unwrap();
         }
     }
-    let settings = Shedding::new().target(5 * MILLI).interval(100 * MILLI);
-    let pool = Rig::new(fixed(1).priorities(true).shedding(settings));
-    let (gate, shed_at) = (Gate::holding(&pool, 1), Log::default());
-    let (low, clock, log) = (|| pool.task().priority(-1), pool.clock.clone(), shed_at.clone());
-    low().execute(|| ()).unwrap();
-    assert_eq!(pool.stats().queued, 1);
-    pool.clock.advance(10 * MILLI);
-    low().execute_with(pool.handle(), |pool| starve(pool, clock)).unwrap();
-    low().execute_or_else(pool.clock.clone(), drop, move |clock, _| log.push(clock.elapsed()));
-    drop(gate);
-    pool.at_rest();
-    // It is first found slow at 16 ms.
-    assert_eq!(shed_at.take(), [116 * MILLI]);
+    for above in [0, 1] {
+        let settings = Shedding::new().target(5 * MILLI).interval(100 * MILLI);
+        let pool = Rig::new(fixed(1).priorities(true).shedding(settings));
+        let (gate, shed_at) = (Gate::holding(&pool, 1), Log::default());
+        let (low, clock, log) = (|| pool.task().priority(-1), pool.clock.clone(), shed_at.clone());
+        low().execute(|| ()).unwrap();
+        pool.clock.advance(10 * MILLI);
+        low().execute_with(pool.handle(), move |pool| starve(pool, clock, above)).unwrap();
+        low().execute_or_else(pool.clock.clone(), drop, move |clock, _| log.push(clock.elapsed()));
+        assert_eq!(pool.stats().queued, 3);
+        drop(gate);
+        pool.at_rest();
+        // It is first found slow at 16 ms.
+        assert_eq!(shed_at.take(), [116 * MILLI]);
+    }
 }
