@@ -90,9 +90,10 @@ fn replacing_an_entry_does_not_allocate_at_any_length() {
         for n in 0..1500 {
             heap.insert(BURST + 1 + n, n);
             let used = measure(|| {
-                for _ in 0..40 {
+                // Each is due before the last, so that it does not stay at the heap's end.
+                for sooner in 40 * n..40 * (n + 1) {
                     heap.remove(key);
-                    key = heap.insert(BURST, 0);
+                    key = heap.insert(BURST - sooner, 0);
                 }
             });
             assert_eq!(used.count_total, 0, "at {} after {burst}", heap.len());
