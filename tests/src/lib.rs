@@ -10,4 +10,4 @@ mod watchdog;
 
 pub use choices::{GROWTHS, Policy, pick, with_queue};
 pub use wakes::Wakes;
-pub use watchdog::{Progress, eventually, watch};
+pub use watchdog::{Progress, eventually, step_limit, watch};

@@ -2,13 +2,22 @@
 
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, thread};
 
 use anyhow::{Context, Result, anyhow};
 
 /// No step takes nearly this long, even on a busy machine.
-const STEP_LIMIT: Duration = Duration::from_secs(30);
+/// `SHIFTWORK_SLOWDOWN` multiplies it, for a sanitizer or an emulator.
+///
+/// # Panics
+///
+/// If that variable holds no whole number.
+#[must_use]
+pub fn step_limit() -> Duration {
+    let slowdown = env::var("SHIFTWORK_SLOWDOWN").map_or(Ok(1), |text| text.parse());
+    Duration::from_secs(30) * slowdown.expect("SHIFTWORK_SLOWDOWN must be a whole number")
+}
 
 /// The step that watched work has reached, and when.
 #[derive(Debug)]
@@ -34,7 +43,7 @@ impl Progress {
 pub fn watch<T: Send + 'static>(
     work: impl FnOnce(&Progress) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    watch_with_limit(STEP_LIMIT, work)
+    watch_with_limit(step_limit(), work)
 }
 
 fn watch_with_limit<T: Send + 'static>(

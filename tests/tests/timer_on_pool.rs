@@ -15,6 +15,7 @@ use shiftwork::{
     CancelToken, DropReason, Executor, Job, ManualClock, Next, Periodic, PoolBuilder, PoolHandle,
     Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle,
 };
+use shiftwork_tests::step_limit;
 
 const NOW: Duration = Duration::ZERO;
 const MILLI: Duration = Duration::from_millis(1);
@@ -66,7 +67,7 @@ fn on_pool(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
         let _alive = alive;
         test(&Rig { timer, pool, clock, offers });
     });
-    assert_eq!(ended.recv_timeout(PATIENCE), Err(RecvTimeoutError::Disconnected), "it hangs");
+    assert_eq!(ended.recv_timeout(step_limit()), Err(RecvTimeoutError::Disconnected), "it hangs");
     runner.join().unwrap_or_else(|panic| resume_unwind(panic));
 }
 

@@ -34,6 +34,7 @@ fn aarch64(sh: &Shell, args: &[OsString]) -> Result<()> {
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", gcc)
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", qemu)
         .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
+        .env("SHIFTWORK_SLOWDOWN", "5")
         .run()?)
 }
 

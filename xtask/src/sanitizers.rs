@@ -32,5 +32,6 @@ pub(crate) fn thread(sh: &Shell, args: &[OsString]) -> Result<()> {
         .args(args)
         .envs([TARGET, ("RUSTFLAGS", "-Zsanitizer=thread")])
         .env("TSAN_OPTIONS", "allocator_may_return_null=1")
+        .env("SHIFTWORK_SLOWDOWN", "10")
         .run()?)
 }

@@ -38,6 +38,21 @@ fn executing_a_small_closure_allocates_nothing_in_the_steady_state() {
     assert!(on_workers.iter().all(|used| used.count_total < 20), "{on_workers:?}");
 }
 
+#[test]
+fn a_backlog_grows_by_a_few_allocations_for_each_thousand_tasks() {
+    let pool = Rig::new(fixed(1).timings(true));
+    let _gate = Gate::holding(&pool, 1);
+    let submit_pairs = |count: usize| {
+        for words in (0..count).map(|n| [n; 8]) {
+            pool.execute(|| ()).unwrap();
+            pool.execute(move || _ = black_box(words)).unwrap();
+        }
+    };
+    submit_pairs(1000);
+    let used = measure(|| submit_pairs(10_000));
+    assert!(used.count_total < 5 * 20, "{used:?}");
+}
+
 const BURST: u64 = 250;
 
 /// What all threads allocate for each task, over many bursts that `submit` sends to a busy worker.

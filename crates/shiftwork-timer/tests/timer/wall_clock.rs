@@ -247,6 +247,15 @@ fn wall_times_keep_their_order_in_the_past_and_when_equal_and_a_far_one_is_never
 }
 
 #[test]
+fn a_wall_clock_that_reads_long_before_1970_is_followed_too() {
+    let (rig, in_1902) = (Rig::new(), UNIX_EPOCH - 68 * 365 * 24 * HOUR);
+    rig.clock.set_wall_time(in_1902);
+    rig.timer.schedule_at_wall_time(in_1902 + 2 * HOUR, rig.task('b')).unwrap();
+    rig.timer.schedule_at_wall_time(in_1902 + HOUR, rig.task('a')).unwrap();
+    assert_eq!(rig.advance(2 * HOUR), [('a', 3600), ('b', 7200)]);
+}
+
+#[test]
 fn a_schedule_that_runs_out_ends_its_task_even_before_a_run() {
     for (last, runs) in [(at(12, 0), 2), (at(9, 0), 0)] {
         let rig = Rig::new();
