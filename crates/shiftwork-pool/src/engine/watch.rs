@@ -234,10 +234,13 @@ fn an_adaptive_pool_tries_again_for_its_watch_while_its_workers_stay_busy() {
     for _ in 0..2 {
         pool.execute_with(turn.clone(), |turn| (0..2).for_each(|_| _ = turn.wait())).unwrap();
     }
-    let last = pool.submit_with(engine.share(), |it| it.lacks_watch.load(Relaxed)).unwrap();
+    // A join would itself try to start the watch.
+    let (tell, told) = std::sync::mpsc::channel();
+    let last = move |it: std::sync::Arc<Engine>| tell.send(it.lacks_watch.load(Relaxed)).unwrap();
+    pool.execute_with(engine.share(), last).unwrap();
     // The worker is now in the second task, and has the last at hand.
     (0..3).for_each(|_| _ = turn.wait());
     retry_at(Tick::ZERO);
     turn.wait();
-    assert!(!last.join().unwrap());
+    assert!(!told.recv().unwrap());
 }
