@@ -34,6 +34,8 @@ fn aarch64(sh: &Shell, args: &[OsString]) -> Result<()> {
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", gcc)
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", qemu)
         .env("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu")
+        // Emulated and unoptimised, std included, the larger tests would be taken for hung.
+        .env("CARGO_PROFILE_TEST_OPT_LEVEL", "1")
         .env("SHIFTWORK_SLOWDOWN", "5")
         .run()?)
 }
