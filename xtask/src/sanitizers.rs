@@ -11,6 +11,9 @@ use crate::tool;
 /// reaches the tests that build the examples.
 const TARGET: (&str, &str) = ("CARGO_BUILD_TARGET", "host-tuple");
 
+/// How many times as long a test may take before it counts as hung.
+const SLOWDOWN: (&str, &str) = ("SHIFTWORK_SLOWDOWN", "10");
+
 /// AddressSanitizer, which also finds leaks.
 pub(crate) fn address(sh: &Shell, args: &[OsString]) -> Result<()> {
     cmd!(sh, "rustup run nightly rustc --version").ignore_stderr().read().ok().context(
@@ -18,11 +21,19 @@ pub(crate) fn address(sh: &Shell, args: &[OsString]) -> Result<()> {
          Install it with `rustup toolchain install nightly`",
     )?;
     let build = ["--target-dir", "target/asan"];
-    Ok(cmd!(sh, "rustup run nightly cargo test --tests --all-features {build...} {args...}")
-        .envs([TARGET, ("RUSTFLAGS", "-Zsanitizer=address")])
+    Ok(cmd!(sh, "rustup run nightly cargo test --tests --all-features {build...}")
+        .args(without_stack_measures(args))
+        .envs([TARGET, SLOWDOWN, ("RUSTFLAGS", "-Zsanitizer=address")])
         // Tests ask for impossible capacities, and a scope's bugs would touch a dead stack frame.
         .env("ASAN_OPTIONS", "allocator_may_return_null=1:detect_stack_use_after_return=1")
         .run()?)
+}
+
+/// AddressSanitizer moves locals off the stack, so their addresses say nothing of its depth.
+fn without_stack_measures(args: &[OsString]) -> Vec<OsString> {
+    let dashes = (!args.iter().any(|arg| arg == "--")).then_some("--");
+    let skips = ["--skip", "progress::stack::", "--skip", "ten_times_the_load"];
+    args.iter().cloned().chain(dashes.into_iter().chain(skips).map(OsString::from)).collect()
 }
 
 /// ThreadSanitizer. It must see inside std too, or it reports false races in `Arc`.
@@ -30,8 +41,7 @@ pub(crate) fn thread(sh: &Shell, args: &[OsString]) -> Result<()> {
     Ok(tool::cargo_rebuilding_std(sh)?
         .args(["test", "--tests", "--all-features", "--target-dir", "target/tsan"])
         .args(args)
-        .envs([TARGET, ("RUSTFLAGS", "-Zsanitizer=thread")])
+        .envs([TARGET, SLOWDOWN, ("RUSTFLAGS", "-Zsanitizer=thread")])
         .env("TSAN_OPTIONS", "allocator_may_return_null=1")
-        .env("SHIFTWORK_SLOWDOWN", "10")
         .run()?)
 }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Condvar, Mutex, OnceLock};
 use std::task::{Wake, Waker};
 use std::thread::JoinHandle;
 use std::time::Duration;
-use std::{fs, io, panic, process, thread};
+use std::{env, fs, io, panic, process, thread};
 
 use shiftwork_pool::rejection::*;
 use shiftwork_pool::*;
@@ -20,8 +20,10 @@ pub(crate) const MILLI: Duration = Duration::from_millis(1);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 pub(crate) const HOUR: Duration = Duration::from_secs(3600);
 
-/// No test takes this long unless it hangs.
-const HANG: Duration = Duration::from_secs(30);
+/// No test takes this long unless it hangs. The variable is for a sanitizer or an emulator.
+fn hang() -> Duration {
+    30 * SECOND * env::var("SHIFTWORK_SLOWDOWN").map_or(1, |text| text.parse().unwrap())
+}
 
 pub(crate) fn sized(core: usize, max: usize) -> PoolBuilder {
     ThreadPool::builder().core_threads(core).max_threads(max)
@@ -153,9 +155,9 @@ pub(crate) struct Watchdog {
 
 impl Watchdog {
     pub(crate) fn start() -> Self {
-        let ((leash, held), test) = (mpsc::channel(), thread::current());
+        let ((leash, held), test, limit) = (mpsc::channel(), thread::current(), hang());
         thread::spawn(move || {
-            if let Err(RecvTimeoutError::Timeout) = held.recv_timeout(HANG) {
+            if let Err(RecvTimeoutError::Timeout) = held.recv_timeout(limit) {
                 _ = writeln!(io::stderr(), "\n{:?} hangs", test.name());
                 process::exit(1);
             }
