@@ -39,20 +39,13 @@ fn a_joiner_waits_for_the_cap_and_then_helps() {
         let pool = Rig::new(fixed(cap + 1).priorities(true));
         let (lanes, elsewhere) = (capped(&pool, cap), Gate::default());
         let gates = Vec::from_iter((0..cap).map(|_| holding(&lanes, 'a')));
-        let (same, joiner) = (lanes.clone(), Log::default());
-        let log = joiner.clone();
-        let parent = pool.submit(move || {
-            let child = same.task('a').submit(thread_name).unwrap();
-            log.push(status_file());
-            child.join().unwrap() == thread_name()
-        });
-        eventually(|| joiner.len() == 1);
-        joiner.take()[0].as_deref().map(await_sleep);
+        let child = lanes.task('a').submit(thread_name).unwrap();
+        let parent = asleep_on_worker(&pool, || child.join().unwrap() == thread_name());
         assert_eq!(counts(&lanes, 'a'), (1, cap));
         // The workers that leave the lane have something more urgent to do.
         (0..cap).for_each(|_| pool.task().priority(1).execute(elsewhere.task()).unwrap());
         drop(gates);
-        assert!(parent.unwrap().join().unwrap());
+        assert!(parent.join().unwrap());
     }
 }
 
