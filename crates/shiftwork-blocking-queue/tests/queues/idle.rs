@@ -27,9 +27,10 @@ fn release_when_asleep(blocking: impl FnOnce() + Send, release: impl FnOnce()) {
 }
 
 fn wake_ups_in_a_moment(sleepers: &Sleepers, count: usize) -> u64 {
-    let before = sleepers.wait_for(count);
+    let sleeps = || sleepers.wait_for(count).iter().sum::<u64>();
+    let before = sleeps();
     thread::sleep(MOMENT);
-    sleepers.wait_for(count) - before
+    sleeps() - before
 }
 
 fn blocked_threads_fall_asleep_and_stay_so<K: Kind>() {
@@ -68,7 +69,7 @@ fn removal_wakes_one_thread_for_each_place<K: Kind>() {
         for _ in 0..50 {
             scope.spawn(|| {
                 sleepers.enlist();
-                // It lives on, so that its count of sleeps stays in the sum.
+                // It lives on, so that its sleeps can still be counted.
                 while queue.push(1).is_ok() {}
             });
         }
@@ -78,5 +79,7 @@ fn removal_wakes_one_thread_for_each_place<K: Kind>() {
         queue.close();
         (before, after)
     });
-    assert!((1..10).contains(&(after - before)), "{} wake-ups", after - before);
+    // One thread may sleep many times on its way, as for a page fault or an emulator's locks.
+    let woken = before.iter().zip(&after).filter(|(before, after)| before != after).count();
+    assert_eq!(woken, 1, "sleeps went from {before:?} to {after:?}");
 }

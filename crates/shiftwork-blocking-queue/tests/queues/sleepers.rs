@@ -22,14 +22,14 @@ impl Sleepers {
     }
 
     /// Returns once `count` threads have enlisted, and each has ended or slept from one
-    /// look to the next. The result is how often those that live have gone to sleep so far.
-    pub(crate) fn wait_for(&self, count: usize) -> u64 {
+    /// look to the next. The result is how often each has gone to sleep, or 0 if it has ended.
+    pub(crate) fn wait_for(&self, count: usize) -> Vec<u64> {
         let mut before = None;
         loop {
             let threads = self.0.lock().unwrap().clone();
-            let sleeps: Option<u64> = threads.iter().flatten().map(sleeps_if_at_rest).sum();
+            let sleeps: Option<Vec<_>> = threads.iter().flatten().map(sleeps_if_at_rest).collect();
             match sleeps.filter(|_| threads.len() == count) {
-                Some(now) if before == Some(now) => return now,
+                Some(now) if before.as_ref() == Some(&now) => return now,
                 now => before = now,
             }
             thread::sleep(BETWEEN_LOOKS);
