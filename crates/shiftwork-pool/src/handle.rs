@@ -226,7 +226,8 @@ impl PoolHandle {
 impl PoolHandle {
     /// Waits for a moment at which no task is queued or on a worker.
     ///
-    /// It returns false, at once, only on one of the pool's own threads.
+    /// It returns false, at once, only on one of the pool's own threads. It does not wait for
+    /// wakers, so a [`TaskSet`](crate::TaskSet) may get the last results a moment later.
     pub fn wait_idle(&self) -> bool {
         lifecycle::wait_idle(&self.intake.engine, Deadline::NEVER)
     }
