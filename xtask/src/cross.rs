@@ -43,7 +43,8 @@ fn aarch64(sh: &Shell, args: &[OsString]) -> Result<()> {
 fn windows(sh: &Shell, args: &[OsString]) -> Result<()> {
     let gcc = "x86_64-w64-mingw32-gcc";
     let install = "apt-get install gcc-mingw-w64-x86-64-win32 wine wine64";
-    [gcc, "wine"].into_iter().try_for_each(|program| tool::require(sh, program, install))?;
+    let programs = [gcc, "wine", "wineserver"];
+    programs.into_iter().try_for_each(|program| tool::require(sh, program, install))?;
 
     let prefix = sh.create_dir(workspace::root().join("target/cross/wine"))?;
     let _prefix = sh.push_env("WINEPREFIX", &prefix);
@@ -51,12 +52,17 @@ fn windows(sh: &Shell, args: &[OsString]) -> Result<()> {
     // Without this, a new prefix offers to download .NET and a browser.
     let _offline = sh.push_env("WINEDLLOVERRIDES", "mscoree,mshtml=");
     let tests = tests(sh, "x86_64-pc-windows-gnu", args)?;
+    // Left alone, the server quits between two tests, and one that starts just then fails.
+    // An interrupted run leaves a server, and that one serves as well.
+    cmd!(sh, "wineserver --persistent").ignore_status().run()?;
     cmd!(sh, "wine wineboot").run()?;
     let library = prefix.join("drive_c/windows/system32/bcryptprimitives.dll");
     if !library.exists() {
         cmd!(sh, "{gcc} -shared -x c - -o {library} -ladvapi32").stdin(PROCESS_PRNG).run()?;
     }
-    Ok(tests.env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER", "wine").run()?)
+    let outcome = tests.env("CARGO_TARGET_X86_64_PC_WINDOWS_GNU_RUNNER", "wine").run();
+    cmd!(sh, "wineserver --kill").run()?;
+    Ok(outcome?)
 }
 
 /// Only type-checks, since linking needs Apple's SDK.
