@@ -42,6 +42,8 @@ pub(crate) fn thread(sh: &Shell, args: &[OsString]) -> Result<()> {
         .args(["test", "--tests", "--all-features", "--target-dir", "target/tsan"])
         .args(args)
         .envs([TARGET, SLOWDOWN, ("RUSTFLAGS", "-Zsanitizer=thread")])
+        // Instrumented and unoptimised, frames outgrow the limits of the tests that measure a stack.
+        .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")
         .env("TSAN_OPTIONS", "allocator_may_return_null=1")
         .run()?)
 }
