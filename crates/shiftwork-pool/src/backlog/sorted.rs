@@ -1,4 +1,4 @@
-//! The entries that have been put in order, and the line of those that wait for room.
+//! The entries that have been put in order, and their way from stage to stage.
 //!
 //! ```text
 //! waiting ──room──▶ queued ──a worker is free──▶ promised ──▶ claimed
@@ -6,15 +6,17 @@
 //!
 //! A node can be taken out of any of these places in logarithmic time.
 
+mod line;
+mod victims;
+
 use std::cmp::Reverse;
 use std::sync::Arc;
 use std::task::Waker;
 
-use shiftwork_sync::Tick;
 use shiftwork_task::internal::Need;
 
 use super::custom::CustomQueue;
-use super::lanes::{LaneTable, NO_LANE, Waiter};
+use super::lanes::{LaneTable, NO_LANE};
 use super::nodes::{LaneId, List, NodeId, Nodes, Stage, Stored};
 use super::queues::Queues;
 use crate::answer::Answer;
@@ -376,107 +378,6 @@ impl Sorted {
             }
         }
         Removed { entry: self.nodes.remove(node), waiter }
-    }
-
-    fn shed_before_start(&mut self, now: Tick) -> Option<NodeId> {
-        let node = self.queues.judge_all(&self.nodes, now).or_else(|| {
-            let lane = self.lanes.next_to_start()?;
-            self.queues.judge(&self.nodes, self.lanes[lane].levels.most_urgent()?, now)
-        })?;
-        self.sheds_in_a_row += 1;
-        Some(self.less_urgent_than(node, now))
-    }
-
-    /// Whether the queued `node`, whose turn has come, should be shed and not run.
-    fn is_shed_in_turn(&mut self, node: NodeId, now: Tick) -> bool {
-        let Stage::Queued(queue) = self.nodes[node].stage else { unreachable!("it is queued") };
-        std::mem::take(&mut self.sheds_in_a_row) == SHEDS_PER_TURN
-            && self.queues.judge(&self.nodes, queue, now) == Some(node)
-            && self.less_urgent_than(node, now) == node
-    }
-
-    /// A queued node that should be shed now, to make room for a task of `newcomer`.
-    ///
-    /// Only the lane to blame is judged. Another may wait only because no worker has come free.
-    pub(super) fn next_to_shed(&mut self, newcomer: Option<&Lane>, now: Tick) -> Option<NodeId> {
-        let node = if self.lanes.is_in_use {
-            let lane = self.lanes.culprit(newcomer)?;
-            let levels = &self.lanes[lane].levels;
-            let mut queues = [levels.least_urgent(), levels.most_urgent()].into_iter().flatten();
-            queues.find_map(|queue| self.queues.judge(&self.nodes, queue, now))
-        } else {
-            self.queues.judge_all(&self.nodes, now)
-        };
-        node.map(|node| self.less_urgent_than(node, now))
-    }
-
-    /// What to shed first of `node` and the rest of its lane.
-    fn less_urgent_than(&self, node: NodeId, now: Tick) -> NodeId {
-        let least_urgent = self.lanes[self.nodes[node].lane].levels.least_urgent();
-        least_urgent
-            .and_then(|queue| self.queues.stale_node(&self.nodes, queue, now))
-            .unwrap_or(node)
-    }
-
-    /// Puts `entry` at the end of the line, among those of its priority and lane.
-    pub(crate) fn join_line(&mut self, entry: Entry, answer: Option<Arc<Answer>>) -> NodeId {
-        let id = self.lanes.open(entry.stamp.lane.as_deref());
-        if self.lanes[id].waiters().is_empty() {
-            self.lanes.end_turn_in_line(id);
-        }
-        self.waiting += 1;
-        self.arrivals_in_line += 1;
-        let key = (Reverse(entry.stamp.priority), self.arrivals_in_line);
-        let entry = self.nodes.store(entry);
-        let node = self.nodes.insert(entry, id, Stage::Waiting(key.1));
-        self.lanes.update(id, |lane| lane.onlookers().waiters.insert(key, Waiter { node, answer }));
-        node
-    }
-
-    /// The only waiters that there could be a place for, in the order of their turns.
-    pub(crate) fn first_waiters(&self) -> impl Iterator<Item = NodeId> + use<> {
-        let first = |lane: Option<LaneId>| self.lanes[lane?].first_waiter();
-        self.lanes.next_in_line().map(first).into_iter().flatten()
-    }
-
-    /// Whether someone in the line lacks nothing but a worker.
-    pub(crate) fn has_waiter_that_could_start(&self) -> bool {
-        self.first_waiters().any(|node| self.lanes[self.nodes[node].lane].may_start())
-    }
-
-    /// A waiter that can never be queued, if a free worker should take it before all that are.
-    pub(crate) fn waiter_to_start(&mut self) -> Option<NodeId> {
-        let lane = self.lanes.next_without_queue()?;
-        self.lanes[lane].first_waiter()
-    }
-
-    /// The waiter behind `node` in its lane, or the first outside all lanes.
-    pub(crate) fn waiter_after(&self, node: Option<NodeId>) -> Option<NodeId> {
-        let Some(node) = node.map(|id| &self.nodes[id]) else {
-            return self.lanes[NO_LANE].first_waiter();
-        };
-        let Stage::Waiting(number) = node.stage else { return None };
-        let behind = (Reverse(node.stamp.priority), number + 1)..;
-        self.lanes[node.lane].waiters().range(behind).next().map(|(_, waiter)| waiter.node)
-    }
-
-    /// Takes a waiter out of the line because there is a place for it.
-    pub(crate) fn serve(&mut self, node: NodeId) -> Removed {
-        self.lanes.end_turn_in_line(self.nodes[node].lane);
-        self.remove(node)
-    }
-
-    /// Whether `node` stands in the line, and is to be told through `answer`.
-    pub(crate) fn is_waiting(&self, node: NodeId, answer: &Arc<Answer>) -> bool {
-        self.nodes.get(node).is_some_and(|node| {
-            let Stage::Waiting(number) = node.stage else { return false };
-            let waiter = &self.lanes[node.lane].waiters()[&(Reverse(node.stamp.priority), number)];
-            waiter.answer.as_ref().is_some_and(|its| Arc::ptr_eq(its, answer))
-        })
-    }
-
-    pub(crate) fn all_waiters(&self) -> Vec<NodeId> {
-        self.lanes.iter().flat_map(|(_, lane)| lane.waiters().values()).map(|it| it.node).collect()
     }
 
     /// Takes out every queued entry: lane by lane, and each in its own order.
