@@ -3,7 +3,7 @@
 pub mod spin;
 
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use parking_lot::{Mutex, MutexGuard};
 
@@ -65,13 +65,24 @@ pub(crate) fn now() -> Tick {
 }
 
 /// A condition variable. Any wait may end early, so callers loop.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Condvar(parking_lot::Condvar);
+
+impl Default for Condvar {
+    #[inline]
+    fn default() -> Self {
+        Self::new()
+    }
+}
 
 impl Condvar {
     /// Creates a condition variable with no waiters.
+    #[inline]
     pub fn new() -> Self {
-        Self::default()
+        if cfg!(windows) {
+            sleep_for_the_first_time();
+        }
+        Self(parking_lot::Condvar::new())
     }
 
     /// Sleeps until notified.
@@ -97,6 +108,17 @@ impl Condvar {
     #[inline]
     pub fn notify_all(&self) {
         self.0.notify_all();
+    }
+}
+
+/// On Windows, parking_lot's first sleep can wait for the loader lock before it releases the
+/// caller's mutex. An exiting thread holds that lock, and its destructors may need that mutex.
+fn sleep_for_the_first_time() {
+    // A `Once` would make such a destructor wait for the first caller.
+    static HAS_SLEPT: atomic::AtomicBool = atomic::AtomicBool::new(false);
+    if !HAS_SLEPT.load(atomic::Ordering::Acquire) {
+        parking_lot::Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
+        HAS_SLEPT.store(true, atomic::Ordering::Release);
     }
 }
 
