@@ -50,7 +50,7 @@ jobs:
             packages: qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
             setup: cargo install cargo-nextest --locked --debug
           - task: cross windows
-            packages: gcc-mingw-w64-x86-64-win32 wine wine64
+            packages: gcc-mingw-w64-x86-64-win32 wine wine64 wine64-preloader
             setup: cargo install cargo-nextest --locked --debug
           - task: cross macos
     runs-on: ubuntu-latest

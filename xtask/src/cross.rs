@@ -42,7 +42,8 @@ fn aarch64(sh: &Shell, args: &[OsString]) -> Result<()> {
 
 fn windows(sh: &Shell, args: &[OsString]) -> Result<()> {
     let gcc = "x86_64-w64-mingw32-gcc";
-    let install = "apt-get install gcc-mingw-w64-x86-64-win32 wine wine64";
+    // Without the preloader, a start now and then finds an address that Windows fixes taken.
+    let install = "apt-get install gcc-mingw-w64-x86-64-win32 wine wine64 wine64-preloader";
     let programs = [gcc, "wine", "wineserver"];
     programs.into_iter().try_for_each(|program| tool::require(sh, program, install))?;
 
