@@ -45,6 +45,8 @@ fn what_a_linked_queue_keeps_does_not_depend_on_the_burst() {
 
 #[test]
 fn huge_bounds_allocate_only_for_what_is_queued() {
+    // On Windows, the first queue in a process also allocates parking_lot's table.
+    drop(ArrayQueue::<u64>::new(1));
     let used = measure(|| {
         LinkedQueue::bounded(usize::MAX).push(1_u64).unwrap();
         PriorityQueue::bounded(usize::MAX).push(1_u64).unwrap();
