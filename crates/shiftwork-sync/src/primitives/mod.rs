@@ -114,7 +114,8 @@ impl Condvar {
 /// On Windows, parking_lot's first sleep can wait for the loader lock before it releases the
 /// caller's mutex. An exiting thread holds that lock, and its destructors may need that mutex.
 fn sleep_for_the_first_time() {
-    // A `Once` would make such a destructor wait for the first caller.
+    // A `Once` would make such a destructor wait for the first caller. parking_lot 0.13 has one
+    // of its own, so there a destructor must not be among the first callers.
     static HAS_SLEPT: atomic::AtomicBool = atomic::AtomicBool::new(false);
     if !HAS_SLEPT.load(atomic::Ordering::Acquire) {
         parking_lot::Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
