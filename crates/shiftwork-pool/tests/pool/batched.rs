@@ -239,9 +239,7 @@ fn a_ready_result_waits_for_at_most_one_slow_item() {
     let (pool, taken) = (Rig::new(fixed(8)), Cell::new(0));
     let items = (0..).inspect(|_| {
         taken.update(|it| it + 1);
-        // The results of the items before it are ready, and announced, after this.
-        pool.wait_idle();
-        pool.clock.advance(std::time::Duration::ZERO);
+        pool.await_announcements();
         std::thread::sleep(2 * MILLI);
     });
     for (index, _) in pool.map(items, |n: usize| n).batched().take(10).enumerate() {

@@ -96,6 +96,12 @@ impl Rig {
         self.stats().threads
     }
 
+    /// Waits until no task is left and their wakers have been called, which only the clock awaits.
+    pub(crate) fn await_announcements(&self) {
+        self.wait_idle();
+        self.clock.advance(Duration::ZERO);
+    }
+
     /// The counts, once no task is left.
     #[track_caller]
     pub(crate) fn at_rest(&self) -> PoolStats {

@@ -25,9 +25,7 @@ fn a_ready_result_waits_for_at_most_one_slow_item_of_the_input() {
     for is_ordered in [true, false] {
         let (pool, taken) = (Rig::new(fixed(2)), Cell::new(0));
         let input = (0..12).inspect(|_| {
-            // The results of the items before it are ready, and announced, after this.
-            pool.wait_idle();
-            pool.clock.advance(std::time::Duration::ZERO);
+            pool.await_announcements();
             thread::sleep(5 * MILLI);
             taken.set(taken.get() + 1);
         });
