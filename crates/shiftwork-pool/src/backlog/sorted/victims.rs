@@ -27,7 +27,11 @@ impl Sorted {
     /// A queued node that should be shed now, to make room for a task of `newcomer`.
     ///
     /// Only the lane to blame is judged. Another may wait only because no worker has come free.
-    pub(crate) fn next_to_shed(&mut self, newcomer: Option<&Lane>, now: Tick) -> Option<NodeId> {
+    pub(in crate::backlog) fn next_to_shed(
+        &mut self,
+        newcomer: Option<&Lane>,
+        now: Tick,
+    ) -> Option<NodeId> {
         let node = if self.lanes.is_in_use {
             let lane = self.lanes.culprit(newcomer)?;
             let levels = &self.lanes[lane].levels;
