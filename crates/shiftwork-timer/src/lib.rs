@@ -1,49 +1,28 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
-mod action;
-mod admission;
 mod agenda;
-mod builder;
-mod control;
+mod api;
 mod engine;
-mod exit;
-mod firing;
-mod handle;
-mod jitter;
-mod listing;
 mod observers;
-mod offering;
-mod periodic;
-mod repeating;
-mod rhythm;
+mod repeat;
 mod run;
-mod scheduled_task;
-mod scheduler;
-mod shutdown;
-mod slack;
-mod stats;
-mod task_builder;
-mod thread;
-mod thread_id;
-mod timer;
-mod timing;
 
-pub use builder::TimerBuilder;
-pub use handle::{TimerGuard, TimerHandle};
-pub use listing::{NamedTask, NamedTasks, TimerState};
-pub use periodic::{AfterPanic, MissedTicks, Periodic};
-pub use rhythm::WallSchedule;
-pub use run::{LastRun, Next, TimerRun};
-pub use scheduled_task::ScheduledTask;
-pub use scheduler::Scheduler;
+pub use api::builder::TimerBuilder;
+pub use api::handle::{TimerGuard, TimerHandle};
+pub use api::listing::{NamedTask, NamedTasks, TimerState};
+pub use api::scheduled_task::ScheduledTask;
+pub use api::scheduler::Scheduler;
+pub use api::stats::TimerStats;
+pub use api::task_builder::TimerTaskBuilder;
+pub use api::timer::Timer;
+pub use api::timer_run::{LastRun, Next, TimerRun};
+pub use engine::shutdown::TimerShutdownReport;
+pub use repeat::periodic::{AfterPanic, MissedTicks, Periodic};
+pub use repeat::rhythm::WallSchedule;
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
     CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable, NewThread, Outcome,
     Panic, Percentiles, RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, ThreadFactory,
     join_all, wait_any,
 };
-pub use shutdown::TimerShutdownReport;
-pub use stats::TimerStats;
-pub use task_builder::TimerTaskBuilder;
-pub use timer::Timer;

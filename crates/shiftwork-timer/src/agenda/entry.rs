@@ -8,8 +8,8 @@ use shiftwork_sync::Tick;
 use shiftwork_task::internal::Describe;
 use shiftwork_task::{Job, TaskInfo};
 
-use crate::action::Action;
-use crate::timing::{Time, Timing};
+use crate::agenda::action::Action;
+use crate::repeat::timing::{Time, Timing};
 
 pub(super) struct Entry {
     pub(super) form: Form,

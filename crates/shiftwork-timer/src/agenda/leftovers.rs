@@ -5,7 +5,7 @@ use shiftwork_sync::{Reading, Slab, Tick};
 
 use super::entry::{Entry, Stage};
 use super::offers::{Carrier, Offer};
-use crate::action::Action;
+use crate::agenda::action::Action;
 
 #[must_use]
 pub(crate) struct Leftovers {

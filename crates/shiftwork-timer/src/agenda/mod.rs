@@ -14,6 +14,7 @@
 //! good and `pending` is the heap's length. It is due "never" unless it waits for
 //! the monotonic clock. One that waits for the wall clock is due once that has reached it.
 
+pub(crate) mod action;
 mod entry;
 mod leftovers;
 mod offers;
@@ -38,14 +39,14 @@ use self::offers::Offers;
 pub(crate) use self::offers::{Carrier, Ticket};
 use self::runs::Runs;
 use self::wall::WallOrder;
-use crate::action::Action;
-use crate::jitter::Jitter;
-use crate::listing::{NamedTask, NamedTasks, TimerState};
-use crate::repeating::{Repeating, RunReport, Sequel};
-use crate::rhythm::WallSchedule;
-use crate::stats::TimerStats;
-use crate::thread_id::ThreadId;
-use crate::timing::{Start, Timing, WallNeed};
+use crate::agenda::action::Action;
+use crate::api::listing::{NamedTask, NamedTasks, TimerState};
+use crate::api::stats::TimerStats;
+use crate::repeat::jitter::Jitter;
+use crate::repeat::repeating::{Repeating, RunReport, Sequel};
+use crate::repeat::rhythm::WallSchedule;
+use crate::repeat::timing::{Start, Timing, WallNeed};
+use crate::run::thread_id::ThreadId;
 
 #[derive(Default)]
 pub(crate) struct Agenda {

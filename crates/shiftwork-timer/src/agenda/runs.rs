@@ -20,7 +20,7 @@ use shiftwork_delay_heap::Key;
 use shiftwork_sync::{Condvar, Latch};
 use shiftwork_task::internal::{Report, Task, set_and_wake};
 
-use crate::thread_id::ThreadId;
+use crate::run::thread_id::ThreadId;
 
 pub(super) struct Run {
     thread: ThreadId,

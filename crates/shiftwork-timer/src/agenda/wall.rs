@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use shiftwork_delay_heap::{DelayHeap, Key};
 use shiftwork_sync::{Reading, Tick};
 
-use crate::timing::WallNeed;
+use crate::repeat::timing::WallNeed;
 
 const LONGEST_BETWEEN_LOOKS: Duration = Duration::from_secs(60);
 

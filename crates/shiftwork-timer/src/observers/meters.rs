@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use metrics::{Counter, Gauge, Histogram, Unit};
 
-use crate::stats::TimerStats;
+use crate::api::stats::TimerStats;
 
 /// A metric's name, its description, and the field that it follows.
 type Metric<T> = (&'static str, &'static str, fn(&TimerStats) -> T);

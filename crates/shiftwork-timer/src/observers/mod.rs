@@ -14,7 +14,7 @@ use shiftwork_task::internal::{Histogram, PanicHandler};
 use shiftwork_task::{DropReason, Percentiles, RejectReason};
 
 pub(crate) use self::link::Link;
-use crate::stats::TimerStats;
+use crate::api::stats::TimerStats;
 
 /// A `tracing` event about a task that may have a name. Its other fields are given as text.
 macro_rules! event {

@@ -10,11 +10,11 @@ use shiftwork_task::internal::{
 };
 use shiftwork_task::{Outcome, Panic, TaskError, TaskInfo};
 
+use crate::api::timer_run::{LastRun, Next, TimerRun};
 use crate::observers::Link;
-use crate::rhythm::{NextTime, Rhythm, skip_missed};
-use crate::run::{LastRun, Next, TimerRun};
-use crate::thread_id::ThreadId;
-use crate::timing::{Start, Time};
+use crate::repeat::rhythm::{NextTime, Rhythm, skip_missed};
+use crate::repeat::timing::{Start, Time};
+use crate::run::thread_id::ThreadId;
 
 /// What a task wants after a run.
 pub(crate) enum Sequel {

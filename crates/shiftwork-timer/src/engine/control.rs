@@ -7,12 +7,12 @@ use shiftwork_sync::Tick;
 use shiftwork_task::internal::{Dispatch, contain_and_report};
 use shiftwork_task::{DropReason, Job, Panic, TaskError};
 
-use crate::action::Action;
+use crate::agenda::action::Action;
 use crate::agenda::{Agenda, Carrier, Removed};
 use crate::engine::{Change, Engine};
-use crate::repeating::{Repeating, Sequel};
-use crate::rhythm;
-use crate::timing::Start;
+use crate::repeat::repeating::{Repeating, Sequel};
+use crate::repeat::rhythm;
+use crate::repeat::timing::Start;
 
 /// Says whether it prevented a run.
 #[inline]

@@ -14,6 +14,10 @@
 //! change that leaves the timer drained.
 //! Checked by `termination_waits_for_the_thread` and `a_timed_shutdown_ends_with_the_last_due_run`.
 
+pub(crate) mod admission;
+pub(crate) mod control;
+pub(crate) mod shutdown;
+
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
@@ -22,9 +26,9 @@ use shiftwork_sync::{Clock, Condvar, Follower, Mutex, MutexGuard, Standing, Tick
 use shiftwork_task::{Executor, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
-use crate::exit::Exit;
 use crate::observers::{Counts, Observers};
-use crate::thread_id::ThreadId;
+use crate::run::exit::Exit;
+use crate::run::thread_id::ThreadId;
 
 pub(crate) struct Engine {
     pub(crate) state: Mutex<State>,

@@ -7,10 +7,10 @@ use std::time::{Duration, SystemTime};
 
 use shiftwork_delay_heap::Key;
 
-use crate::control;
+use crate::api::listing::TimerState;
 use crate::engine::Engine;
-use crate::listing::TimerState;
-use crate::thread_id::ThreadId;
+use crate::engine::control;
+use crate::run::thread_id::ThreadId;
 
 /// Cancels, moves or pauses a scheduled task.
 ///

@@ -8,10 +8,10 @@ use shiftwork_sync::{Deadline, MutexGuard};
 use shiftwork_task::{DropReason, Job};
 
 use crate::agenda::{Agenda, Removed};
-use crate::control;
+use crate::api::listing::{NamedTasks, TimerState};
+use crate::engine::control;
 use crate::engine::{Change, Engine, State};
-use crate::listing::{NamedTasks, TimerState};
-use crate::thread_id::ThreadId;
+use crate::run::thread_id::ThreadId;
 
 /// What was left when [`Timer::shutdown_timeout`](crate::Timer::shutdown_timeout) returned.
 #[derive(Debug)]

@@ -9,16 +9,16 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use shiftwork_task::internal::{Call, Describe, Draft, result_sender};
 use shiftwork_task::{Job, RejectReason, Rejected, TaskInfo};
 
-use crate::action::Action;
-use crate::admission;
+use crate::agenda::action::Action;
+use crate::api::handle::TimerHandle;
+use crate::api::scheduled_task::{ScheduledTask, TaskOwner};
+use crate::api::timer_run::{LastRun, Next, TimerRun};
 use crate::engine::Engine;
-use crate::handle::TimerHandle;
-use crate::periodic::Periodic;
-use crate::repeating::{Progress, Repeater};
-use crate::rhythm::{Rhythm, WallSchedule};
-use crate::run::{LastRun, Next, TimerRun};
-use crate::scheduled_task::{ScheduledTask, TaskOwner};
-use crate::timing::{Time, Timing};
+use crate::engine::admission;
+use crate::repeat::periodic::Periodic;
+use crate::repeat::repeating::{Progress, Repeater};
+use crate::repeat::rhythm::{Rhythm, WallSchedule};
+use crate::repeat::timing::{Time, Timing};
 
 /// Options for one task. [`Scheduler::task`](crate::Scheduler::task) makes it.
 ///

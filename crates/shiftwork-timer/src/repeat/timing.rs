@@ -6,8 +6,8 @@ use std::time::{Duration, SystemTime};
 
 use shiftwork_sync::{Reading, Tick};
 
-use crate::jitter::Jitter;
-use crate::rhythm::{Rhythm, WallSchedule};
+use crate::repeat::jitter::Jitter;
+use crate::repeat::rhythm::{Rhythm, WallSchedule};
 
 /// A point on one of the two clocks.
 #[derive(Clone, Copy)]

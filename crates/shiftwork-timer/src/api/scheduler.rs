@@ -7,16 +7,17 @@ use std::time::{Duration, Instant, SystemTime};
 use shiftwork_sync::Deadline;
 use shiftwork_task::{Job, Rejected};
 
+use crate::api::handle::TimerHandle;
+use crate::api::listing::NamedTasks;
+use crate::api::scheduled_task::ScheduledTask;
+use crate::api::stats::TimerStats;
+use crate::api::task_builder::TimerTaskBuilder;
+use crate::api::timer_run::{LastRun, Next, TimerRun};
 use crate::engine::Engine;
-use crate::handle::TimerHandle;
-use crate::listing::NamedTasks;
-use crate::periodic::Periodic;
-use crate::rhythm::WallSchedule;
-use crate::run::{LastRun, Next, TimerRun};
-use crate::scheduled_task::ScheduledTask;
-use crate::stats::TimerStats;
-use crate::task_builder::TimerTaskBuilder;
-use crate::{admission, shutdown};
+use crate::engine::admission;
+use crate::engine::shutdown;
+use crate::repeat::periodic::Periodic;
+use crate::repeat::rhythm::WallSchedule;
 
 /// Schedules tasks on a [`Timer`](crate::Timer), from any thread or task.
 ///

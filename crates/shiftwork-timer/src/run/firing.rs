@@ -5,11 +5,11 @@ use shiftwork_sync::Tick;
 use shiftwork_task::Outcome;
 use shiftwork_task::internal::{Dispatch, Ending, Finished};
 
-use crate::action::Action;
+use crate::agenda::action::Action;
 use crate::engine::{Change, Engine};
-use crate::repeating::Repeating;
-use crate::thread_id::ThreadId;
-use crate::timing::Start;
+use crate::repeat::repeating::Repeating;
+use crate::repeat::timing::Start;
+use crate::run::thread_id::ThreadId;
 
 /// Runs the waiting or offered task of `key` on this thread. It never unwinds.
 ///

@@ -8,12 +8,13 @@ use shiftwork_sync::{MutexGuard, Tick};
 use shiftwork_task::internal::{Call, Context, Describe, Draft};
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 
-use crate::action::Action;
 use crate::agenda::Record;
+use crate::agenda::action::Action;
+use crate::api::handle::TimerHandle;
+use crate::engine::control;
 use crate::engine::{Engine, State};
-use crate::handle::TimerHandle;
-use crate::timing::Timing;
-use crate::{control, thread};
+use crate::repeat::timing::Timing;
+use crate::run::thread;
 
 /// A job for a one-shot that has neither a name nor a result. Only a span makes it allocate.
 #[inline]

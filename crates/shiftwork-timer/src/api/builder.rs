@@ -8,10 +8,10 @@ use shiftwork_sync::{Clock, Condvar, ManualClock, Mutex};
 use shiftwork_task::internal::{PanicHandler, ThreadSettings};
 use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
 
+use crate::api::timer::Timer;
 use crate::engine::Engine;
-use crate::exit::Exit;
 use crate::observers::Observers;
-use crate::timer::Timer;
+use crate::run::exit::Exit;
 
 const DEFAULT_NAME: &str = "shiftwork-timer";
 

@@ -6,8 +6,8 @@ use std::time::{Instant, SystemTime};
 use shiftwork_task::Panic;
 use shiftwork_task::internal::contain;
 
-use crate::periodic::{AfterPanic, Periodic};
-use crate::run::LastRun;
+use crate::api::timer_run::LastRun;
+use crate::repeat::periodic::{AfterPanic, Periodic};
 
 /// Counting stops here, so that a clock that is corrected by decades stalls nothing.
 const MOST_MISSED: u64 = 1000;
@@ -34,6 +34,21 @@ pub trait WallSchedule: Send + Sync + 'static {
     /// It should be quick, and depend on nothing but `time`: the timer may ask on any thread, and
     /// more than once. An answer that is not later counts as a panic, which ends the task.
     fn next_after(&self, time: SystemTime) -> Option<SystemTime>;
+
+    /// Whether its times are appointments, such as 03:00, rather than a pace, such as each minute.
+    ///
+    /// When the clock is put back, fixed times are not repeated, and a pace goes on from the new time.
+    fn has_fixed_times(&self) -> bool {
+        true
+    }
+
+    /// A number that changes when the schedule's answers do, as with new rules for a time zone.
+    ///
+    /// The timer looks at it every four minutes while the task waits, and after a change asks for
+    /// the next time again.
+    fn revision(&self) -> u64 {
+        0
+    }
 }
 
 impl<F: Fn(SystemTime) -> Option<SystemTime> + Send + Sync + 'static> WallSchedule for F {

@@ -31,8 +31,8 @@ use shiftwork_task::{DropReason, Executor, Job, RejectReason, TaskInfo};
 
 use crate::agenda::{Carrier, Ticket};
 use crate::engine::{Change, Engine, State};
-use crate::firing::fire;
-use crate::thread_id::ThreadId;
+use crate::run::firing::fire;
+use crate::run::thread_id::ThreadId;
 
 /// The most runs that are taken off the agenda under one lock.
 const LARGEST_BATCH: usize = 64;

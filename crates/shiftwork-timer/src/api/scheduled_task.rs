@@ -12,10 +12,10 @@ use shiftwork_sync::tally::Relaxed;
 use shiftwork_task::internal::{HasTaskHandle, Owner, Task};
 use shiftwork_task::{Joinable, TaskError, TaskHandle};
 
-use crate::control;
+use crate::api::handle::TimerHandle;
 use crate::engine::Engine;
-use crate::handle::TimerHandle;
-use crate::repeating::Progress;
+use crate::engine::control;
+use crate::repeat::repeating::Progress;
 
 /// A [`TimerHandle`] that also learns how its task ends: with a value, with a
 /// panic, or dropped for a reason.

@@ -4,9 +4,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::api::scheduler::Scheduler;
 use crate::engine::Engine;
-use crate::scheduler::Scheduler;
-use crate::shutdown::{self, TimerShutdownReport};
+use crate::engine::shutdown::{self, TimerShutdownReport};
 
 /// A thread that runs tasks at their deadlines, or hands them to an
 /// [`executor`](crate::TimerBuilder::executor).

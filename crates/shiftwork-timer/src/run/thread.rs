@@ -14,12 +14,12 @@ use shiftwork_sync::{Latch, MutexGuard, Tick, spin};
 use shiftwork_task::internal::{spawn_thread, with_stop_latch};
 use shiftwork_task::{DropReason, RejectReason};
 
-use crate::control::plan_anew;
+use crate::engine::control::plan_anew;
 use crate::engine::{Engine, State};
-use crate::firing::fire;
-use crate::offering::Feeder;
-use crate::slack::Slack;
-use crate::thread_id::ThreadId;
+use crate::run::firing::fire;
+use crate::run::offering::Feeder;
+use crate::run::slack::Slack;
+use crate::run::thread_id::ThreadId;
 
 /// In precise mode, how long before a deadline the thread stops sleeping. It
 /// covers the time that a wake-up usually takes.

@@ -3,7 +3,7 @@
 use shiftwork_task::internal::{Dispatch, Report};
 use shiftwork_task::{DropReason, Job, TaskError};
 
-use crate::repeating::Repeating;
+use crate::repeat::repeating::Repeating;
 
 pub(crate) enum Action {
     Once(Job),
