@@ -2,7 +2,9 @@
 
 use std::error::Error;
 use std::fmt;
+use std::io::{self, ErrorKind};
 
+use crate::cancel::Cancelled;
 use crate::panic::Panic;
 
 /// Why a task has no result.
@@ -49,6 +51,28 @@ impl fmt::Display for TaskError {
 
 impl Error for TaskError {}
 
+/// For `?` in a function that returns [`io::Result`]. `downcast` gives the error back.
+///
+/// | The task | Kind |
+/// |---|---|
+/// | met a full or overloaded pool, or one that can start no thread | `ResourceBusy` |
+/// | expired, or timed out waiting for room | `TimedOut` |
+/// | can never be accepted as it is | `InvalidInput` |
+/// | panicked, was cancelled, or met a shutdown | `Other` |
+impl From<TaskError> for io::Error {
+    fn from(error: TaskError) -> Self {
+        Self::new(error.drop_reason().map_or(ErrorKind::Other, DropReason::io_kind), error)
+    }
+}
+
+/// The kind is `Other`. It is not `Interrupted`, on which `io::copy`, `read_exact` and their kin
+/// try again, so that a cancelled reader would spin for ever.
+impl From<Cancelled> for io::Error {
+    fn from(cancelled: Cancelled) -> Self {
+        Self::other(cancelled)
+    }
+}
+
 /// Why a task was dropped without running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -67,6 +91,17 @@ pub enum DropReason {
     ShutDown,
     /// It was refused.
     Rejected(RejectReason),
+}
+
+impl DropReason {
+    fn io_kind(self) -> ErrorKind {
+        match self {
+            Self::Discarded | Self::Evicted | Self::Shed => ErrorKind::ResourceBusy,
+            Self::Expired => ErrorKind::TimedOut,
+            Self::Cancelled | Self::ShutDown => ErrorKind::Other,
+            Self::Rejected(reason) => reason.io_kind(),
+        }
+    }
 }
 
 impl fmt::Display for DropReason {
@@ -103,6 +138,19 @@ pub enum RejectReason {
     ZeroPeriod,
 }
 
+impl RejectReason {
+    pub(crate) fn io_kind(self) -> ErrorKind {
+        match self {
+            // Not `WouldBlock`, which tells async code that a wake-up is on its way.
+            Self::Full | Self::NoThread => ErrorKind::ResourceBusy,
+            Self::TimedOut => ErrorKind::TimedOut,
+            Self::TooLarge | Self::NoPriorities | Self::ZeroPeriod => ErrorKind::InvalidInput,
+            // Not `BrokenPipe`, which many programs take for a successful end.
+            Self::ShutDown => ErrorKind::Other,
+        }
+    }
+}
+
 impl fmt::Display for RejectReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -136,6 +184,8 @@ pub enum ConfigError {
     NulInName,
     /// The queue given to a pool already holds jobs.
     QueueNotEmpty,
+    /// The system does not let a thread take the priority that was asked for.
+    PriorityRefused(ErrorKind),
 }
 
 impl fmt::Display for ConfigError {
@@ -148,6 +198,9 @@ impl fmt::Display for ConfigError {
             Self::Conflict(one, other) => write!(f, "`{one}` cannot be combined with `{other}`"),
             Self::NulInName => f.write_str("`name` must not contain a NUL character"),
             Self::QueueNotEmpty => f.write_str("`queue` must be given an empty queue"),
+            Self::PriorityRefused(kind) => {
+                write!(f, "the system refused `thread_priority`: {kind}")
+            }
         }
     }
 }

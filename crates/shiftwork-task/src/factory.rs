@@ -1,18 +1,22 @@
 //! How threads are started.
 
+mod priority;
+
 use std::sync::Arc;
 use std::{fmt, io};
 
 use shiftwork_sync::thread::{Builder, JoinHandle};
 
+pub use self::priority::{ThreadPriority, at_usual_priority};
 use crate::error::ConfigError;
 use crate::panic::contain;
 
 /// Starts the threads of a pool or timer.
 ///
 /// It is called outside all locks, on the thread whose call made a new thread
-/// necessary. A panic counts as a failure to start. Any closure of the right
-/// shape is a factory:
+/// necessary, or on a stand-in if that is a [background](ThreadPriority::Background)
+/// thread. A panic counts as a failure to start. Any closure of the right shape is
+/// a factory:
 ///
 /// ```
 /// use shiftwork_task::{NewThread, ThreadFactory};
@@ -92,7 +96,7 @@ impl fmt::Debug for NewThread {
     }
 }
 
-/// Asks `factory` for a thread that runs `body`.
+/// Asks `factory` for a thread that runs `body`. It does not inherit a background priority.
 ///
 /// A faulty factory may run `body` and still fail, or succeed and drop it.
 ///
@@ -106,9 +110,11 @@ pub fn spawn_thread(
     body: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
     let thread = NewThread { number, above_core, body: Box::new(body) };
-    contain(|| factory.spawn(thread)).unwrap_or_else(|panic| {
-        let message = panic.message().unwrap_or("no message");
-        Err(io::Error::other(format!("the thread factory panicked: {message}")))
+    at_usual_priority(|| {
+        contain(|| factory.spawn(thread)).unwrap_or_else(|panic| {
+            let message = panic.message().unwrap_or("no message");
+            Err(io::Error::other(format!("the thread factory panicked: {message}")))
+        })
     })
 }
 
@@ -119,8 +125,10 @@ pub struct ThreadSettings {
     pub name: Option<String>,
     /// In bytes.
     pub stack_size: Option<usize>,
-    /// It replaces both other settings.
+    /// It replaces `name` and `stack_size`.
     pub factory: Option<Box<dyn ThreadFactory>>,
+    /// It holds for a user's factory too.
+    pub priority: ThreadPriority,
 }
 
 impl ThreadSettings {
@@ -128,10 +136,11 @@ impl ThreadSettings {
     ///
     /// # Errors
     ///
-    /// If the settings contradict each other, or the name holds a NUL.
+    /// If the settings contradict each other, the name holds a NUL, or the system
+    /// refuses the priority.
     pub fn into_factory(self, default_name: &str) -> Result<Box<dyn ThreadFactory>, ConfigError> {
-        let Self { name, stack_size, factory } = self;
-        match (factory, &name, stack_size) {
+        let Self { name, stack_size, factory, priority } = self;
+        let factory: Result<Box<dyn ThreadFactory>, _> = match (factory, &name, stack_size) {
             (Some(_), Some(_), _) => Err(ConfigError::Conflict("thread_factory", "name")),
             (Some(_), _, Some(_)) => Err(ConfigError::Conflict("thread_factory", "stack_size")),
             (Some(factory), None, None) => Ok(factory),
@@ -146,7 +155,8 @@ impl ThreadSettings {
                     builder.spawn(|| thread.run())
                 }))
             }
-        }
+        };
+        priority.apply_to(factory?)
     }
 }
 
@@ -156,6 +166,7 @@ impl fmt::Debug for ThreadSettings {
             .field("name", &self.name)
             .field("stack_size", &self.stack_size)
             .field("has_factory", &self.factory.is_some())
+            .field("priority", &self.priority)
             .finish()
     }
 }
