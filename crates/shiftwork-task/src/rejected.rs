@@ -69,7 +69,19 @@ impl<T> fmt::Display for Rejected<T> {
     }
 }
 
-impl<T> Error for Rejected<T> {}
+impl<T> Error for Rejected<T> {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.io_error().map(|cause| cause as _)
+    }
+}
+
+/// Drops the refused work. The kind is as for a [`TaskError`], and `downcast` gives a
+/// `Rejected<()>`.
+impl<T> From<Rejected<T>> for io::Error {
+    fn from(rejected: Rejected<T>) -> Self {
+        Self::new(rejected.reason.io_kind(), rejected.map(drop))
+    }
+}
 
 /// Drops the refused work, so that `?` can pass on refusals and failures alike.
 impl<T> From<Rejected<T>> for TaskError {
