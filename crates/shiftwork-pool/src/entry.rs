@@ -227,7 +227,7 @@ impl internal::Work for Wrapped {
     type Output = ();
 
     fn run(self) {
-        drop(self.0.run(&|panic: Panic| panic.resume()));
+        self.0.into_job().run();
     }
 
     fn discard(self, reason: DropReason) {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use shiftwork_task::internal::{Call, Draft, HasTaskHandle, Task};
-use shiftwork_task::{Rejected, TaskError, TaskHandle};
+use shiftwork_task::{Rejected, TaskError, TaskHandle, Terminated};
 
 use crate::answer::Answer;
 use crate::engine::admission::PlaceInLine;
@@ -69,9 +69,8 @@ impl PoolHandle {
 
     /// Resolves once the pool has been shut down, and its threads have run their stop
     /// hooks and dropped their thread-locals. It does not shut the pool down.
-    pub fn terminated(&self) -> impl Future<Output = ()> + Send + 'static + use<> {
-        let exits = Arc::clone(&self.intake.engine.exits);
-        async move { exits.all_gone().await }
+    pub fn terminated(&self) -> Terminated {
+        self.intake.engine.exits.terminated()
     }
 }
 

@@ -233,6 +233,7 @@ impl PoolHandle {
     }
 
     /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`.
+    #[must_use = "the time may have run out"]
     pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
         lifecycle::wait_idle(&self.intake.engine, Deadline::after(timeout))
     }
@@ -260,6 +261,7 @@ impl PoolHandle {
     /// Once the last worker has left its loop, this also waits for stop hooks
     /// and thread-local destructors, even past the time-out. On one of the
     /// pool's own threads it returns false at once.
+    #[must_use = "the time may have run out"]
     pub fn await_termination(&self, timeout: Duration) -> bool {
         lifecycle::await_termination(&self.intake.engine, Deadline::after(timeout))
     }

@@ -27,7 +27,6 @@ mod sizer;
 mod stats;
 mod submit;
 mod task_builder;
-mod worker_local;
 
 pub use builder::PoolBuilder;
 pub use handle::PoolHandle;
@@ -42,10 +41,10 @@ pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Job, Joinable,
-    NewThread, OnCancelGuard, Outcome, Panic, Percentiles, RejectReason, Rejected, TaskError,
-    TaskHandle, TaskInfo, TaskSet, ThreadFactory, join_all, wait_any,
+    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, ExecutorEnd, Job,
+    Joinable, NewThread, OnCancelGuard, Outcome, Panic, Percentiles, RejectReason, Rejected,
+    TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, WorkerLocal,
+    is_marked_failed, join_all, mark_failed, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;
-pub use worker_local::WorkerLocal;

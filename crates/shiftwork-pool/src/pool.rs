@@ -92,7 +92,7 @@ impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.shutdown();
         if self.waits_on_drop {
-            self.await_termination(Duration::MAX);
+            _ = self.await_termination(Duration::MAX);
         }
     }
 }

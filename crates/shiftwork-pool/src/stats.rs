@@ -50,6 +50,8 @@ pub struct PoolStats {
     pub submitted: u64,
     /// Tasks that returned, on a worker or on their caller.
     pub completed: u64,
+    /// Those of them that called [`mark_failed`](crate::mark_failed).
+    pub failed: u64,
     /// Tasks that panicked.
     pub panicked: u64,
     /// Tasks that were refused.
@@ -79,7 +81,7 @@ pub struct PoolStats {
 }
 
 /// The ways in which a task can end, as the counts tell them apart.
-pub(crate) const ENDING_NAMES: [&str; 9] = [
+pub(crate) const ENDING_NAMES: [&str; 10] = [
     "completed",
     "panicked",
     "rejected",
@@ -89,6 +91,7 @@ pub(crate) const ENDING_NAMES: [&str; 9] = [
     "expired",
     "shed",
     "returned",
+    "failed",
 ];
 
 /// The position of `ending` in [`ENDING_NAMES`].
@@ -96,6 +99,7 @@ pub(crate) const ENDING_NAMES: [&str; 9] = [
 pub(crate) fn ending_index(ending: Ending) -> usize {
     match ending {
         Ending::Ran(Outcome::Completed) => 0,
+        Ending::Ran(Outcome::Failed) => 9,
         Ending::Ran(_) => 1,
         Ending::Dropped(DropReason::Rejected(_)) => 2,
         Ending::Dropped(DropReason::Cancelled) => 3,
@@ -118,15 +122,26 @@ impl Endings {
 
     /// How many tasks have run.
     pub(crate) fn runs(&self) -> u64 {
-        self.0[0] + self.0[1]
+        self.0[0] + self.0[1] + self.0[9]
     }
 
     /// Stats with nothing but these counts.
     pub(crate) fn into_stats(self) -> PoolStats {
-        let [completed, panicked, rejected, cancelled, discarded, evicted, expired, shed, returned] =
-            self.0;
+        let [
+            succeeded,
+            panicked,
+            rejected,
+            cancelled,
+            discarded,
+            evicted,
+            expired,
+            shed,
+            returned,
+            failed,
+        ] = self.0;
         PoolStats {
-            completed,
+            completed: succeeded + failed,
+            failed,
             panicked,
             rejected,
             cancelled,

@@ -89,6 +89,8 @@ pub enum DropReason {
     Shed,
     /// Its pool or timer was shut down.
     ShutDown,
+    /// A worker waited for it and would have had to run it, with its stack nearly used up.
+    TooDeep,
     /// It was refused.
     Rejected(RejectReason),
 }
@@ -113,6 +115,7 @@ impl fmt::Display for DropReason {
             Self::Expired => "it expired in the queue",
             Self::Shed => "it was shed under overload",
             Self::ShutDown => "its pool or timer was shut down",
+            Self::TooDeep => "joins are nested too deeply for the worker's `stack_size`",
             Self::Rejected(reason) => return write!(f, "it was rejected, as {reason}"),
         })
     }

@@ -1,10 +1,22 @@
 //! What a timer needs from a pool.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 
 use crate::job::Job;
 use crate::rejected::Rejected;
+
+/// How an [`Executor`] is about to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ExecutorEnd {
+    /// Its owner has dropped or detached it. Nobody asked for those who feed it to stop.
+    Dropped,
+    /// It has been told to finish its work, and to take no more.
+    ShutDown,
+    /// It has been told to give up its work. This may follow either of the others.
+    ShutDownNow,
+}
 
 /// Something that runs jobs, such as a thread pool.
 pub trait Executor: Send + Sync {
@@ -35,34 +47,33 @@ pub trait Executor: Send + Sync {
         _ = left_line;
         Poll::Ready(self.offer(job))
     }
-}
 
-impl<E: Executor + ?Sized> Executor for &E {
-    fn offer(&self, job: Job) -> Result<(), Rejected> {
-        (**self).offer(job)
-    }
-
-    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
-        (**self).offer_in_turn(job, left_line)
-    }
-}
-
-impl<E: Executor + ?Sized> Executor for Box<E> {
-    fn offer(&self, job: Job) -> Result<(), Rejected> {
-        (**self).offer(job)
-    }
-
-    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
-        (**self).offer_in_turn(job, left_line)
+    /// Has `watcher`, for as long as it lives, called just before the executor starts to refuse
+    /// jobs, so that it can still offer its last ones. If that is past, it is called here and now.
+    ///
+    /// The default never calls it. An executor that wraps a pool should pass this call on, or
+    /// a timer learns of the end only from the first refusal.
+    fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+        _ = watcher;
     }
 }
 
-impl<E: Executor + ?Sized> Executor for Arc<E> {
-    fn offer(&self, job: Job) -> Result<(), Rejected> {
-        (**self).offer(job)
-    }
+macro_rules! pass_on {
+    ($($pointer:ty),*) => {$(
+        impl<E: Executor + ?Sized> Executor for $pointer {
+            fn offer(&self, job: Job) -> Result<(), Rejected> {
+                (**self).offer(job)
+            }
 
-    fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
-        (**self).offer_in_turn(job, left_line)
-    }
+            fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+                (**self).offer_in_turn(job, left_line)
+            }
+
+            fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+                (**self).watch_end(watcher);
+            }
+        }
+    )*};
 }
+
+pass_on!(&E, Box<E>, Arc<E>);

@@ -21,6 +21,7 @@ use crate::wait::{sleep_for_any, wait_for, wait_for_any};
 /// Dropping it does not cancel the task, unless it was told to
 /// [`cancel_on_drop`](Self::cancel_on_drop). A panic that nobody takes from the handle
 /// goes to the panic handler.
+#[must_use = "its result, even an error, is lost with it: join it, or use `execute`"]
 pub struct TaskHandle<T> {
     receiver: Receiver<T>,
     /// The waker of the last `poll`.

@@ -120,6 +120,8 @@ pub enum Outcome {
     Completed,
     /// It panicked.
     Panicked,
+    /// It returned after a call to [`mark_failed`](crate::mark_failed).
+    Failed,
 }
 
 /// What became of a job.

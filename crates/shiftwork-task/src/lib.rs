@@ -5,7 +5,9 @@ mod context;
 mod draft;
 mod error;
 mod executor;
+mod exits;
 mod factory;
+mod failure;
 mod handle;
 mod histogram;
 mod info;
@@ -14,13 +16,17 @@ mod panic;
 mod rejected;
 mod set;
 mod task;
+mod until_end;
 mod wait;
 mod work;
+mod worker_local;
 
 pub use cancel::{CancelSource, CancelToken, Cancelled, OnCancelGuard};
 pub use error::{ConfigError, DropReason, RejectReason, TaskError};
-pub use executor::Executor;
+pub use executor::{Executor, ExecutorEnd};
+pub use exits::Terminated;
 pub use factory::{NewThread, ThreadFactory};
+pub use failure::{is_marked_failed, mark_failed};
 pub use handle::{Joinable, TaskHandle, join_all, wait_any};
 pub use histogram::Percentiles;
 pub use info::{Outcome, TaskInfo};
@@ -28,6 +34,7 @@ pub use job::Job;
 pub use panic::Panic;
 pub use rejected::Rejected;
 pub use set::TaskSet;
+pub use worker_local::WorkerLocal;
 
 /// For shiftwork's pool and timer only. Anything here may change in any release.
 #[doc(hidden)]
@@ -35,7 +42,9 @@ pub mod internal {
     pub use crate::cancel::set_and_wake;
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};
+    pub use crate::exits::Exits;
     pub use crate::factory::{ThreadSettings, spawn_thread};
+    pub use crate::failure::FailureMark;
     pub use crate::handle::HasTaskHandle;
     pub use crate::histogram::Histogram;
     pub use crate::info::{Describe, Ending, Label};
@@ -44,6 +53,8 @@ pub mod internal {
     pub use crate::set::JoinInSteps;
     pub use crate::task::current::{task as current_task, with_stop_latch};
     pub use crate::task::{Finished, Help, Lease, Need, Owner, ResultSender, Task};
+    pub use crate::until_end::UntilEnd;
     pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};
     pub use crate::work::{Call, WithValue, Work};
+    pub use crate::worker_local::{drop_dead_states, host_states};
 }

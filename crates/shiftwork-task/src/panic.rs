@@ -4,8 +4,13 @@ use std::any::Any;
 use std::error::Error;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe, RefUnwindSafe, UnwindSafe};
+use std::sync::Arc;
 
 use shiftwork_sync::{Mutex, drop_payload};
+
+use crate::info::{Ending, Outcome};
+use crate::task::Finished;
+use crate::until_end::UntilEnd;
 
 type Payload = Box<dyn Any + Send>;
 
@@ -125,20 +130,41 @@ pub fn with_task_name(panic: Panic, name: Option<&str>) -> Panic {
 
 /// Where a pool or a timer sends every panic that no handle takes.
 #[derive(Default)]
-pub struct PanicHandler(Option<Box<dyn Fn(Panic) + Send + Sync>>);
+pub struct PanicHandler(Option<UntilEnd<dyn Fn(Panic) + Send + Sync>>);
 
 impl PanicHandler {
     /// One that calls `handler`. The default does nothing, since the process's
     /// panic hook has already shown the panic.
     pub fn new(handler: impl Fn(Panic) + Send + Sync + 'static) -> Self {
-        Self(Some(Box::new(handler)))
+        Self(Some(UntilEnd::new(Arc::new(handler))))
     }
 
     /// Passes `panic` on. It never unwinds, and no lock may be held.
     #[cold]
     pub fn report(&self, panic: Panic) {
-        if let Some(handler) = &self.0 {
+        if let Some(handler) = self.0.as_ref().and_then(UntilEnd::get) {
             _ = contain(|| handler(panic));
+            _ = contain(|| drop(handler));
+        }
+    }
+
+    /// Keeps the handler, even past [`release`](Self::release), until the result is dropped.
+    pub fn keep(&self) -> impl Send + use<> {
+        self.0.as_ref().and_then(UntilEnd::get)
+    }
+
+    /// Keeps the handler for a task that has panicked, whose handle may go at any later time.
+    #[inline]
+    pub fn outlast(&self, finished: &Finished) {
+        if finished.ending == Ending::Ran(Outcome::Panicked) && self.0.is_some() {
+            finished.keep_with_task(Box::new(self.keep()));
+        }
+    }
+
+    /// Lets go of the handler, once its pool or timer has terminated. It never unwinds.
+    pub fn release(&self) {
+        if let Some(handler) = &self.0 {
+            _ = contain(|| handler.release());
         }
     }
 

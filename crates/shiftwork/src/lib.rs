@@ -12,12 +12,12 @@ pub use shiftwork_calendar as calendar;
 #[doc(inline)]
 pub use shiftwork_delay_heap as delay;
 pub use shiftwork_pool::{
-    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, Growth, Job, Joinable,
-    Lanes, LanesBuilder, ManualClock, Map, NewThread, OnCancelGuard, Outcome, Panic, Percentiles,
-    PoolBuilder, PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy, RunningTask,
-    RunningTasks, Scope, ScopedHandle, ScopedTaskBuilder, Shedding, ShutdownReport, TaskBuilder,
-    TaskError, TaskHandle, TaskInfo, TaskSet, ThreadFactory, ThreadPool, TryScope, WorkerLocal,
-    join_all, rejection, wait_any,
+    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, ExecutorEnd, Growth,
+    Job, Joinable, Lanes, LanesBuilder, ManualClock, Map, NewThread, OnCancelGuard, Outcome, Panic,
+    Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy,
+    RunningTask, RunningTasks, Scope, ScopedHandle, ScopedTaskBuilder, Shedding, ShutdownReport,
+    TaskBuilder, TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, ThreadPool,
+    TryScope, WorkerLocal, is_marked_failed, join_all, mark_failed, rejection, wait_any,
 };
 pub use shiftwork_timer::{
     AfterPanic, LastRun, MissedTicks, NamedTask, NamedTasks, Next, Periodic, ScheduledTask,

@@ -2,10 +2,8 @@
 //!
 //! Checked by `submit_against_shutdown` and `wait_idle_sees_the_idle_moment`.
 
-use std::sync::Arc;
-
+use shiftwork_sync::Deadline;
 use shiftwork_sync::atomic::Ordering;
-use shiftwork_sync::{Deadline, Parker, thread};
 use shiftwork_task::internal::{Dispatch, Ending};
 use shiftwork_task::{DropReason, Job, RejectReason};
 
@@ -71,57 +69,16 @@ pub(crate) fn wait_idle(engine: &Engine, deadline: Deadline) -> bool {
     state.idle_moments != seen
 }
 
-/// Waits until the last worker has left its loop, and every thread's handle is known.
-fn await_last_worker(engine: &Engine, deadline: Deadline) -> bool {
-    if engine.is_own_thread() {
-        return false;
-    }
-    let mut state = engine.state.lock();
-    while !state.is_closed {
-        if deadline.has_passed() {
-            return false;
-        }
-        engine.state_changed.wait_until(&mut state, deadline);
-    }
-    true
-}
-
 pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {
-    let is_terminated = await_last_worker(engine, deadline);
-    if is_terminated {
-        engine.exits.join_all();
-    }
-    is_terminated
+    !engine.is_own_thread() && engine.exits.wait(deadline)
 }
 
-/// Like [`await_termination`], but it keeps its deadline whatever the threads do on
-/// their way out. Returns how many have not exited.
+/// Like [`await_termination`]. Returns how many threads have not exited.
 pub(crate) fn await_exits(engine: &Engine, deadline: Deadline) -> usize {
-    if !await_last_worker(engine, deadline) {
-        // The watch is there for the sake of the workers that are left, unless it is stuck itself.
-        let state = engine.state.lock();
-        return engine.exits.count_alive().saturating_sub(state.watch.is_standing_by().into());
+    if await_termination(engine, deadline) {
+        return 0;
     }
-    match engine.exits.count_alive_at(deadline) {
-        // What a user's factory put on a thread goes after our witness, and only a join sees that.
-        0 if engine.config.has_own_factory && engine.exits.has_started_any() => {
-            usize::from(!join_elsewhere(engine, deadline))
-        }
-        0 => {
-            engine.exits.join_all();
-            0
-        }
-        alive => alive,
-    }
-}
-
-/// A join has no time-out, so another thread makes it. Says whether it ended in time.
-fn join_elsewhere(engine: &Engine, deadline: Deadline) -> bool {
-    let (exits, joined) = (Arc::clone(&engine.exits), Arc::<Parker>::default());
-    let tell = std::task::Waker::from(Arc::clone(&joined));
-    let joiner = thread::Builder::new().spawn(move || {
-        exits.join_all();
-        tell.wake();
-    });
-    joiner.is_ok_and(|joiner| joined.park_until(deadline) && joiner.join().is_ok())
+    // The watch is there for the sake of the workers that are left, unless it is stuck itself.
+    let is_standing_by = engine.state.lock().watch.is_standing_by();
+    engine.exits.count_alive().saturating_sub(is_standing_by.into()).max(1)
 }

@@ -13,7 +13,6 @@ pub(crate) mod admission;
 mod chase;
 mod crew;
 mod errand;
-mod exits;
 mod gauges;
 pub(crate) mod in_place;
 pub(crate) mod lifecycle;
@@ -38,11 +37,10 @@ use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
 use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard};
 use shiftwork_task::ThreadFactory;
-use shiftwork_task::internal::Task;
+use shiftwork_task::internal::{Exits, Task};
 
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
-use self::exits::Exits;
 use self::rounds::Rounds;
 use self::starts::Starts;
 use self::watch::Watch;
@@ -178,7 +176,7 @@ impl Engine {
             lacks_watch: false.into(),
             terminated: AtomicBool::new(false),
             stop: Arc::default(),
-            exits: Arc::default(),
+            exits: Exits::new(config.has_own_factory),
             this: this.clone(),
             number: POOLS.fetch_add(1, Relaxed),
             config,

@@ -84,7 +84,7 @@ pub(super) fn live(
         };
         with_stop_latch(&engine.stop, || worker.work());
     });
-    observers.thread_stopped(number);
+    observers.thread_stopped(number, true);
 }
 
 impl Worker<'_> {

@@ -12,10 +12,11 @@ mod running;
 mod telemetry;
 
 use std::io;
+use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler};
+use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler, UntilEnd, contain};
 use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskError, TaskInfo};
 
 pub(crate) use self::desk::Desk;
@@ -48,8 +49,13 @@ pub(crate) struct Observing {
 pub(crate) struct Observers {
     /// Whether every run is of interest to someone.
     pub(crate) follows_runs: bool,
+    pub(crate) has_start_hook: bool,
     pub(crate) panics: PanicHandler,
-    settings: Observing,
+    hooks: UntilEnd<Observing>,
+    has_run_hooks: bool,
+    timings: bool,
+    track_tasks: bool,
+    slow_task_limit: Option<Duration>,
     clock: Clock,
     desks: Desks,
     telemetry: Telemetry,
@@ -79,8 +85,13 @@ impl Observers {
                 || settings.track_tasks
                 || telemetry.is_metered(),
             desks: Desks::new(settings.timings),
+            has_start_hook: settings.on_thread_start.is_some(),
+            has_run_hooks,
+            timings: settings.timings,
+            track_tasks: settings.track_tasks,
+            slow_task_limit: settings.on_slow_task.as_ref().map(|&(limit, _)| limit),
+            hooks: UntilEnd::new(Arc::new(settings)),
             panics,
-            settings,
             clock,
             telemetry,
         }
@@ -92,7 +103,7 @@ impl Observers {
     }
 
     pub(crate) fn running_tasks(&self) -> RunningTasks {
-        RunningTasks::of(self.settings.track_tasks.then(|| self.desks.runs()), &self.clock)
+        RunningTasks::of(self.track_tasks.then(|| self.desks.runs()), &self.clock)
     }
 
     #[inline]
@@ -101,7 +112,7 @@ impl Observers {
     }
 
     pub(crate) fn slow_task_limit(&self) -> Option<Duration> {
-        self.settings.on_slow_task.as_ref().map(|&(limit, _)| limit)
+        self.slow_task_limit
     }
 
     /// The tasks that have turned slow, and when the next of those running will. It runs no user code.
@@ -112,9 +123,23 @@ impl Observers {
     }
 
     pub(crate) fn slow_task(&self, task: &RunningTask) {
-        if let Some((_, hook)) = &self.settings.on_slow_task {
-            self.panics.guard(|| hook(task));
-        }
+        self.call(|hooks| hooks.on_slow_task.as_ref().map(|(_, hook)| hook(task)));
+    }
+
+    /// Keeps the hooks and the panic handler past [`Self::release`], until the result is dropped.
+    pub(crate) fn keep_hooks(&self) -> impl Sized + use<> {
+        (self.hooks.get(), self.panics.keep())
+    }
+
+    /// Lets go of the user's code, which may hold a handle to the pool.
+    pub(crate) fn release(&self) {
+        self.panics.guard(|| self.hooks.release());
+        self.panics.release();
+    }
+
+    /// Warns that the pool's tasks still submit more, long after it was shut down.
+    pub(crate) fn end_drags_on(&self) {
+        self.emit(Telemetry::end_drags_on);
     }
 
     pub(crate) fn limit_changed(&self, from: usize, to: usize, reason: Reason) {
@@ -131,7 +156,7 @@ impl Observers {
 
     /// Calls `work` with a desk for the current worker.
     pub(crate) fn with_desk(&self, work: impl FnOnce(&Desk)) {
-        if self.settings.timings || self.settings.track_tasks {
+        if self.timings || self.track_tasks {
             self.desks.with_own(work);
         } else {
             work(&self.desks.shared);
@@ -180,12 +205,14 @@ impl Observers {
 
     #[inline]
     fn start_run(&self, info: TaskInfo, desk: Option<&Desk>, now: &Now<'_>) -> Started {
-        let Observing { timings, track_tasks, .. } = self.settings;
+        let Self { timings, track_tasks, .. } = *self;
         let at = if timings || track_tasks { now.get() } else { Tick::ZERO };
         let listed_as =
             track_tasks.then(|| desk.unwrap_or(&self.desks.shared).list(info.clone(), at));
         self.emit(|telemetry| telemetry.run_started(desk.is_some()));
-        self.call(&self.settings.before_task, |hook| hook(&info, ()));
+        if self.has_run_hooks {
+            self.call(|hooks| hooks.before_task.as_ref().map(|hook| hook(&info, ())));
+        }
         Started { info, at, listed_as }
     }
 
@@ -207,11 +234,15 @@ impl Observers {
             self.emit(|telemetry| telemetry.timed(wait, run_time));
         }
         if let Ending::Ran(outcome) = ending {
-            self.call(&self.settings.after_task, |hook| hook(&started.info, outcome));
+            if self.has_run_hooks {
+                self.call(|hooks| {
+                    hooks.after_task.as_ref().map(|hook| hook(&started.info, outcome))
+                });
+            }
             self.emit(|telemetry| telemetry.run_ended(&started.info, outcome, is_on_worker));
         }
         started.listed_as.inspect(|&key| desk.unlist(key));
-        if self.settings.after_task.is_some() || self.clock.is_manual() {
+        if self.has_run_hooks || self.clock.is_manual() {
             now.forget();
         }
     }
@@ -237,12 +268,11 @@ impl Observers {
         stamp: &Stamp,
         reason: DropReason,
     ) -> Finished {
-        let info =
-            self.settings.on_task_dropped.as_ref().map_or(TaskInfo::NONE, |_| stamp.info(&work));
+        let info = stamp.info(&work);
         let finished = work.discard(reason, &|panic| self.task_panicked(panic, stamp));
         if let Ending::Dropped(reason) = finished.ending {
             stamp.bundle.iter().for_each(|bundle| bundle.fail(TaskError::Dropped(reason)));
-            self.call(&self.settings.on_task_dropped, |hook| hook(&info, reason));
+            self.call(|hooks| hooks.on_task_dropped.as_ref().map(|hook| hook(&info, reason)));
             self.left_unrun(reason);
         }
         finished
@@ -251,6 +281,7 @@ impl Observers {
     /// Resolves a task's handle, and wakes whoever waits for it.
     #[inline]
     pub(crate) fn announce(&self, finished: Finished) {
+        self.panics.outlast(&finished);
         finished.announce(&|panic| self.panics.report(panic));
     }
 
@@ -265,13 +296,15 @@ impl Observers {
         self.emit(|telemetry| telemetry.left_unrun(reason));
     }
 
-    pub(crate) fn thread_started(&self, number: u64, peak_threads: usize) {
+    /// Says whether the start hook returned.
+    pub(crate) fn thread_started(&self, number: u64, peak_threads: usize) -> bool {
         self.emit(|telemetry| telemetry.thread_started(number, peak_threads));
-        self.call(&self.settings.on_thread_start, |hook| hook());
+        self.call(|hooks| hooks.on_thread_start.as_ref().map(|hook| hook()))
     }
 
-    pub(crate) fn thread_stopped(&self, number: u64) {
-        self.call(&self.settings.on_thread_stop, |hook| hook());
+    /// The stop hook is only for a thread that `was_set_up` by the start hook.
+    pub(crate) fn thread_stopped(&self, number: u64, was_set_up: bool) {
+        self.call(|hooks| hooks.on_thread_stop.as_ref().filter(|_| was_set_up).map(|hook| hook()));
         self.emit(|telemetry| telemetry.thread_stopped(number));
     }
 
@@ -283,11 +316,11 @@ impl Observers {
         self.emit(|telemetry| telemetry.watch_failed(error));
     }
 
+    /// Says whether `call` went without a panic.
     #[inline]
-    fn call<F: ?Sized>(&self, hook: &Hook<F>, call: impl FnOnce(&F)) {
-        if let Some(hook) = hook {
-            self.panics.guard(|| call(hook));
-        }
+    fn call(&self, call: impl FnOnce(&Observing) -> Option<()>) -> bool {
+        let called = contain(|| self.hooks.get().and_then(|hooks| call(&hooks)));
+        called.map_err(|panic| self.panics.report(panic)).is_ok()
     }
 
     /// Subscribers and recorders are user code too.

@@ -148,6 +148,11 @@ impl Telemetry {
         self.meters.oldest_queued.set(age);
     }
 
+    pub(super) fn end_drags_on(&self) {
+        #[cfg(feature = "tracing")]
+        tracing::warn!(target: "shiftwork::pool", pool = self.pool, "tasks keep submitting after shutdown: they should look at `is_shutdown()`");
+    }
+
     pub(super) fn watch_failed(&self, error: &io::Error) {
         #[cfg(feature = "tracing")]
         tracing::error!(target: "shiftwork::pool", pool = self.pool, %error, "watch failed to start");

@@ -307,6 +307,7 @@ impl UnwindSafe for Scope<'_, '_> {}
 impl RefUnwindSafe for Scope<'_, '_> {}
 
 /// A [`TaskHandle`] that cannot outlive its [`Scope`].
+#[must_use = "its result, even an error, is lost with it: join it, or use `execute`"]
 pub struct ScopedHandle<'scope, T> {
     handle: TaskHandle<T>,
     scope: PhantomData<&'scope ()>,

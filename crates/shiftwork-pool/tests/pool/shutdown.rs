@@ -60,7 +60,7 @@ fn shutdown_now_wakes_running_tasks_but_does_not_cancel_those_it_returns() {
         move || (wait(), log.push(CancelToken::current().sleep(HOUR))).0
     };
     pool.execute(sleeper()).unwrap();
-    pool.submit(sleeper()).unwrap();
+    _ = pool.submit(sleeper()).unwrap();
     let queued = pool.submit(|| CancelToken::current().check()).unwrap();
     gate.await_arrivals(2);
     drop(gate);

@@ -50,7 +50,7 @@ fn a_task_runs_in_the_span_that_submitted_it() {
         let gate = Gate::holding(&pool, 1);
         let _request = info_span!("request", id = 7).entered();
         pool.execute(|| info!("execute")).unwrap();
-        pool.submit(|| info!("submit")).unwrap();
+        _ = pool.submit(|| info!("submit")).unwrap();
         pool.execute_with((), |()| info!("with")).unwrap();
         drop(gate);
         pool.map([()], |()| info!("map")).for_each(drop);

@@ -119,11 +119,11 @@ fn every_way_to_submit_records_the_callers_line() {
     let pool = Rig::new(fixed(1).track_tasks(true).before_task(note));
     let start = line!();
     pool.execute(|| ()).unwrap();
-    pool.submit(|| ()).unwrap();
+    _ = pool.submit(|| ()).unwrap();
     pool.try_execute(|| ()).unwrap();
-    pool.try_submit(|| ()).unwrap();
+    _ = pool.try_submit(|| ()).unwrap();
     pool.execute_with((), drop).unwrap();
-    pool.submit_with((), drop).unwrap();
+    _ = pool.submit_with((), drop).unwrap();
     pool.execute_or_else((), drop, |(), _| ());
     pool.task().execute(|| ()).unwrap();
     pool.task().name("named").execute(|| ()).unwrap();

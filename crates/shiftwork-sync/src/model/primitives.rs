@@ -13,7 +13,7 @@ pub(crate) use super::real_time::now;
 use crate::Deadline;
 
 pub mod thread {
-    pub use loom::thread::{Builder, JoinHandle, spawn};
+    pub use loom::thread::{Builder, JoinHandle, ThreadId, current, spawn};
 
     pub fn outlast_locals(_witness: impl Send + 'static, body: impl FnOnce()) {
         body();

@@ -22,7 +22,7 @@ pub mod atomic {
 /// Threads.
 pub mod thread {
     use std::cell::RefCell;
-    pub use std::thread::{Builder, JoinHandle, spawn};
+    pub use std::thread::{Builder, JoinHandle, ThreadId, current, spawn};
 
     /// Calls `body`, and keeps `witness` until the thread-locals that `body` first used are
     /// destroyed. That goes by std destroying the newest first, and comes too early elsewhere.
@@ -114,8 +114,7 @@ impl Condvar {
 /// On Windows, parking_lot's first sleep can wait for the loader lock before it releases the
 /// caller's mutex. An exiting thread holds that lock, and its destructors may need that mutex.
 fn sleep_for_the_first_time() {
-    // A `Once` would make such a destructor wait for the first caller. parking_lot 0.13 has one
-    // of its own, so there a destructor must not be among the first callers.
+    // A `Once` would make such a destructor wait for the first caller.
     static HAS_SLEPT: atomic::AtomicBool = atomic::AtomicBool::new(false);
     if !HAS_SLEPT.load(atomic::Ordering::Acquire) {
         parking_lot::Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);

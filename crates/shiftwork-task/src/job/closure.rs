@@ -6,7 +6,8 @@ use std::fmt;
 use std::mem::{ManuallyDrop, MaybeUninit};
 
 use crate::error::DropReason;
-use crate::info::{Ending, Outcome};
+use crate::failure::FailureMark;
+use crate::info::Ending;
 use crate::panic::{Report, contain};
 
 /// A closure with room for `WORDS` words of captures. It is one word longer than that.
@@ -71,14 +72,14 @@ impl<const WORDS: usize> Closure<WORDS> {
     #[inline]
     pub fn run(self, report: Report<'_>) -> Ending {
         let this = ManuallyDrop::new(self);
+        let mark = FailureMark::begin();
         // SAFETY: as in `call`.
-        match contain(|| unsafe { (this.actions.call)(this.storage.as_ptr().cast()) }) {
-            Ok(()) => Ending::Ran(Outcome::Completed),
-            Err(panic) => {
-                report(panic);
-                Ending::Ran(Outcome::Panicked)
-            }
+        let result = contain(|| unsafe { (this.actions.call)(this.storage.as_ptr().cast()) });
+        let ending = mark.end(result.is_ok());
+        if let Err(panic) = result {
+            report(panic);
         }
+        ending
     }
 
     /// Drops the closure. It never unwinds.

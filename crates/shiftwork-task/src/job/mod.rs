@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use self::closure::Closure;
 pub use self::dispatch::Dispatch;
 use crate::error::DropReason;
-use crate::info::{Describe, Label, TaskInfo};
+use crate::info::{Describe, Ending, Label, Outcome, TaskInfo};
 use crate::task::{Permit, Task};
 
 /// A task that has not run yet: what queues hold and refusals give back.
@@ -52,7 +52,12 @@ impl Job {
     /// If the job panics, and has no handle, pool or timer to report that to.
     pub fn run(self) {
         let unreported = Cell::new(None);
-        self.dispatch(&|panic| unreported.set(unreported.take().or(Some(panic)))).announce(&drop);
+        let finished = self.dispatch(&|panic| unreported.set(unreported.take().or(Some(panic))));
+        // The task that runs this job, if any, is the only one that a pool can count.
+        if finished.ending == Ending::Ran(Outcome::Failed) {
+            crate::mark_failed();
+        }
+        finished.announce(&drop);
         if let Some(panic) = unreported.take() {
             panic.resume();
         }

@@ -11,7 +11,8 @@ use shiftwork_sync::UnsafeCell;
 
 use crate::context::Context;
 use crate::error::{DropReason, TaskError};
-use crate::info::{Ending, Outcome, TaskInfo};
+use crate::failure::FailureMark;
+use crate::info::{Ending, TaskInfo};
 use crate::panic::{Panic, contain};
 use crate::work::Work;
 
@@ -90,16 +91,17 @@ impl<W: Work> Cell<W> {
 
 impl<W: Work> Body for Cell<W> {
     unsafe fn run(&self, info: &TaskInfo) -> Ending {
+        let mark = FailureMark::begin();
         let result = contain(|| {
             // SAFETY: it is our turn, and the work is still there.
             let (work, context) = unsafe { self.take_work() };
             context.enter(|| work.run())
         });
-        let outcome = if result.is_ok() { Outcome::Completed } else { Outcome::Panicked };
+        let ending = mark.end(result.is_ok());
         let result = result.map_err(|panic| TaskError::Panicked(panic.in_task(info.name())));
         // SAFETY: it is still our turn, and the work is gone.
         unsafe { self.put_result(result) };
-        Ending::Ran(outcome)
+        ending
     }
 
     unsafe fn discard(&self, reason: DropReason) -> Option<Panic> {

@@ -124,6 +124,14 @@ impl Finished {
         self.task.is_none()
     }
 
+    /// Keeps `value` for as long as the task exists.
+    #[cold]
+    pub(crate) fn keep_with_task(&self, value: Box<dyn Send>) {
+        if let Some(task) = &self.task {
+            task.keep(value);
+        }
+    }
+
     /// Makes the handle show the result, and may be called under a lock. Says
     /// whether [`Self::announce`] has anyone to wake.
     #[inline]

@@ -42,6 +42,7 @@ struct Rare {
     of_cancel: Wakers,
     ties: Vec<Box<dyn Tie>>,
     after_end: Vec<Box<dyn FnOnce() + Send>>,
+    kept: Vec<Box<dyn Send>>,
 }
 
 impl Watchers {
@@ -83,6 +84,11 @@ impl Task {
             drop(watchers);
             epilogue();
         }
+    }
+
+    /// Keeps `value` for as long as the task exists.
+    pub(super) fn keep(&self, value: Box<dyn Send>) {
+        self.watchers.lock().rare.get_or_insert_default().kept.push(value);
     }
 
     /// Keeps `tie` until the task ends.

@@ -43,7 +43,7 @@ fn dropped_in_the_queue_it_gives_its_place_to_the_next() {
         assert_eq!((log.take(), submit.was_woken(), next.was_woken()), (vec!["gone"], true, false));
         drop(submit);
         assert_eq!(log.take(), ["gone"]);
-        next.woken().unwrap();
+        _ = next.woken().unwrap();
         assert_eq!((pool.counts().cancelled, pool.counts().queued), (2, 1));
     }
 }
@@ -57,7 +57,7 @@ fn dropped_in_its_lane_it_gives_its_place_to_the_next() {
     let [queued, waiting] = [(); 2].map(|()| Polled::pending(lanes.task(0).run(witness(&log))));
     let next = Polled::pending(lanes.task(0).submit_async(|| ()));
     drop((waiting, queued));
-    next.woken().unwrap();
+    _ = next.woken().unwrap();
     assert_eq!((log.take(), lanes.queued(&0)), (vec!["gone"; 2], 1));
 }
 

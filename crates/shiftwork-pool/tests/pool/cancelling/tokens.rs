@@ -97,7 +97,7 @@ fn tasks_in_lanes_with_priorities_and_deadlines_are_cancelled_once() {
     let pool = Rig::new(fixed(2).priorities(true).start_within(SECOND));
     let lanes = pool.lanes().max_running(1).build().unwrap();
     let (gate, source) = (Gate::default(), CancelSource::new());
-    started(lanes.task(0), &gate);
+    _ = started(lanes.task(0), &gate);
     let tasks = [0, 1, 2].map(|n| lanes.task(0).priority(n).token(&source.token()).submit(|| ()));
     source.cancel();
     assert_eq!(lanes.queued(&0), 0);

@@ -33,7 +33,7 @@ fn the_policy_decides_on_a_full_lane_for_that_key_alone() {
     (0..5).for_each(|_| pool.execute(|| ()).unwrap());
     lanes.task('a').rejection(DiscardOldest).execute(|| ()).unwrap();
     assert_eq!(why(oldest), DropReason::Evicted);
-    submit('b').unwrap();
+    _ = submit('b').unwrap();
     assert_eq!((lanes.queued(&'a'), lanes.queued(&'b'), pool.counts().queued), (2, 2, 9));
 }
 

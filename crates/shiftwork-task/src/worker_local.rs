@@ -2,41 +2,43 @@
 //!
 //! A thread owns its states, since only it may drop them. The last clone of a
 //! [`WorkerLocal`] leaves a notice for each thread that holds one, so no use has to search
-//! for dead states. A thread that ends takes itself off those lists.
+//! for dead states, and wakes those that are a pool's or a timer's. A thread that ends takes
+//! itself off those lists.
 
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
+use std::task::Waker;
 use std::{fmt, mem};
 
 use shiftwork_sync::Mutex;
 use shiftwork_sync::tally::{AtomicBool, AtomicU64, Relaxed};
-use shiftwork_task::internal::contain;
+
+use crate::panic::contain;
 
 /// State that each thread makes on first use and keeps for its later tasks, such as a connection.
 ///
 /// It works on any thread, and the state need not be `Send`. Clones share their states.
 ///
-/// A state is dropped on its own thread: when that ends, which for a worker is before
-/// dropping its pool returns, or else at the thread's first use of any `WorkerLocal` after
-/// this one's last clone is gone. A panic of its destructor goes no further than the
-/// process's panic hook. As with any thread-local, the main thread's may never be dropped.
+/// A state is dropped on its own thread. A pool's or a timer's thread does that as soon as the last
+/// clone is gone and it has no task, or else as it ends, after its stop hook. The destructor is
+/// ordinary code there, and may use any thread-local. Its panic goes no further than the
+/// process's panic hook.
+///
+/// Any other thread drops a state when it drops the last clone, or at its next use of any
+/// `WorkerLocal` after that. If it ends first, the state is dropped among its thread-locals: others
+/// may be gone by then, and the main thread's may never be dropped.
 ///
 /// ```
 /// use std::fs::File;
-/// use std::io;
-/// use shiftwork_pool::{ThreadPool, WorkerLocal};
+/// use shiftwork_task::WorkerLocal;
 ///
-/// let pool = ThreadPool::builder().build()?;
 /// let program = WorkerLocal::new(|| File::open(std::env::current_exe()?));
-///
-/// let size = pool.submit(move || -> io::Result<u64> {
-///     Ok(program.with(|file| file.metadata())??.len())
-/// })?;
-/// assert!(size.join()?? > 0);
-/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// // In any task:
+/// assert!(program.with(|file| file.metadata())??.len() > 0);
+/// # Ok::<(), std::io::Error>(())
 /// ```
 pub struct WorkerLocal<S, E>(Arc<Shared<S, E>>);
 
@@ -85,7 +87,7 @@ impl<S: 'static, E> WorkerLocal<S, E> {
             none => none.insert(Box::new(make()?)),
         };
         let output = work(state.downcast_mut().expect("an id has states of one type"));
-        with_store(|store| store.slot(*id, holders).idle.extend(loan.0.take()));
+        with_store(|store| store.slot(*id, holders).map(|slot| slot.idle.extend(loan.0.take())));
         Ok(output)
     }
 }
@@ -94,6 +96,10 @@ impl<S, E> Drop for Shared<S, E> {
     fn drop(&mut self) {
         let holders = mem::take(&mut *self.holders.lock());
         holders.into_values().for_each(|notices| notices.post(self.id));
+        // Inside a state's destructor, the loop that called it goes on to this one's states.
+        if DISCARDS_UNDER_WAY.with(Cell::get) == 0 {
+            drop_dead_states();
+        }
     }
 }
 
@@ -116,23 +122,34 @@ impl<S, E> RefUnwindSafe for WorkerLocal<S, E> {}
 /// Tells one thread which of its states are dead.
 #[derive(Default)]
 struct Notices {
-    dead: Mutex<Vec<Id>>,
+    dead: Mutex<Dead>,
     /// Changes only under the lock, and saves taking it.
     has_notices: AtomicBool,
+}
+
+#[derive(Default)]
+struct Dead {
+    ids: Vec<Id>,
+    host: Option<Waker>,
 }
 
 impl Notices {
     fn post(&self, id: Id) {
         let mut dead = self.dead.lock();
-        dead.push(id);
+        dead.ids.push(id);
         self.has_notices.store(true, Relaxed);
+        let host = dead.host.clone();
+        drop(dead);
+        if let Some(host) = host {
+            host.wake();
+        }
     }
 
     fn take(&self) -> Option<Vec<Id>> {
         self.has_notices.load(Relaxed).then(|| {
             let mut dead = self.dead.lock();
             self.has_notices.store(false, Relaxed);
-            mem::take(&mut *dead)
+            mem::take(&mut dead.ids)
         })
     }
 }
@@ -141,6 +158,8 @@ impl Notices {
 struct Store {
     slots: BTreeMap<Id, Slot>,
     notices: Option<Arc<Notices>>,
+    /// Whether the thread is ending, so that no new state is kept.
+    is_closed: bool,
 }
 
 struct Slot {
@@ -150,7 +169,25 @@ struct Slot {
 }
 
 shiftwork_sync::thread_local! {
-    static STORE: RefCell<Store> = RefCell::new(Store { slots: BTreeMap::new(), notices: None });
+    static STORE: RefCell<Store> = RefCell::new(Store { slots: BTreeMap::new(), notices: None, is_closed: false });
+}
+
+/// Calls `body`, which must not unwind, as the life of one of our own threads, and then drops the
+/// thread's states. `dead_states` is woken, with no lock held, when [`drop_dead_states`] is due.
+pub fn host_states<R>(dead_states: Waker, body: impl FnOnce() -> R) -> R {
+    with_store(|store| {
+        store.is_closed = false;
+        store.notices.get_or_insert_default().dead.lock().host = Some(dead_states);
+    });
+    let result = body();
+    close_store();
+    result
+}
+
+fn close_store() {
+    while let Some(slot) = with_store(Store::take_newest).flatten() {
+        slot.idle.into_iter().for_each(discard);
+    }
 }
 
 /// Returns nothing once the thread has begun to drop its store.
@@ -163,12 +200,23 @@ impl Store {
         self.slots.get_mut(&id)?.idle.pop()
     }
 
-    fn slot(&mut self, id: Id, holders: &Arc<Holders>) -> &mut Slot {
-        self.slots.entry(id).or_insert_with(|| {
+    fn slot(&mut self, id: Id, holders: &Arc<Holders>) -> Option<&mut Slot> {
+        if self.is_closed {
+            return self.slots.get_mut(&id);
+        }
+        Some(self.slots.entry(id).or_insert_with(|| {
             let notices = self.notices.get_or_insert_default();
             holders.lock().insert(Arc::as_ptr(notices).addr(), Arc::clone(notices));
             Slot { idle: Vec::new(), holders: Arc::clone(holders) }
-        })
+        }))
+    }
+
+    /// Closes the store. The newest goes first, since it may use the older ones as it is dropped.
+    fn take_newest(&mut self) -> Option<Slot> {
+        self.is_closed = true;
+        let (notices, (_, slot)) = (self.notices.as_ref()?, self.slots.pop_last()?);
+        slot.holders.lock().remove(&Arc::as_ptr(notices).addr());
+        Some(slot)
     }
 
     fn take_dead(&mut self) -> Option<Vec<Slot>> {
@@ -179,15 +227,14 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let Some(notices) = &self.notices else { return };
-        while let Some((_, slot)) = self.slots.pop_last() {
-            slot.holders.lock().remove(&Arc::as_ptr(notices).addr());
+        while let Some(slot) = self.take_newest() {
             slot.idle.into_iter().for_each(discard);
         }
     }
 }
 
-fn drop_dead_states() {
+/// Drops this thread's states whose `WorkerLocal` has gone. It never unwinds.
+pub fn drop_dead_states() {
     // A dead state may own the last clone of another `WorkerLocal`.
     while let Some(dead) = with_store(Store::take_dead).flatten() {
         dead.into_iter().flat_map(|slot| slot.idle).for_each(discard);
@@ -215,7 +262,7 @@ shiftwork_sync::thread_local! {
 #[cold]
 fn discard(state: Box<dyn Any>) {
     let depth = DISCARDS_UNDER_WAY.with(Cell::get);
-    if depth >= DEEPEST_DISCARD && STORE.try_with(|_| ()).is_err() {
+    if depth >= DEEPEST_DISCARD && with_store(|store| store.is_closed).unwrap_or(true) {
         return mem::forget(state);
     }
     DISCARDS_UNDER_WAY.with(|it| it.set(depth + 1));

@@ -1,0 +1,1 @@
+//! Who goes next in a shiftwork pool: plain data.

@@ -1,0 +1,1 @@
+//! How many threads an adaptive shiftwork pool runs: a plain function of samples.
