@@ -8,7 +8,9 @@ use std::{fmt, thread};
 use shiftwork_blocking_queue::Queue;
 use shiftwork_sync::{Clock, ManualClock};
 use shiftwork_task::internal::{PanicHandler, ThreadSettings};
-use shiftwork_task::{ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory};
+use shiftwork_task::{
+    ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory, ThreadPriority,
+};
 
 use crate::backlog::{CustomQueue, Sorted};
 use crate::engine::{Config, Engine};
@@ -141,6 +143,12 @@ impl PoolBuilder {
     /// Has `factory` start the threads, in place of `name` and `stack_size`.
     pub fn thread_factory(mut self, factory: impl ThreadFactory) -> Self {
         self.threads.factory = Some(Box::new(factory));
+        self
+    }
+
+    /// Sets how the system schedules the workers, also those of a `thread_factory`.
+    pub fn thread_priority(mut self, priority: ThreadPriority) -> Self {
+        self.threads.priority = priority;
         self
     }
 
@@ -295,7 +303,8 @@ impl PoolBuilder {
     ///
     /// # Errors
     ///
-    /// If a setting is invalid, or two contradict each other.
+    /// If a setting is invalid, two contradict each other, or the system refuses the
+    /// [`thread_priority`](Self::thread_priority).
     pub fn build(mut self) -> Result<ThreadPool, ConfigError> {
         let (core, max) = rules::size(self.core, self.max, self.growth, cpus);
         rules::check_size(core, max)?;

@@ -43,8 +43,8 @@ pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
     CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, ExecutorEnd, Job,
     Joinable, NewThread, OnCancelGuard, Outcome, Panic, Percentiles, RejectReason, Rejected,
-    TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, WorkerLocal,
-    is_marked_failed, join_all, mark_failed, wait_any,
+    TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, ThreadPriority,
+    WorkerLocal, is_marked_failed, join_all, mark_failed, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;

@@ -98,6 +98,7 @@ pub enum DropReason {
 impl DropReason {
     fn io_kind(self) -> ErrorKind {
         match self {
+            Self::TooDeep => io::ErrorKind::Other,
             Self::Discarded | Self::Evicted | Self::Shed => ErrorKind::ResourceBusy,
             Self::Expired => ErrorKind::TimedOut,
             Self::Cancelled | Self::ShutDown => ErrorKind::Other,

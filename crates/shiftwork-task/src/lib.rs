@@ -25,7 +25,7 @@ pub use cancel::{CancelSource, CancelToken, Cancelled, OnCancelGuard};
 pub use error::{ConfigError, DropReason, RejectReason, TaskError};
 pub use executor::{Executor, ExecutorEnd};
 pub use exits::Terminated;
-pub use factory::{NewThread, ThreadFactory};
+pub use factory::{NewThread, ThreadFactory, ThreadPriority};
 pub use failure::{is_marked_failed, mark_failed};
 pub use handle::{Joinable, TaskHandle, join_all, wait_any};
 pub use histogram::Percentiles;
@@ -43,7 +43,7 @@ pub mod internal {
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};
     pub use crate::exits::Exits;
-    pub use crate::factory::{ThreadSettings, spawn_thread};
+    pub use crate::factory::{ThreadSettings, at_usual_priority, spawn_thread};
     pub use crate::failure::FailureMark;
     pub use crate::handle::HasTaskHandle;
     pub use crate::histogram::Histogram;

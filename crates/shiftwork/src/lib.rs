@@ -17,7 +17,8 @@ pub use shiftwork_pool::{
     Percentiles, PoolBuilder, PoolHandle, PoolStats, RejectReason, Rejected, RejectionPolicy,
     RunningTask, RunningTasks, Scope, ScopedHandle, ScopedTaskBuilder, Shedding, ShutdownReport,
     TaskBuilder, TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, ThreadPool,
-    TryScope, WorkerLocal, is_marked_failed, join_all, mark_failed, rejection, wait_any,
+    ThreadPriority, TryScope, WorkerLocal, is_marked_failed, join_all, mark_failed, rejection,
+    wait_any,
 };
 pub use shiftwork_timer::{
     AfterPanic, LastRun, MissedTicks, NamedTask, NamedTasks, Next, Periodic, ScheduledTask,
