@@ -36,8 +36,6 @@ Usage: cargo xtask COMMAND
                           A user's build on the oldest Rust, and the tests at both ends of parking_lot
   imports                 Fail if a crate's files import each other in a circle
   api [--update]          Compare the public API with the listings in api/, or rewrite them
-                          Either way it fails if anything in api/released is gone or changed
-  api --release           Make the listings in api/ the released ones
   package                 Build the packages, and use them from outside the checkout
   bench [ARGS]            Measure beside the peers; `bench --help` says more
   soak [ARGS]             Random load with every task accounted for, on all CPUs and on one
@@ -73,12 +71,8 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("imports") => finish(args).and_then(|()| imports::check(sh)),
         Some("loom") => loom::run(sh, args.contains("--deep"), &filter(args)?),
         Some("planted") => planted::run(sh, &filter(args)?),
-        Some("api") => {
-            let modes = [("--update", api::Mode::Update), ("--release", api::Mode::Release)];
-            let given = modes.into_iter().find(|(flag, _)| args.contains(*flag));
-            let mode = given.map_or(api::Mode::Check, |(_, mode)| mode);
-            finish(args).and_then(|()| api::run(sh, mode))
-        }
+        Some("api") if args.contains("--update") => finish(args).and_then(|()| api::update(sh)),
+        Some("api") => finish(args).and_then(|()| api::check(sh)),
         Some("package") => finish(args).and_then(|()| package::run(sh)),
         Some(unknown) => bail!("there is no command `{unknown}`\n\n{USAGE}"),
         None => bail!("a command is needed\n\n{USAGE}"),

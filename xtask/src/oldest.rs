@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{self, Crate, INTERNAL};
+use crate::workspace::{self, Crate, SYNC};
 
 /// What shiftwork-sync asks of parking_lot, and the lowest and the highest that this allows.
 const RANGE: &str = ">=0.12, <0.14";
@@ -29,8 +29,8 @@ fn build_as_a_user(sh: &Shell, toolchain: Option<PathBuf>) -> Result<()> {
     let rust = manifest["workspace"]["package"]["rust-version"].as_str();
     let rust = rust.context("the workspace names no rust-version")?;
     let mut manifest = "[workspace]\n[package]\nname = 'user'\nedition = '2024'\n".to_owned();
-    for Crate { name, features, .. } in workspace::crates(sh)? {
-        let features = if name == INTERNAL { Vec::new() } else { features };
+    for Crate { name, features, .. } in workspace::crates(sh)?.into_iter().filter(Crate::is_public)
+    {
         let path = format!("../workspace/crates/{name}");
         manifest += &format!("[dependencies.{name}]\npath = '{path}'\nfeatures = {features:?}\n");
     }
@@ -57,7 +57,7 @@ fn build_as_a_user(sh: &Shell, toolchain: Option<PathBuf>) -> Result<()> {
 fn test_both_ends(sh: &Shell, args: &[OsString]) -> Result<()> {
     // The benchmarks' peers have needs of their own for parking_lot.
     sh.write_file("Cargo.toml", sh.read_file("Cargo.toml")?.replace(r#""benches", "#, ""))?;
-    let file = format!("crates/{INTERNAL}/Cargo.toml");
+    let file = format!("crates/{SYNC}/Cargo.toml");
     let manifest = sh.read_file(&file)?;
     ensure!(manifest.contains(RANGE), "{file} no longer asks for parking_lot `{RANGE}`");
     for end in ENDS {

@@ -7,9 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::workspace::{self, Crate, INTERNAL};
-
-const FACADE: &str = "shiftwork";
+use crate::workspace::{self, Crate, FACADE};
 
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let crates = workspace::crates(sh)?;
@@ -35,10 +33,7 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         patches += &format!("{}.path = '{}'\n", each.name, unpacked.display());
     }
 
-    for each @ Crate { name, version, features, .. } in &crates {
-        if name == INTERNAL {
-            continue;
-        }
+    for each @ Crate { name, version, features, .. } in crates.iter().filter(|it| it.is_public()) {
         let user = User { sh, dependency: each, directory: scratch.join(format!("uses-{name}")) };
         let packaged =
             |features| format!("version = '{version}'\nfeatures = {features}\n{patches}");

@@ -58,7 +58,13 @@ fn clippy(sh: &Shell) -> Result<()> {
     let crates = workspace::crates(sh)?;
     cmd!(sh, "cargo clippy --workspace --all-targets --all-features {DENY_WARNINGS...}").run()?;
     cmd!(sh, "cargo clippy").args(workspace::select(&crates)).args(DENY_WARNINGS).run()?;
-    let modelled = crates.iter().filter(|each| each.has_models || each.name == workspace::INTERNAL);
+    // A feature that leans on another would compile among all of them, and fail for a user.
+    for facade in crates.iter().filter(|each| each.name == workspace::FACADE) {
+        for feature in &facade.features {
+            cmd!(sh, "cargo check -p").args([&facade.name, "--features", feature]).run()?;
+        }
+    }
+    let modelled = crates.iter().filter(|each| each.has_models || each.name == workspace::SYNC);
     let clippy = loom::cargo(sh, "clippy").args(workspace::select(modelled));
     Ok(clippy.args(["--all-targets", "--all-features"]).args(DENY_WARNINGS).run()?)
 }

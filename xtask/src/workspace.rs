@@ -12,8 +12,11 @@ pub(crate) fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
 }
 
+pub(crate) const FACADE: &str = "shiftwork";
+pub(crate) const SYNC: &str = "shiftwork-sync";
+
 /// Published, but only for the other crates' sake.
-pub(crate) const INTERNAL: &str = "shiftwork-sync";
+const INTERNAL: [&str; 3] = [SYNC, "shiftwork-backlog", "shiftwork-sizer"];
 
 /// A published crate.
 pub(crate) struct Crate {
@@ -21,6 +24,13 @@ pub(crate) struct Crate {
     pub(crate) version: String,
     pub(crate) features: Vec<String>,
     pub(crate) has_models: bool,
+}
+
+impl Crate {
+    /// Whether users may depend on it.
+    pub(crate) fn is_public(&self) -> bool {
+        !INTERNAL.contains(&&*self.name)
+    }
 }
 
 pub(crate) fn crates(sh: &Shell) -> Result<Vec<Crate>> {

@@ -2,9 +2,6 @@
 //! listing beside it, with the extension `txt`.
 
 mod listing;
-#[cfg(test)]
-#[path = "../../api/promises.rs"]
-mod promises;
 mod simplify;
 #[cfg(test)]
 mod tests;

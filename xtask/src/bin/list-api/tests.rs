@@ -1,8 +1,8 @@
-//! Edits two small crates as a contributor might, and asks the guard about each edit.
+//! Edits two small crates as a contributor might, and looks for each edit in their listing.
 
 use xshell::{Shell, cmd};
 
-use crate::{listing, promises};
+use crate::listing;
 
 const BASE: &str = "
     mod first { pub struct Job(u8); pub trait Seal {} impl Seal for Job {} }
@@ -66,23 +66,7 @@ fn private_changes_leave_the_listing_as_it_is() {
 }
 
 #[test]
-fn additions_and_relaxed_bounds_break_no_promise() {
-    let edits = [
-        ("{ Full }", "{ Full, Closed }"),
-        ("fn flush(&self) {}", "fn flush(&self) {} fn close(&self) {}"),
-        ("job: Job);", "job: Job) {}"),
-        ("fn join(&self);", "fn join(&self); fn more(&self);"),
-        ("fn join(&self) { }", "fn join(&self) { } fn more(&self) {}"),
-        ("impl<'a, T: Clone> Map<'a, T>", "impl<U> Map<'_, U>"),
-        ("pub fn join", "pub const fn join"),
-        ("std::sync::Arc<T>);", "std::sync::Arc<T>); unsafe impl<T: Send> Send for Map<'_, T> {}"),
-    ];
-    let (released, current) = (listing_after(&[]), listing_after(&edits));
-    assert_eq!(promises::broken(&released, &current), [""; 0]);
-}
-
-#[test]
-fn each_kind_of_break_is_named() {
+fn each_kind_of_break_takes_a_line_out_of_the_listing() {
     // The edits of a round touch different items, so they can share a run of rustdoc.
     let rounds: [&[_]; 3] = [
         &[
@@ -107,12 +91,14 @@ fn each_kind_of_break_is_named() {
             ("<T = Job>", "<T>", "default base::Refused"),
         ],
     ];
-    let released = listing_after(&[]);
+    let before = listing_after(&[]);
     for round in rounds {
         let edits = Vec::from_iter(round.iter().map(|&(old, new, _)| (old, new)));
-        let broken = promises::broken(&released, &listing_after(&edits)).join("\n");
+        let after = listing_after(&edits);
+        let is_gone = |line: &&str| after.lines().all(|other| other != *line);
+        let gone = Vec::from_iter(before.lines().filter(is_gone)).join("\n");
         for (old, new, named) in round {
-            assert!(broken.contains(named), "`{old}` became `{new}`, and the guard said: {broken}");
+            assert!(gone.contains(named), "`{old}` became `{new}`, and only these went: {gone}");
         }
     }
 }
