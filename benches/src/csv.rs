@@ -9,10 +9,15 @@ use crate::results::Results;
 use crate::row::Row;
 
 const HEADER: &str = "row,contender,unit,sample";
+/// Stands in the place of a contender, on the lines that describe the host.
+const CACHE_LINE: &str = "cache line";
 
 pub(crate) fn save(file: &Path, all: &[Results<'_>]) -> Result<()> {
     let mut text = format!("{HEADER}\n");
-    for Results { row, series } in all {
+    for Results { row, series, line_trips } in all {
+        for trip in line_trips {
+            text += &format!("{},{CACHE_LINE},ns,{trip}\n", row.name);
+        }
         for series in series {
             for sample in &series.samples {
                 text += &format!("{},{},{},{sample}\n", row.name, series.contender.name, row.unit);
@@ -43,7 +48,10 @@ fn parse<'a>(text: &str, row: &'a Row) -> Result<Option<Results<'a>>> {
         let [name, contender, unit, sample] = Vec::from_iter(line.split(','))[..] else {
             bail!("`{line}` does not have four fields");
         };
-        if name == row.name {
+        if name == row.name && contender == CACHE_LINE {
+            let trip = sample.parse().with_context(|| format!("`{line}` has no figure"))?;
+            results.line_trips.push(trip);
+        } else if name == row.name {
             ensure!(unit == row.unit, "`{line}` is not in {}", row.unit);
             let series = results.series.iter_mut().find(|each| each.contender.name == contender);
             let series = series.with_context(|| format!("`{line}` has an unknown contender"))?;

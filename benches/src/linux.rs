@@ -3,15 +3,25 @@
 use std::thread;
 use std::time::Duration;
 
-use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
+use nix::sched::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 use nix::sys::resource::{Usage, UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use nix::unistd::Pid;
 
 /// Threads started from now on inherit the setting.
 pub(crate) fn pin_to_one_cpu() -> nix::Result<()> {
+    pin_to(sched_getcpu()?)
+}
+
+/// The CPUs that this thread may run on.
+pub(crate) fn allowed_cpus() -> Vec<usize> {
+    let allowed = sched_getaffinity(Pid::from_raw(0)).expect("a thread can read its own CPUs");
+    (0..CpuSet::count()).filter(|&cpu| allowed.is_set(cpu) == Ok(true)).collect()
+}
+
+pub(crate) fn pin_to(cpu: usize) -> nix::Result<()> {
     let mut cpus = CpuSet::new();
-    cpus.set(sched_getcpu()?)?;
+    cpus.set(cpu)?;
     sched_setaffinity(Pid::from_raw(0), &cpus)
 }
 

@@ -4,6 +4,7 @@
 #![cfg_attr(not(all(feature = "pool", feature = "queue", feature = "timer")), allow(dead_code))]
 
 mod allocator;
+mod cache_line;
 #[cfg(feature = "chart")]
 mod chart;
 mod cores;
@@ -71,9 +72,12 @@ over ours. A stream ends after its count or 0.2 s, whichever comes first. A samp
 its row's time limit is cut off. Rows that count bytes, allocations or wake-ups take one sample.
 Build nothing else while measuring.
 
+Each round also times a cache line's round trip between two cores. Under about 170 ns the cores
+share a cache, which helps the peers more than us, so compare ratios only between like hosts.
+
 These filters cover the rows, in parts of under 90 s each on two cores:
-  pool/plain  pool/busy  pool/one-cpu  everyday  pool/growth,pool/cost,pool/lanes  queue/cap,queue/unbounded
-  queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
+  pool/plain  pool/busy  pool/one-cpu  everyday  pool/burst  pool/growth,pool/cost,pool/lanes
+  queue/cap,queue/unbounded  queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
 The exception is `sizing/`, whose rows take at most three rounds, and about ten minutes in all.
 ";
 

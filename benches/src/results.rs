@@ -82,12 +82,14 @@ pub(crate) fn median(mut values: Vec<f64>) -> f64 {
 pub(crate) struct Results<'a> {
     pub(crate) row: &'a Row,
     pub(crate) series: Vec<Series<'a>>,
+    /// A cache line's round trip in nanoseconds, as each round found it.
+    pub(crate) line_trips: Vec<f64>,
 }
 
 impl<'a> Results<'a> {
     pub(crate) fn new(row: &'a Row) -> Self {
         let empty = |contender| Series { contender, samples: Vec::new() };
-        Self { row, series: row.contenders.iter().map(empty).collect() }
+        Self { row, series: row.contenders.iter().map(empty).collect(), line_trips: Vec::new() }
     }
 
     pub(crate) fn ours(&self) -> &Series<'a> {

@@ -8,14 +8,15 @@ use std::{env, hint, io, panic, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cores;
 use crate::results::{Results, Sample};
 use crate::row::{Contender, Machine, Role, Row};
+use crate::{cache_line, cores};
 
 pub(crate) fn measure(row: &Row, rounds: usize, is_quick: bool) -> Result<Results<'_>> {
     let _busy = (row.machine == Machine::BesideBusyLoop).then(busy_loop);
     let mut results = Results::new(row);
     for round in 0..rounds.min(row.most_rounds) {
+        results.line_trips.extend(cache_line::round_trip());
         let only_peer = (is_quick && round > 0).then(|| results.rival()).flatten();
         let only_peer = only_peer.map(|series| &series.contender.name);
         let takes_part = |each: &Contender| {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::results::{LEVEL, Results, Sample, Series};
+use crate::results::{LEVEL, Results, Sample, Series, median};
 use crate::row::{OURS, Role, Row, Target};
 
 pub(crate) const EMPTY_PAGE: &str = "<!-- results -->\n<!-- /results -->\n";
@@ -16,6 +16,7 @@ pub(crate) fn in_full(results: &Results<'_>) -> String {
         let line = format!("  {name:<24}{median:>9}  {}", remarks(series).join("; "));
         text += &format!("{}\n", line.trim_end());
     }
+    text += &format!("  {}\n", host(results.line_trips.clone()));
     let comparison = results.rival().zip(results.ratio()).map(|(rival, ratio)| match row.target {
         Target::Growth(_) => format!("{} at {}; ", times(ratio), rival.contender.name),
         _ => format!("{} {}; ", times(ratio), rival.contender.name),
@@ -48,7 +49,17 @@ pub(crate) fn markdown(all: &[Results<'_>]) -> String {
         ];
         text += &format!("| {} |\n", cells.join(" | "));
     }
-    text
+    let line_trips = all.iter().flat_map(|results| results.line_trips.iter().copied());
+    text + &format!("\n{}\n", host(line_trips.collect()))
+}
+
+fn host(mut line_trips: Vec<f64>) -> String {
+    let subject = "A cache line's round trip between two cores";
+    line_trips.sort_by(f64::total_cmp);
+    let Some((&lowest, &highest)) = line_trips.first().zip(line_trips.last()) else {
+        return format!("{subject} could not be measured.");
+    };
+    format!("{subject} took {:.0} ns ({lowest:.0}–{highest:.0}).", median(line_trips))
 }
 
 /// Puts `table` between the page's markers.

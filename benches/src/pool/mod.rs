@@ -15,6 +15,7 @@ macro_rules! all_pools {
 }
 
 mod awaiting;
+mod burst;
 mod contenders;
 mod everyday;
 mod growth;
@@ -31,6 +32,7 @@ use crate::row::{Machine, Row, Target};
 pub(crate) fn rows() -> Vec<Row> {
     let mut rows = speed("plain", "", Machine::Quiet, cores::scale());
     rows.push(worst_round_trip());
+    rows.extend(burst::rows());
     rows.extend(everyday::rows());
     rows.push(awaiting::row());
     rows.extend(map::rows());
