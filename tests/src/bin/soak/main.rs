@@ -3,10 +3,11 @@
 //! The load comes in rounds. Every other round goes to one veteran pool and timer,
 //! which would show a slow leak. The rest each get a new pair with random settings,
 //! which is shut down during the round or after it. Each round ends with a [`relay`], which
-//! shows starvation. A seed repeats the settings and each submitter's choices, but not the
-//! order in which threads run.
+//! shows starvation, and some with a [`burst`]. A seed repeats the settings and each submitter's
+//! choices, but not the order in which threads run.
 
 mod audit;
+mod burst;
 mod ledger;
 mod load;
 mod relay;
@@ -35,6 +36,8 @@ Usage: soak [--seed NUMBER] [--tasks NUMBER] [--one-cpu]
 
 /// How far the heap at rest may rise above its size after the first round.
 const HEAP_SLACK: usize = 256 * 1024;
+
+const ROUNDS_PER_BURST: usize = 4;
 
 #[global_allocator]
 static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
@@ -104,9 +107,12 @@ fn soak(mut rng: Rng, tasks: usize, progress: &Progress) -> Result<()> {
         *CURRENT.lock().unwrap() = None;
         begin("in a relay");
         relay::race(&mut rng)?;
+        if round % ROUNDS_PER_BURST == 0 {
+            begin("after a burst");
+            burst::leaves_little(&mut rng)?;
+        }
 
-        let heap = ALLOCATOR.stats();
-        let heap = heap.bytes_allocated.saturating_sub(heap.bytes_deallocated);
+        let heap = heap_size();
         let first = *first_heap.get_or_insert(heap);
         most_heap = most_heap.max(heap);
         ensure!(heap <= first + HEAP_SLACK, "the heap at rest grew from {first} to {heap} bytes");
@@ -120,6 +126,11 @@ fn soak(mut rng: Rng, tasks: usize, progress: &Progress) -> Result<()> {
     println!("heap at rest: {} bytes at first, {most_heap} at most", first_heap.unwrap_or(0));
     println!("soak: passed in {:.1?}", start.elapsed());
     Ok(())
+}
+
+fn heap_size() -> usize {
+    let heap = ALLOCATOR.stats();
+    heap.bytes_allocated.saturating_sub(heap.bytes_deallocated)
 }
 
 fn report(failure: &str) {

@@ -4,6 +4,7 @@
 //! Here each runner enters its next leg before its last one leaves the worker. There are
 //! more runners than places, so the queue and the line never empty. All have one priority,
 //! and all go on until the slowest has run its legs. A slow machine only slows them alike.
+//! Beside them one more worker may be held for the whole race, and one leg is very long.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -17,7 +18,7 @@ use anyhow::{Context as _, Result, ensure};
 use fastrand::Rng;
 use shiftwork::rejection::Block;
 use shiftwork::{Lanes, PoolHandle, TaskBuilder, Timer};
-use shiftwork_tests::eventually;
+use shiftwork_tests::{eventually, pick};
 
 use crate::audit::PATIENCE;
 use crate::site::{KEYS, Settings, random_size};
@@ -30,13 +31,18 @@ const TIMER: usize = 0;
 const MAP: usize = 1;
 
 /// How many more runners there are than places in the queue.
-const CROWD: usize = 40;
+const CROWDS: [usize; 3] = [40, 40, 300];
+
+/// About a thousand times as long as the others.
+const LONG_LEG: Duration = Duration::from_millis(5);
 
 type Leg = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 struct Race {
     pool: PoolHandle,
     lanes: Option<Lanes<usize>>,
+    /// With none, each leg has a lane of its own.
+    keys: Option<usize>,
     /// How many legs each runner has behind it.
     legs: Vec<AtomicUsize>,
     unfinished: AtomicUsize,
@@ -47,12 +53,22 @@ struct Race {
 
 pub(crate) fn race(rng: &mut Rng) -> Result<()> {
     let (settings, (core, max)) = (Settings::random(rng), random_size(rng));
-    let pool = settings.pool().core_threads(core).max_threads(max).build()?;
+    let (crowd, keys) = (pick(rng, CROWDS), pick(rng, [Some(KEYS), Some(usize::MAX), None]));
+    let endless_tasks = rng.usize(..=1);
+    let (core, max) = (core + endless_tasks, max + endless_tasks);
+    // A pool that queues first needs a core thread beside the one that is held.
+    let pool =
+        settings.pool().core_threads(core.max(2 * endless_tasks)).max_threads(max).build()?;
+    let (release, released) = mpsc::channel::<()>();
+    if endless_tasks > 0 {
+        pool.task().start_within(PATIENCE).execute(move || _ = released.recv())?;
+    }
     let timer = Timer::builder().executor(pool.handle()).build()?;
-    let (runners, (keeper, entered)) = (settings.capacity.unwrap_or(0) + CROWD, mpsc::channel());
+    let (runners, (keeper, entered)) = (settings.capacity.unwrap_or(0) + crowd, mpsc::channel());
     let race = &Arc::new(Race {
         pool: pool.handle(),
         lanes: settings.lanes(&pool)?,
+        keys,
         legs: (0..runners).map(|_| AtomicUsize::new(0)).collect(),
         unfinished: AtomicUsize::new(runners),
         is_called_off: AtomicBool::new(false),
@@ -74,8 +90,10 @@ pub(crate) fn race(rng: &mut Rng) -> Result<()> {
         race.is_called_off.store(true, SeqCst);
         result
     });
-    drop((timer, pool));
-    result.with_context(|| format!("{core} to {max} threads, {settings:?}"))
+    drop((release, timer, pool));
+    result.with_context(|| {
+        format!("{core} to {max} threads, {endless_tasks} held, {keys:?} keys, {settings:?}")
+    })
 }
 
 fn is_under_way(leg: &mut Leg) -> bool {
@@ -88,15 +106,19 @@ impl Race {
     }
 
     fn end_leg(&self, runner: usize) {
-        if self.legs[runner].fetch_add(1, SeqCst) + 1 == LEGS {
-            self.unfinished.fetch_sub(1, SeqCst);
+        match self.legs[runner].fetch_add(1, SeqCst) + 1 {
+            1 if runner == NAMES.len() => thread::sleep(LONG_LEG),
+            LEGS => _ = self.unfinished.fetch_sub(1, SeqCst),
+            _ => {}
         }
     }
 
     /// Every other runner is in a lane, if there are any.
     fn task(&self, runner: usize) -> TaskBuilder<'_> {
         let lanes = self.lanes.as_ref().filter(|_| runner.is_multiple_of(2));
-        lanes.map_or_else(|| self.pool.task(), |lanes| lanes.task(runner % KEYS))
+        let own_key = || runner + self.legs.len() * self.legs[runner].load(SeqCst);
+        let key = self.keys.map_or_else(own_key, |keys| runner % keys);
+        lanes.map_or_else(|| self.pool.task(), |lanes| lanes.task(key))
     }
 
     /// A leg that expires or is shed has had its answer too.
