@@ -140,6 +140,8 @@ pub enum RejectReason {
     NoPriorities,
     /// It is periodic, and its period is zero.
     ZeroPeriod,
+    /// It is awaited, and its policy would run it on the thread that polls.
+    CallerCannotRun,
 }
 
 impl RejectReason {
@@ -148,7 +150,9 @@ impl RejectReason {
             // Not `WouldBlock`, which tells async code that a wake-up is on its way.
             Self::Full | Self::NoThread => ErrorKind::ResourceBusy,
             Self::TimedOut => ErrorKind::TimedOut,
-            Self::TooLarge | Self::NoPriorities | Self::ZeroPeriod => ErrorKind::InvalidInput,
+            Self::TooLarge | Self::NoPriorities | Self::ZeroPeriod | Self::CallerCannotRun => {
+                ErrorKind::InvalidInput
+            }
             // Not `BrokenPipe`, which many programs take for a successful end.
             Self::ShutDown => ErrorKind::Other,
         }
@@ -165,6 +169,9 @@ impl fmt::Display for RejectReason {
             Self::NoThread => "no thread could be started",
             Self::NoPriorities => "it has a priority, and the pool was built without priorities",
             Self::ZeroPeriod => "the period of a periodic task must not be zero",
+            Self::CallerCannotRun => {
+                "it is awaited, and its policy would run it on the thread that polls"
+            }
         })
     }
 }
