@@ -1,19 +1,18 @@
-//! An expression in a zone: what becomes of its matches when the clocks change.
-//!
-//! croner can do this too, but loses a run whose gap ends on a day that does not match.
+//! The public type: a line and its zone.
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use jiff::civil::DateTime;
-use jiff::tz::{self, AmbiguousOffset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use shiftwork_timer::WallSchedule;
 
+use crate::clock_changes::InZone;
+use crate::dialect::Dialect;
 use crate::error::ScheduleError;
 use crate::expression::Expression;
-use crate::zone;
+use crate::line::Line;
+use crate::zone::Zone;
 
 /// Before the year 1 began in any zone.
 const EARLIEST: Timestamp = Timestamp::constant(-62_136_000_000, 0);
@@ -21,11 +20,14 @@ const EARLIEST: Timestamp = Timestamp::constant(-62_136_000_000, 0);
 /// The times at which a cron expression runs in a time zone. Clones are cheap.
 ///
 /// [`schedule_on`](shiftwork_timer::Scheduler::schedule_on) runs a task at those times.
-/// It prints as `0 3 * * * (Europe/Berlin)`.
+/// It prints as it was written, with its zone: `0 3 * * * (Europe/Berlin)`.
 #[derive(Clone)]
-pub struct Schedule {
-    expression: Arc<Expression>,
-    zone: TimeZone,
+pub struct Schedule(Arc<Parts>);
+
+struct Parts {
+    text: String,
+    expression: Expression,
+    zone: Zone,
 }
 
 impl Schedule {
@@ -45,8 +47,63 @@ impl Schedule {
     /// assert!(error.to_string().starts_with(r#"bad hour "24""#));
     /// ```
     pub fn cron(expression: &str, zone: &str) -> Result<Self, ScheduleError> {
-        let expression = Arc::new(Expression::parse(expression)?);
-        Ok(Self { expression, zone: zone::find(zone, tz::db())? })
+        Self::new(Dialect::Cron, expression, zone)
+    }
+
+    /// Reads `expression` as Spring's `@Scheduled(cron = …)` does: seconds come first, and a day
+    /// must match both day fields.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cron`](Self::cron).
+    ///
+    /// ```
+    /// # use shiftwork_calendar::Schedule;
+    /// let first_monday = Schedule::spring("0 0 9 1-7 * MON", "Europe/Berlin")?;
+    /// # Ok::<(), shiftwork_calendar::ScheduleError>(())
+    /// ```
+    pub fn spring(expression: &str, zone: &str) -> Result<Self, ScheduleError> {
+        Self::new(Dialect::Spring, expression, zone)
+    }
+
+    /// Reads `expression` as Quartz does: seconds come first, a year may come last, one day field
+    /// is `?`, and Sunday is 1.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cron`](Self::cron).
+    ///
+    /// ```
+    /// # use shiftwork_calendar::Schedule;
+    /// let monday_to_friday = Schedule::quartz("0 30 9 ? * 2-6", "America/New_York")?;
+    /// # Ok::<(), shiftwork_calendar::ScheduleError>(())
+    /// ```
+    pub fn quartz(expression: &str, zone: &str) -> Result<Self, ScheduleError> {
+        Self::new(Dialect::Quartz, expression, zone)
+    }
+
+    /// Reads `expression` as a Kubernetes CronJob does: a day may match either day field, even if
+    /// one is a step such as `*/2`. A prefix `CRON_TZ=` or `TZ=` takes the place of `zone`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`cron`](Self::cron).
+    ///
+    /// ```
+    /// # use shiftwork_calendar::Schedule;
+    /// let in_tokyo = Schedule::kubernetes("CRON_TZ=Asia/Tokyo 0 3 * * *", "UTC")?;
+    /// # Ok::<(), shiftwork_calendar::ScheduleError>(())
+    /// ```
+    pub fn kubernetes(expression: &str, zone: &str) -> Result<Self, ScheduleError> {
+        Self::new(Dialect::Kubernetes, expression, zone)
+    }
+
+    fn new(dialect: Dialect, expression: &str, zone: &str) -> Result<Self, ScheduleError> {
+        let Line { text, zone: prefix, expression } = Line::parse(dialect, expression)?;
+        // A mistake in `zone` shows now, and not when somebody takes the prefix away.
+        let zone = Zone::new(zone)?;
+        let zone = prefix.map_or(Ok(zone), Zone::new)?;
+        Ok(Self(Arc::new(Parts { text, expression, zone })))
     }
 
     /// The first run that is strictly later than `time`, or `None` if there is none before the
@@ -60,52 +117,8 @@ impl Schedule {
         // Runs fall on whole seconds. Before 1970, `as_second` rounds up.
         let second = time.as_second() - i64::from(time.subsec_nanosecond() < 0);
         let time = Timestamp::from_second(second).ok()?;
-        let run = if self.expression.has_fixed_times {
-            self.next_match_reached(time)
-        } else {
-            self.next_match_shown(time)
-        };
-        run?.try_into().ok()
-    }
-
-    /// The next moment at which the clock first reaches or passes a match.
-    fn next_match_reached(&self, time: Timestamp) -> Option<Timestamp> {
-        let mut reading = self.zone.to_datetime(time);
-        loop {
-            reading = self.expression.match_after(reading)?;
-            let run = self.first_reached(reading)?;
-            // Otherwise `time` lies in the second pass of a repeated hour.
-            if run > time {
-                return Some(run);
-            }
-        }
-    }
-
-    fn first_reached(&self, reading: DateTime) -> Option<Timestamp> {
-        match self.zone.to_ambiguous_timestamp(reading).offset() {
-            AmbiguousOffset::Unambiguous { offset }
-            | AmbiguousOffset::Fold { before: offset, .. } => offset.to_timestamp(reading).ok(),
-            AmbiguousOffset::Gap { after, .. } => {
-                let before_the_gap = after.to_timestamp(reading).ok()?;
-                Some(self.zone.following(before_the_gap).next()?.timestamp())
-            }
-        }
-    }
-
-    /// The next moment at which the clock shows a match.
-    fn next_match_shown(&self, mut time: Timestamp) -> Option<Timestamp> {
-        let mut offset = self.zone.to_offset(time);
-        let mut changes = self.zone.following(time);
-        loop {
-            let reading = self.expression.match_after(offset.to_datetime(time))?;
-            let run = offset.to_timestamp(reading).ok()?;
-            let Some(change) = changes.next().filter(|change| change.timestamp() <= run) else {
-                return Some(run);
-            };
-            // The clocks change first, so look again from there.
-            offset = change.offset();
-            time = change.timestamp().checked_sub(SignedDuration::from_secs(1)).ok()?;
-        }
+        let in_zone = InZone { expression: &self.0.expression, zone: self.0.zone.rules().zone };
+        in_zone.run_after(time)?.try_into().ok()
     }
 }
 
@@ -113,13 +126,21 @@ impl WallSchedule for Schedule {
     fn next_after(&self, time: SystemTime) -> Option<SystemTime> {
         Self::next_after(self, time)
     }
+
+    fn has_fixed_times(&self) -> bool {
+        self.0.expression.has_fixed_times
+    }
+
+    fn revision(&self) -> u64 {
+        self.0.zone.rules().revision
+    }
 }
 
 impl fmt::Display for Schedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let zone = self.0.zone.rules().zone;
         // Only the system's own zone can lack a name.
-        let zone = self.zone.iana_name().unwrap_or("local");
-        f.pad(&format!("{} ({zone})", self.expression.text))
+        f.pad(&format!("{} ({})", self.0.text, zone.iana_name().unwrap_or("local")))
     }
 }
 

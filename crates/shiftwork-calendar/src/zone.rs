@@ -1,26 +1,61 @@
-//! From a zone's name to its rules.
+//! From a zone's name to its rules, which may change while the program runs.
 
-use jiff::tz::{TimeZone, TimeZoneDatabase};
+use std::sync::{Mutex, PoisonError};
+
+use jiff::tz::{self, TimeZone, TimeZoneDatabase};
 
 use crate::error::ScheduleError;
 use crate::text;
 
-pub(crate) fn find(name: &str, zones: &TimeZoneDatabase) -> Result<TimeZone, ScheduleError> {
-    // People write "America/New York".
-    let name = text::words(name, "time zone")?.join("_");
+pub(crate) struct Zone {
+    name: String,
+    last_found: Mutex<Rules>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Rules {
+    pub(crate) zone: TimeZone,
+    /// How often they have changed.
+    pub(crate) revision: u64,
+}
+
+impl Zone {
+    pub(crate) fn new(name: &str) -> Result<Self, ScheduleError> {
+        // People write "America/New York".
+        let name = text::words(name, "time zone")?.join("_");
+        let last_found = Mutex::new(Rules { zone: find(&name, tz::db())?, revision: 0 });
+        Ok(Self { name, last_found })
+    }
+
+    /// Today's rules. jiff answers from a cache, and looks at the file once in five minutes.
+    pub(crate) fn rules(&self) -> Rules {
+        let mut rules = self.last_found.lock().unwrap_or_else(PoisonError::into_inner);
+        // While the zone data is missing, as in the middle of an update, the last rules hold.
+        if let Ok(zone) = find(&self.name, tz::db())
+            && zone != rules.zone
+        {
+            *rules = Rules { zone, revision: rules.revision + 1 };
+        }
+        rules.clone()
+    }
+}
+
+fn find(name: &str, zones: &TimeZoneDatabase) -> Result<TimeZone, ScheduleError> {
     if name.eq_ignore_ascii_case("UTC") {
         return Ok(TimeZone::UTC);
     }
     if name.eq_ignore_ascii_case("local") {
-        return TimeZone::try_system().map_err(|cause| {
+        let local = TimeZone::try_system().map_err(|cause| {
             let cause = cause.to_string();
             ScheduleError(format!(
                 "the system's time zone is not known: {cause:?}; \
                  name a zone, or check TZ and that tzdata is installed"
             ))
-        });
+        })?;
+        // jiff fills its cache of the system's zone from its cache of rules, so their ages add up.
+        return Ok(local.iana_name().and_then(|name| zones.get(name).ok()).unwrap_or(local));
     }
-    match zones.get(&name) {
+    match zones.get(name) {
         // jiff answers to "Etc/Unknown" with a stand-in that acts like UTC.
         Ok(zone) if !zone.is_unknown() => Ok(zone),
         _ if zones.is_definitively_empty() => Err(ScheduleError(format!(

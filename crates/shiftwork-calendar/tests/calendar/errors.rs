@@ -2,6 +2,8 @@
 
 use shiftwork_calendar::Schedule;
 
+use crate::{DIALECTS, read};
+
 #[track_caller]
 fn assert_refused(expression: &str, zone: &str, words: &str) {
     let message = Schedule::cron(expression, zone).unwrap_err().to_string();
@@ -18,7 +20,15 @@ fn a_bad_entry_is_named_with_its_field_and_the_cause() {
         ("5, * * * *", r#"minute """#, "a comma with nothing on one side"),
         ("? * * * *", r#"minute "?""#, "unknown name or character"),
         ("0 24 * * *", r#"hour "24""#, "out of bounds; it takes 0-23"),
-        ("0 22-2 * * *", r#"hour "22-2""#, "ranges from low to high"),
+        ("*/90 * * * *", r#"minute "*/90""#, "the step is longer than its field"),
+        ("0 */36 * * *", r#"hour "*/36""#, "`schedule_at_fixed_rate`"),
+        ("0 0 1-31/32 * *", r#"day of month "1-31/32""#, "longer than its field"),
+        ("0 0 1 1/13 *", r#"month "1/13""#, "longer than its field"),
+        ("0 0 * * */14", r#"day of week "*/14""#, "longer than its field"),
+        ("H * * * *", r#"minute "H""#, "`jitter`"),
+        ("0 h(0-7)/2 * * *", r#"hour "h(0-7)/2""#, "`jitter`"),
+        ("0~30 * * * *", r#"minute "0~30""#, "`jitter`"),
+        ("0 0 L-31 * *", r#"day of month "L-31""#, "out of bounds"),
         ("0 9–17 * * *", r#"hour "9–17""#, "unknown name or character"),
         ("0 0 0 * *", r#"day of month "0""#, "out of bounds; it takes 1-31"),
         ("0 0 mon * *", r#"day of month "mon""#, "unknown name"),
@@ -42,12 +52,64 @@ fn another_number_of_fields_is_told_that_we_take_five() {
         assert_refused(expression, "UTC", "takes five fields (minute, hour, day of month, month");
         assert_refused(expression, "UTC", &format!("this has {count}"));
     }
-    assert_refused("0 0 3 * * *", "UTC", "no seconds");
+}
+
+#[test]
+fn a_line_from_elsewhere_is_told_the_constructors_that_read_it_and_no_other() {
+    for (dialect, line, expected) in [
+        ("cron", "0 0 9 1-7 * MON", &["spring"][..]),
+        ("cron", "0 0 9 ? * 2-6", &["spring", "quartz"]),
+        ("cron", "0 0 22-2 * * ?", &["quartz"]),
+        ("cron", "0 0 3 * * ? 2030", &["quartz"]),
+        ("cron", "0 0 25 * * *", &["spring", "quartz"]),
+        ("cron", "CRON_TZ=UTC 0 3 * * *", &["kubernetes"]),
+        ("cron", "? 3 * * *", &["kubernetes"]),
+        ("cron", "0 12 * * ? *", &["quartz"]),
+        ("cron", "0 24 * * *", &[]),
+        ("spring", "0 3 * * *", &["cron", "kubernetes"]),
+        ("spring", "0 0 9 ? * FRI-MON", &["quartz"]),
+        ("quartz", "0 0 9 * * 1", &["spring"]),
+        ("quartz", "0 0 9 ? * 0", &["spring"]),
+        ("kubernetes", "0 0 L * *", &["cron"]),
+        ("kubernetes", "0 0 * * 7", &["cron"]),
+    ] {
+        let message = read(dialect, line, "UTC").unwrap_err().to_string();
+        let named = DIALECTS.map(|(name, ..)| name).into_iter();
+        let named = Vec::from_iter(named.filter(|it| message.contains(&format!("Schedule::{it}"))));
+        assert_eq!(named, expected, "{line}: {message}");
+    }
+}
+
+#[test]
+fn what_is_no_schedule_is_told_the_way_forward() {
+    assert_refused("@every 5m", "UTC", "`schedule_at_fixed_rate`");
+    assert_refused("@reboot", "UTC", "`run_now`");
+    assert_refused("0, 30 * * * *", "UTC", "no space beside its commas");
+    assert_refused("0 3 * * * /bin/backup", "UTC", r#""/bin/backup" looks like a command"#);
+    assert_refused("0 3 * * * # nightly", "UTC", "or a comment");
+}
+
+#[test]
+fn a_dialect_refuses_what_it_would_misread() {
+    for (dialect, line, words) in [
+        ("spring", "*/90 * * * * *", r#"bad second "*/90" in a Spring expression: the step is"#),
+        ("kubernetes", "*/90 * * * *", "longer than its field"),
+        ("kubernetes", "CRON_TZ=Mars/Olympus 0 3 * * *", r#"unknown time zone "Mars/Olympus""#),
+        ("kubernetes", "TZ=UTC", "this has 0"),
+        ("quartz", "0 0 0 ? * ?", "exactly one of the two must be ?"),
+        ("quartz", "0 0 0 1 JAN-DEC/3 ?", "Quartz ignores a step after a name"),
+        ("quartz", "0 0 0 ? * 2#1,3", "cannot be part of a list"),
+        ("quartz", "0 0 0 1 1 ? 2030-2028", "from low to high"),
+        ("quartz", "0 0 0 1 1 ? 30", "it takes 1970-2199"),
+    ] {
+        let message = read(dialect, line, "UTC").unwrap_err().to_string();
+        assert!(message.contains(words), "{line}: {message}");
+    }
 }
 
 #[test]
 fn an_unknown_shorthand_is_told_the_known_ones() {
-    for expression in ["@reboot", "@every 5m", "@daily 3"] {
+    for expression in ["@nightly", "@daily 3"] {
         assert_refused(expression, "UTC", &format!("{expression:?}; use one of @hourly, @daily"));
     }
 }
@@ -67,10 +129,12 @@ fn an_unknown_zone_says_so() {
 
 #[test]
 fn text_past_the_limit_is_refused() {
-    let longest = format!("{:1000}", "0 3 * * *");
-    assert!(Schedule::cron(&longest, "UTC").is_ok());
-    let words = "the cron expression is too long: 1001 bytes, and the limit is 1000";
-    assert_refused(&(longest + " "), "UTC", words);
+    for (_, constructor, line) in DIALECTS {
+        let longest = format!("{line:1000}");
+        assert!(constructor(&longest, "UTC").is_ok());
+        let message = constructor(&(longest + " "), "UTC").unwrap_err().to_string();
+        assert_eq!(message, "the cron expression is too long: 1001 bytes, and the limit is 1000");
+    }
     assert_refused("@daily", &"x".repeat(1001), "the time zone is too long");
 }
 

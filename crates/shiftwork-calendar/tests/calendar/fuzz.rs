@@ -5,9 +5,10 @@ use std::time::{Duration, SystemTime};
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
-use shiftwork_calendar::Schedule;
 
-const CASES: u32 = 4000;
+use crate::{Constructor, DIALECTS};
+
+const CASES: u32 = 2000;
 
 /// A bare pattern would be compiled again for each case.
 fn text(pattern: &str) -> impl Strategy<Value = String> + use<> {
@@ -17,13 +18,32 @@ fn text(pattern: &str) -> impl Strategy<Value = String> + use<> {
 fn field() -> impl Strategy<Value = String> {
     prop_oneof![
         6 => text(r"\*|\*/[1-9]|[1-7]|[1-3]-[4-7](/[1-3])?|[1-7],[1-7]"),
-        1 => text(r"(\*|[0-9]{1,2}|6553[56]|[-,/#?+@LWlw]|mon|Sunday|FEB|ß|ſ){1,5}"),
+        1 => text(r"(\*|[0-9]{1,2}|6553[56]|[-,/#?+@LWlwH~]|L-|mon|Sunday|FEB|ß|ſ){1,5}"),
     ]
 }
 
-fn expression() -> impl Strategy<Value = String> {
+fn line(dialect: &str) -> impl Strategy<Value = String> + use<> {
+    let (before, after) = match dialect {
+        "spring" => (r"(\*|[0-9]{1,2}|\*/7) ", ""),
+        "quartz" => (r"(\*|[0-9]|/7) ", r"( \*| 2[01][0-9]{2}(/[1-4])?)?"),
+        "kubernetes" => ("((CRON_)?TZ=(Asia/Tokyo|.?) )?", ""),
+        _ => ("", ""),
+    };
+    let needs_question_mark = dialect == "quartz";
+    let day = prop_oneof![6 => field(), 1 => text("L(-[12]?[0-9])?W?")];
+    let fields = ([field(), field()], day, [field(), field()], any::<bool>());
+    (text(before), fields, text(after)).prop_map(move |(before, fields, after)| {
+        let ([minute, hour], mut day, [month, mut weekday], by_day) = fields;
+        if needs_question_mark {
+            *(if by_day { &mut weekday } else { &mut day }) = "?".to_owned();
+        }
+        format!("{before}{minute} {hour} {day} {month} {weekday}{after}")
+    })
+}
+
+fn expression(dialect: &str) -> impl Strategy<Value = String> + use<> {
     prop_oneof![
-        8 => proptest::collection::vec(field(), 5).prop_map(|fields| fields.join(" ")),
+        8 => line(dialect),
         1 => text(r"(?s)(.{1,3}[ \t\r\n\u{a0}]){0,7}"),
         1 => text(r"(?s)@?.{0,400}"),
     ]
@@ -35,6 +55,12 @@ fn zone() -> impl Strategy<Value = String> {
 
 #[test]
 fn no_text_panics_or_hangs() {
+    for (dialect, constructor, _) in DIALECTS {
+        fuzz(dialect, constructor);
+    }
+}
+
+fn fuzz(dialect: &str, constructor: Constructor) {
     let config = Config {
         cases: CASES,
         rng_seed: RngSeed::Fixed(1),
@@ -42,9 +68,9 @@ fn no_text_panics_or_hangs() {
         ..Config::default()
     };
     let accepted = Cell::new(0);
-    let inputs = (expression(), zone(), 0..1_u64 << 33);
+    let inputs = (expression(dialect), zone(), 0..1_u64 << 33);
     let outcome = TestRunner::new(config).run(&inputs, |(expression, zone, seconds)| {
-        let shown = match Schedule::cron(&expression, &zone) {
+        let shown = match constructor(&expression, &zone) {
             Ok(schedule) => {
                 accepted.set(accepted.get() + 1);
                 let start = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
@@ -60,5 +86,5 @@ fn no_text_panics_or_hangs() {
         Ok(())
     });
     outcome.unwrap();
-    assert!((CASES / 4..CASES * 3 / 4).contains(&accepted.get()), "{accepted:?} were accepted");
+    assert!((CASES / 8..CASES * 3 / 4).contains(&accepted.get()), "{dialect} took {accepted:?}");
 }

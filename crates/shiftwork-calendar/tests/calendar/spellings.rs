@@ -5,7 +5,7 @@ use std::process::Command;
 
 use shiftwork_calendar::Schedule;
 
-use crate::{cron, runs};
+use crate::{DIALECTS, cron, runs};
 
 const START: &str = "2024-01-01T00:00Z";
 
@@ -33,6 +33,19 @@ fn an_expression_is_read_as_people_type_it() {
 }
 
 #[test]
+fn every_dialect_is_read_as_people_save_it() {
+    for (_, constructor, line) in DIALECTS {
+        let padded = line.replace('0', "00").replace('3', "03");
+        let spaced = ["\t", "  ", "\u{a0}", "\r\n"].map(|space| line.replace(' ', space));
+        for typed in spaced.into_iter().chain([padded, format!("\u{feff} {line} \r\n")]) {
+            assert_same(&constructor(&typed, "UTC").unwrap(), &cron("0 3 * * *", "UTC"));
+        }
+        let shown = constructor(line, "Europe/Berlin").unwrap().to_string();
+        assert_eq!(shown, format!("{line} (Europe/Berlin)"));
+    }
+}
+
+#[test]
 fn equivalent_forms_agree() {
     for (typed, plain) in [
         ("@hourly", "0 * * * *"),
@@ -43,7 +56,13 @@ fn equivalent_forms_agree() {
         ("@yearly", "0 0 1 JAN *"),
         ("@annually", "0 0 1 JAN *"),
         ("*/015 * * * *", "0,15,30,45 * * * *"),
-        ("*/90 * * * *", "0 * * * *"),
+        ("*/60 */24 */31 */12 *", "0 0 1 1 *"),
+        ("50-10/10 22-2 * * *", "0,10,50 0,1,2,22,23 * * *"),
+        ("0 0 30-2 nov-feb *", "0 0 1,2,30,31 1,2,11,12 *"),
+        ("0 0 * * FRI-MON", "0 0 * * 0,1,5,6"),
+        ("0 0 * * 5-2/2", "0 0 * * 0,2,5"),
+        ("0 0 * * 7-1", "0 0 * * 0,1"),
+        ("0 0 * * 1-2#L", "0 0 * * 1L,2L"),
         ("0 0 l * ?", "0 0 L * *"),
         ("0 0 * * fridayl", "0 0 * * 5L"),
         ("0 0 * * sun#02", "0 0 * * 7#2"),
