@@ -37,3 +37,8 @@ pub(crate) fn nanos_each(time: Duration, count: u64) -> f64 {
 pub(crate) fn micros(time: Duration) -> f64 {
     time.as_secs_f64() * 1e6
 }
+
+pub(crate) fn compute_for(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {}
+}

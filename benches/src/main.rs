@@ -12,6 +12,8 @@ mod csv;
 #[cfg(target_os = "linux")]
 mod linux;
 mod load;
+#[cfg(feature = "locks")]
+mod lock_holds;
 #[cfg(feature = "pool")]
 mod pool;
 #[cfg(feature = "queue")]
@@ -37,7 +39,7 @@ use crate::row::Row;
 const USAGE: &str = "\
 Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, which also takes:
 
-  --features LIST  Builds only these families: pool, queue, timer, chart
+  --features LIST  Builds only these families: pool, locks, queue, timer, chart
   --build          Builds what ARGS need, and stops. Then run target/release/shiftwork-benches ARGS.
 
   [FILTER] [--quick] [--rounds N] [--only CONTENDERS] [--csv FILE]
@@ -76,7 +78,7 @@ Each round also times a cache line's round trip between two cores. Under about 1
 share a cache, which helps the peers more than us, so compare ratios only between like hosts.
 
 These filters cover the rows, in parts of under 90 s each on two cores:
-  pool/plain  pool/busy  pool/one-cpu  everyday  pool/burst  pool/growth,pool/cost,pool/lanes
+  pool/plain  pool/busy  pool/one-cpu  everyday  pool/burst,pool/locks  pool/growth,pool/cost,pool/lanes
   queue/cap,queue/unbounded  queue/growth,queue/cost,heap/  timer/cancel,timer/lateness,timer/cost  timer/fire
 The exception is `sizing/`, whose rows take at most three rounds, and about ten minutes in all.
 ";
@@ -215,6 +217,8 @@ fn filtered_rows(mut args: Arguments) -> Result<Vec<Row>> {
     let families: &[fn() -> Vec<Row>] = &[
         #[cfg(feature = "pool")]
         pool::rows,
+        #[cfg(feature = "locks")]
+        lock_holds::rows,
         #[cfg(feature = "queue")]
         queue::rows,
         #[cfg(feature = "timer")]

@@ -45,10 +45,28 @@ pub(crate) enum Machine {
 pub(crate) struct Contender {
     pub(crate) name: String,
     pub(crate) role: Role,
-    /// It runs in the build that has `tracing` and `metrics`.
-    pub(crate) is_instrumented: bool,
+    pub(crate) build: Build,
     /// Takes one sample. It has a process to itself, and need not clean up.
     pub(crate) sample: Box<dyn Fn() -> f64>,
+}
+
+/// Features and flags are fixed when a program is built, so a contender may need its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Build {
+    Plain,
+    /// With `tracing` and `metrics`.
+    Instrumented,
+    TimedLocks,
+}
+
+impl Build {
+    pub(crate) const THIS: Self = if cfg!(shiftwork_timed_locks) {
+        Self::TimedLocks
+    } else if cfg!(feature = "instrumented") {
+        Self::Instrumented
+    } else {
+        Self::Plain
+    };
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -84,9 +102,9 @@ impl Row {
         row
     }
 
-    pub(crate) fn ours_instrumented(self, sample: impl Fn() -> f64 + 'static) -> Self {
+    pub(crate) fn ours_in(self, build: Build, sample: impl Fn() -> f64 + 'static) -> Self {
         let mut row = self.ours(sample);
-        row.contenders[0].is_instrumented = true;
+        row.contenders[0].build = build;
         row
     }
 
@@ -101,7 +119,7 @@ impl Row {
 
     fn with(mut self, name: &str, role: Role, sample: impl Fn() -> f64 + 'static) -> Self {
         let (name, sample) = (name.to_owned(), Box::new(sample));
-        self.contenders.push(Contender { name, role, is_instrumented: false, sample });
+        self.contenders.push(Contender { name, role, build: Build::Plain, sample });
         self
     }
 

@@ -9,7 +9,7 @@ use std::{env, hint, io, panic, thread};
 use anyhow::{Context, Result, ensure};
 
 use crate::results::{Results, Sample};
-use crate::row::{Contender, Machine, Role, Row};
+use crate::row::{Build, Contender, Machine, Role, Row};
 use crate::{cache_line, cores};
 
 pub(crate) fn measure(row: &Row, rounds: usize, is_quick: bool) -> Result<Results<'_>> {
@@ -45,18 +45,19 @@ fn busy_loop() -> mpsc::Sender<()> {
     keep_going
 }
 
-/// Features are fixed when a program is built, so a contender that needs others has its own.
 pub(crate) fn program_for(contender: &Contender) -> Result<PathBuf> {
     let this = env::current_exe()?;
-    if !contender.is_instrumented {
-        return Ok(this);
-    }
-    let other = this.with_file_name(format!("shiftwork-benches-instrumented{EXE_SUFFIX}"));
+    let name = match contender.build {
+        Build::Plain => return Ok(this),
+        Build::Instrumented => "instrumented",
+        Build::TimedLocks => "timed-locks",
+    };
+    let other = this.with_file_name(format!("shiftwork-benches-{name}{EXE_SUFFIX}"));
     let built = |program: &Path| program.metadata()?.modified();
     let this_built = built(&this)?;
     ensure!(
         built(&other).is_ok_and(|other_built| other_built >= this_built),
-        "{} is missing or stale: `cargo xtask bench --build instrumented` builds it",
+        "{} is missing or stale: `cargo xtask bench --build` builds it",
         other.display()
     );
     Ok(other)
@@ -82,11 +83,7 @@ fn sample_in_child(row: &Row, contender: &Contender) -> Result<Sample> {
 
 /// Takes one sample in this process, and prints it.
 pub(crate) fn sample(row: &Row, contender: &Contender) -> Result<()> {
-    ensure!(
-        contender.is_instrumented == cfg!(feature = "instrumented"),
-        "this contender needs a build {} the feature `instrumented`",
-        if contender.is_instrumented { "with" } else { "without" }
-    );
+    ensure!(contender.build == Build::THIS, "this contender needs the {:?} build", contender.build);
     // A check that fails on a worker must not be contained by its pool, and pass for a hang.
     let label = format!("{} in {}", contender.name, row.name);
     panic::set_hook(Box::new(move |panic| {

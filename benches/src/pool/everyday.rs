@@ -8,7 +8,7 @@ use tokio::runtime::Builder;
 
 use super::contenders::{Blocking, Channel, Pool, Qubit, Size};
 use super::workloads::{capturing, stream_from, tiny, tiny_tasks, warm, warmed};
-use crate::row::{Row, Target};
+use crate::row::{Build, Row, Target};
 use crate::tally::{self, Receipt};
 use crate::{cores, load};
 
@@ -64,7 +64,7 @@ pub(super) fn rows() -> Vec<Row> {
             "`tracing` and `metrics` built in, nobody listening",
             Target::Lead(0.9),
         )
-        .ours_instrumented(plain::<ThreadPool>)
+        .ours_in(Build::Instrumented, plain::<ThreadPool>)
         .peer("built without them", plain::<ThreadPool>),
     ]
 }

@@ -6,6 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::contenders::{Pool, Size};
+pub(super) use crate::load::compute_for;
 use crate::results::median;
 use crate::tally::{self, Receipt};
 use crate::{allocator, load};
@@ -178,9 +179,4 @@ pub(super) fn held_after_burst<P: Pool>() -> f64 {
 pub(super) fn idle_wake_ups<P: Pool>() -> f64 {
     warm::<P>(4);
     crate::linux::wake_ups_per_second()
-}
-
-pub(super) fn compute_for(time: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < time {}
 }
