@@ -10,7 +10,7 @@ use std::time::Duration;
 use shiftwork_sync::WakerKey;
 
 use crate::error::TaskError;
-use crate::task::{Event, Receiver, Task, current};
+use crate::task::{Receiver, Task, current};
 use crate::wait::{sleep_for_any, wait_for, wait_for_any};
 
 /// Waits for a task's result, or cancels the task.
@@ -98,6 +98,7 @@ impl<T> TaskHandle<T> {
     /// [`Job::with_handle`](crate::Job::with_handle) belongs to no pool, so its
     /// slot is freed only when a worker reaches it.
     pub fn cancel(&self) -> bool {
+        self.task().waive();
         self.task().cancel()
     }
 
@@ -118,7 +119,7 @@ impl<T> TaskHandle<T> {
 
     #[inline]
     fn forget_waker(&mut self) {
-        drop(self.waker.take().and_then(|key| self.task().unwatch(Event::End, key)));
+        drop(self.waker.take().and_then(|key| self.task().unwatch(key)));
     }
 }
 
@@ -129,7 +130,7 @@ impl<T> Future for TaskHandle<T> {
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         if !self.is_finished() {
             self.forget_waker();
-            self.waker = self.task().watch(Event::End, context.waker());
+            self.waker = self.task().watch(context.waker());
             if self.waker.is_some() {
                 return Poll::Pending;
             }

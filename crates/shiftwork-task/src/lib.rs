@@ -21,7 +21,9 @@ mod wait;
 mod work;
 mod worker_local;
 
-pub use cancel::{CancelSource, CancelToken, Cancelled, OnCancelGuard};
+pub use cancel::{
+    CancelReason, CancelSource, CancelToken, Cancelled, OnCancelGuard, WhenCancelled,
+};
 pub use error::{ConfigError, DropReason, RejectReason, TaskError};
 pub use executor::{Executor, ExecutorEnd};
 pub use exits::Terminated;
@@ -39,7 +41,9 @@ pub use worker_local::WorkerLocal;
 /// For shiftwork's pool and timer only. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::cancel::set_and_wake;
+    pub use crate::cancel::{
+        CancelWatch, Wakeups, can_be_set, child_of_all, set_and_wake, set_source,
+    };
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};
     pub use crate::exits::Exits;
@@ -51,7 +55,7 @@ pub mod internal {
     pub use crate::job::{Closure, Dispatch};
     pub use crate::panic::{PanicHandler, Report, contain, contain_and_report, with_task_name};
     pub use crate::set::JoinInSteps;
-    pub use crate::task::current::{task as current_task, with_stop_latch};
+    pub use crate::task::current::{task as current_task, with_stop_latch, with_token};
     pub use crate::task::{Finished, Help, Lease, Need, Owner, ResultSender, Task};
     pub use crate::until_end::UntilEnd;
     pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};

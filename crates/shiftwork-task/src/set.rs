@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Context, Poll, Wake, Waker};
 use std::time::Duration;
 use std::{fmt, future};
 
@@ -16,13 +16,14 @@ use shiftwork_sync::{Deadline, Mutex, Slab};
 
 use crate::error::TaskError;
 use crate::handle::{HasTaskHandle, TaskHandle};
-use crate::task::{Event, Help, Need, Task};
+use crate::task::{Help, Need, Task};
 use crate::wait::{ENDLESS_WAIT, block_until, expire_overdue, help};
 
 /// Tasks whose results are taken in the order in which they end.
 ///
 /// Each result costs the same, however many tasks are outstanding. Dropping the
-/// set drops its handles, which does not cancel their tasks.
+/// set drops its handles, which does not cancel their tasks. With the feature `futures-core` it is a
+/// `Stream`, which ends whenever the set is empty.
 ///
 /// ```
 /// use shiftwork_task::{TaskHandle, TaskSet};
@@ -42,12 +43,18 @@ pub struct TaskSet<T> {
     inserted: u64,
     /// The number of the newest member that a joiner has offered to run.
     offered: u64,
+    /// The members up to this number have started, or are blocked.
+    passed: u64,
+    /// How many members are.
+    blocked: usize,
     ended: Arc<Ended>,
 }
 
 struct Member<T> {
     handle: TaskHandle<T>,
     number: u64,
+    /// Whether it was found to start only after the joiner's own task.
+    is_blocked: bool,
 }
 
 /// A key is given out again, but a number is not.
@@ -105,8 +112,8 @@ impl<T> TaskSet<T> {
     /// Creates an empty set.
     #[must_use]
     pub fn new() -> Self {
-        let (members, unstarted) = Default::default();
-        Self { members, unstarted, inserted: 0, offered: 0, ended: Arc::default() }
+        let (members, unstarted, ended) = Default::default();
+        Self { members, unstarted, inserted: 0, offered: 0, passed: 0, blocked: 0, ended }
     }
 
     /// How many results have not been taken.
@@ -124,10 +131,10 @@ impl<T> TaskSet<T> {
     /// Adds a task, which may have ended already.
     pub fn insert(&mut self, handle: TaskHandle<T>) {
         self.inserted += 1;
-        let key = self.members.insert(Member { handle, number: self.inserted });
+        let key = self.members.insert(Member { handle, number: self.inserted, is_blocked: false });
         self.unstarted.push_back(MemberId { key, number: self.inserted });
         let waker = Waker::from(Arc::new(Messenger { ended: Arc::clone(&self.ended), key }));
-        if self.members[key].handle.task().watch(Event::End, &waker).is_none() {
+        if self.members[key].handle.task().watch(&waker).is_none() {
             waker.wake();
         }
     }
@@ -172,15 +179,16 @@ impl<T> TaskSet<T> {
                 self.0.set_joiner(None);
             }
         }
+        let _joining = Joining(Arc::clone(&self.ended));
+        future::poll_fn(|context| self.poll_result(context)).await
+    }
+
+    fn poll_result(&mut self, context: &Context<'_>) -> Poll<Option<Result<T, TaskError>>> {
         if self.is_empty() || self.has_ended_task() {
-            return self.take_result();
+            return Poll::Ready(self.take_result());
         }
-        let joining = Joining(Arc::clone(&self.ended));
-        future::poll_fn(|context| {
-            joining.0.set_joiner(Some(context.waker().clone()));
-            self.take_result().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
-        })
-        .await
+        self.ended.set_joiner(Some(context.waker().clone()));
+        self.take_result().map_or(Poll::Pending, |result| Poll::Ready(Some(result)))
     }
 
     /// Cancels every task, as [`TaskHandle::cancel`] does. Their results stay in the set.
@@ -222,20 +230,38 @@ impl<T> TaskSet<T> {
     fn help(&mut self, ask_again: Option<&Waker>) -> bool {
         let need = if self.len() == 1 { Need::ThisTask } else { Need::AnyTask };
         self.prune();
-        let (mut blocked, mut is_declined) = (0, false);
-        for task in self.unstarted_tasks() {
-            match help(task, need, ask_again) {
-                Help::Given => return true,
-                Help::Never => blocked += 1,
-                Help::NotNeeded if task.is_claimed() => {}
-                Help::NotNeeded | Help::Later => {
-                    is_declined = true;
-                    break;
-                }
+        if self.blocked > 0 {
+            // The set may have come to another joiner, which the blocked tasks do not wait for.
+            let answer = self.unstarted_tasks().next().map(|oldest| help(oldest, need, ask_again));
+            match answer {
+                Some(Help::Given) => return true,
+                Some(Help::Never) if self.blocked < self.len() => {}
+                _ => self.forget_blocked(),
             }
         }
-        assert!(blocked == 0 || blocked < self.len(), "{ENDLESS_WAIT}");
-        is_declined && self.help_newer(need, ask_again)
+        let first = self.unstarted.partition_point(|id| id.number <= self.passed);
+        for position in first..self.unstarted.len() {
+            let id = self.unstarted[position];
+            if let Some(task) = id.if_unstarted(&self.members) {
+                match help(task, need, ask_again) {
+                    Help::Given => return true,
+                    Help::Never => {
+                        self.members[id.key].is_blocked = true;
+                        self.blocked += 1;
+                    }
+                    Help::NotNeeded if task.is_claimed() => {}
+                    Help::NotNeeded | Help::Later => return self.help_newer(need, ask_again),
+                }
+            }
+            self.passed = id.number;
+        }
+        assert!(self.blocked == 0 || self.blocked < self.len(), "{ENDLESS_WAIT}");
+        false
+    }
+
+    fn forget_blocked(&mut self) {
+        self.members.values_mut().for_each(|member| member.is_blocked = false);
+        (self.passed, self.blocked) = (0, 0);
     }
 
     /// The oldest task may be another pool's, or be held by its lane for any length of time.
@@ -289,6 +315,7 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
         self.ended.has_keys.store(!list.keys.is_empty(), Relaxed);
         drop(list);
         let member = self.members.remove(key)?;
+        self.blocked -= usize::from(member.is_blocked);
         self.prune();
         Some((member.number, member.handle.join()))
     }
@@ -312,6 +339,22 @@ impl<T> JoinInSteps<T> for TaskSet<T> {
             self.expire_overdue()
         };
         block_until(timeout, || ended.has_keys.load(Relaxed) || is_over(), prepare);
+    }
+}
+
+#[cfg(feature = "futures-core")]
+impl<T> futures_core::Stream for TaskSet<T> {
+    type Item = Result<T, TaskError>;
+
+    fn poll_next(
+        self: std::pin::Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Self::Item>> {
+        self.get_mut().poll_result(context)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len(), Some(self.len()))
     }
 }
 

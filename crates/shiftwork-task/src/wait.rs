@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_sync::{Deadline, Parker, WakerKey, spin};
 
-use crate::task::{Event, Help, Need, Task};
+use crate::task::{Help, Need, Task};
 
 /// About what it costs to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(50);
@@ -15,8 +15,8 @@ const SPIN: Duration = Duration::from_micros(50);
 /// A wait this short may have been spent on wake-ups alone: one for each side.
 const SHORT_WAIT: Duration = Duration::from_micros(200);
 
-pub(crate) const ENDLESS_WAIT: &str =
-    "a task cannot wait for a later task of its own serial lane, which starts only after it";
+pub(crate) const ENDLESS_WAIT: &str = "a task cannot wait for a later task of its own serial lane, \
+    or for another task of the timer whose thread it is on: that starts only after it";
 
 shiftwork_sync::thread_local! {
     static HABIT: Cell<SpinHabit> = Cell::new(SpinHabit::NEW);
@@ -93,20 +93,20 @@ pub struct EndWatch<'a>(&'a Task, Option<WakerKey>);
 impl<'a> EndWatch<'a> {
     /// The caller must look at the task after this, and before it sleeps.
     pub fn new(task: &'a Task, waker: &Waker) -> Self {
-        Self(task, task.watch(Event::End, waker))
+        Self(task, task.watch(waker))
     }
 }
 
 impl Drop for EndWatch<'_> {
     fn drop(&mut self) {
-        drop(self.1.and_then(|key| self.0.unwatch(Event::End, key)));
+        drop(self.1.and_then(|key| self.0.unwatch(key)));
     }
 }
 
 /// Offers to run `task` on this thread. See [`Owner::help`](crate::task::Owner::help).
 #[inline]
 pub fn help(task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
-    task.owner().map_or(Help::NotNeeded, |owner| owner.help(task, need, ask_again))
+    task.ask_host(|host| host.help(task, need, ask_again)).unwrap_or(Help::NotNeeded)
 }
 
 /// Ends `task` if it can no longer start, for a thread that waits for it. Returns when to look again.
@@ -115,7 +115,7 @@ pub fn expire_overdue(task: &Arc<Task>) -> Deadline {
     if !task.is_claimed() && task.is_called_off() {
         task.cancel();
     }
-    task.owner().map_or(Deadline::NEVER, |owner| owner.expire_overdue())
+    task.ask_host(|host| host.expire_overdue()).unwrap_or(Deadline::NEVER)
 }
 
 /// Waits until `task` has ended, and runs it if it may.

@@ -219,3 +219,48 @@ fn callback_is_not_running_after_its_guard() {
         steps_by_then
     });
 }
+
+#[test]
+fn cancel_reaches_a_child_whose_parent_is_being_dropped() {
+    check([()], || {
+        let root = CancelSource::new();
+        let parent = CancelSource::child_of(&root.token());
+        let child = CancelSource::child_of(&parent.token()).token();
+        let dropper = thread::spawn(move || drop(parent));
+        root.cancel();
+        assert!(child.is_cancelled());
+        dropper.join().unwrap();
+    });
+}
+
+#[test]
+fn cancel_reaches_a_child_whose_two_ancestors_are_being_dropped() {
+    check([()], || {
+        let root = CancelSource::new();
+        let upper = CancelSource::child_of(&root.token());
+        let lower = CancelSource::child_of(&upper.token());
+        let child = CancelSource::child_of(&lower.token()).token();
+        let droppers = [upper, lower].map(|source| thread::spawn(move || drop(source)));
+        root.cancel();
+        assert!(child.is_cancelled());
+        droppers.into_iter().for_each(|dropper| dropper.join().unwrap());
+    });
+}
+
+#[test]
+fn awaited_token_is_woken_by_a_cancel() {
+    check([false, true], || {
+        let (source, parker) = (CancelSource::new(), Arc::<Parker>::default());
+        let mut cancelled = pin!(source.token().cancelled());
+        let canceller = thread::spawn(move || source.cancel());
+        let waker = Waker::from(Arc::clone(&parker));
+        let mut poll = || cancelled.as_mut().poll(&mut Context::from_waker(&waker));
+        let has_waited = poll().is_pending();
+        if has_waited {
+            parker.park_until(Deadline::NEVER);
+            assert!(poll().is_ready());
+        }
+        canceller.join().unwrap();
+        has_waited
+    });
+}

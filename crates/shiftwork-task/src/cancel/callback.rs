@@ -11,7 +11,7 @@ use std::{fmt, ptr};
 
 use shiftwork_sync::{Condvar, Mutex};
 
-use super::token::{CancelToken, TokenWatch};
+use super::{CancelToken, CancelWatch};
 use crate::panic::contain;
 
 /// Keeps a callback of [`CancelToken::on_cancel`] registered.
@@ -21,7 +21,7 @@ use crate::panic::contain;
 #[must_use = "dropping the guard unregisters the callback"]
 pub struct OnCancelGuard {
     callback: Arc<Callback>,
-    _watch: TokenWatch,
+    _watch: CancelWatch,
 }
 
 struct Callback {
@@ -59,7 +59,7 @@ impl CancelToken {
         let stage = Mutex::new(Stage { call: Some(Box::new(callback)), running_on: None });
         let callback = Arc::new(Callback { stage, has_returned: Condvar::new() });
         let waker = Waker::from(Arc::clone(&callback));
-        let guard = OnCancelGuard { callback, _watch: TokenWatch::new(self.clone(), &waker) };
+        let guard = OnCancelGuard { callback, _watch: CancelWatch::new(self.clone(), &waker) };
         if self.is_cancelled() {
             waker.wake();
         }

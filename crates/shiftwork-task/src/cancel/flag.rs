@@ -1,83 +1,217 @@
-//! What a cancel source and its tokens share: one flag in a tree of them.
+//! What sources, tasks and their tokens share: a flag that is set once, and follows other flags.
 //!
-//! Canceller: set the flag, then read its children under their lock.
-//! New child: join the children under that lock, then read the flag.
+//! Setter:   under a flag's lock, set it, and take its wakers and a list of its children.
+//! Follower: under that lock, join the children or the wakers, unless the flag is set.
 //! Checked by `child_made_during_a_cancel_is_cancelled`.
+//!
+//! A flag that nobody holds can only pass a cancel on. With one child it is bypassed, so that a
+//! chain keeps no more flags than are in use. The child joins all the flag's parents before it leaves
+//! the flag, and stays if one of them is set. So a setter always finds a way to it.
+//! Checked by `cancel_reaches_a_child_whose_parent_is_being_dropped`.
+//!
+//! No two locks are held at once, and no user code runs under one.
 
+use std::collections::HashSet;
+use std::mem;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
 
-use shiftwork_sync::atomic::{AtomicBool, Ordering};
-use shiftwork_sync::{Latch, Mutex, Slab};
+use shiftwork_sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use shiftwork_sync::tally::AtomicU64;
+use shiftwork_sync::{Mutex, Slab, WakerKey, Wakers};
 
-use crate::panic::contain;
+use super::CancelReason;
+use crate::panic::{Report, contain_and_report};
 
-#[derive(Default)]
-pub(super) struct Flag {
-    pub(super) latch: Latch,
-    children: Mutex<Slab<Weak<Self>>>,
+/// A hold on a flag, through which it can be set, read and followed.
+pub(crate) struct Flag(Arc<Node>);
+
+struct Node {
+    /// Zero, or one more than the position in [`CancelReason::ALL`]. Written under the lock.
+    reason: AtomicU8,
     /// Whether all below it are set too, so that a second cancel need not walk them.
     has_spread: AtomicBool,
-    /// Only for its drop.
-    parent: Mutex<Option<Parent>>,
+    /// How many [`Flag`]s there are. Children share the node too, but are not counted.
+    holds: AtomicU64,
+    links: Mutex<Links>,
 }
 
-enum Parent {
-    Flag(Arc<Flag>, u32),
-    /// A registration with some other token.
-    Other {
-        _watch: Box<dyn Send>,
-    },
+#[derive(Default)]
+struct Links {
+    wakers: Wakers,
+    children: Slab<Weak<Node>>,
+    parents: Vec<Parent>,
+}
+
+struct Parent {
+    node: Arc<Node>,
+    /// The child's place among its children.
+    key: u32,
+}
+
+/// Whoever waits for the tokens that have just been set.
+#[derive(Debug, Default)]
+#[must_use = "nobody hears of the cancel until `wake` is called"]
+pub struct Wakeups(Vec<Waker>);
+
+impl Wakeups {
+    /// Calls callbacks and wakers, and drops the tied tasks that have not started. No lock may be held.
+    pub fn wake(self, report: Report<'_>) {
+        for waker in self.0 {
+            contain_and_report(report, || waker.wake());
+        }
+    }
+
+    /// Whether [`Self::wake`] would do nothing.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+impl Default for Flag {
+    fn default() -> Self {
+        Self(Arc::new(Node {
+            reason: AtomicU8::new(0),
+            has_spread: AtomicBool::new(false),
+            holds: AtomicU64::new(1),
+            links: Mutex::default(),
+        }))
+    }
 }
 
 impl Flag {
-    pub(super) fn child_of(parent: &Arc<Self>) -> Arc<Self> {
-        let child = Arc::<Self>::default();
-        let key = parent.children.lock().insert(Arc::downgrade(&child));
-        *child.parent.lock() = Some(Parent::Flag(Arc::clone(parent), key));
-        child
+    #[inline]
+    pub(crate) fn reason(&self) -> Option<CancelReason> {
+        self.0.reason()
     }
 
-    /// A flag that is set by the waker that it gives to `watch`. It keeps what that returns.
-    pub(super) fn woken_by<W: Send + 'static>(watch: impl FnOnce(&Waker) -> W) -> Arc<Self> {
-        struct Setter(Weak<Flag>);
-
-        impl std::task::Wake for Setter {
-            fn wake(self: Arc<Self>) {
-                self.0.upgrade().into_iter().for_each(|flag| flag.set());
-            }
-        }
-        let flag = Arc::<Self>::default();
-        let _watch = Box::new(watch(&Arc::new(Setter(Arc::downgrade(&flag))).into()));
-        *flag.parent.lock() = Some(Parent::Other { _watch });
-        flag
+    /// Has this flag set whenever `parent` is, which may be now.
+    pub(crate) fn follow(&self, parent: &Self) -> Wakeups {
+        parent.0.adopt(&self.0).map_or_else(|reason| self.set(reason), |()| Wakeups::default())
     }
 
-    /// Sets the whole tree before it wakes anyone, since a waker may take any length of time.
-    pub(super) fn set(self: &Arc<Self>) {
-        let (mut tree, mut visited) = (vec![Arc::clone(self)], 0);
-        while let Some(flag) = tree.get(visited).cloned() {
+    /// Sets this flag and all below it. Those that are set already keep their reason.
+    pub(crate) fn set(&self, reason: CancelReason) -> Wakeups {
+        let (mut reached, mut visited) = (vec![Arc::clone(&self.0)], 0);
+        let (mut wakers, mut found_set) = (Vec::new(), HashSet::new());
+        while let Some(node) = reached.get(visited).cloned() {
             visited += 1;
-            if !flag.has_spread.load(Ordering::Acquire) {
-                flag.latch.set();
-                tree.extend(flag.children.lock().iter().filter_map(|(_, child)| child.upgrade()));
+            if node.has_spread.load(Ordering::Acquire) {
+                continue;
             }
+            let mut links = node.links.lock();
+            if node.reason().is_none() {
+                node.reason.store(reason as u8 + 1, Ordering::Release);
+                wakers.extend(links.wakers.take_all());
+            } else if !found_set.insert(Arc::as_ptr(&node)) {
+                // Another setter may be half-way below it, but one walk of ours covers that.
+                continue;
+            }
+            reached.extend(links.children.iter().filter_map(|(_, child)| child.upgrade()));
         }
-        tree.iter().for_each(|flag| flag.has_spread.store(true, Ordering::Release));
-        for waker in tree.iter().flat_map(|flag| flag.latch.take_wakers()) {
-            // There is no handler to tell, and the panic hook has shown it.
-            _ = contain(|| waker.wake());
+        reached.iter().for_each(|node| node.has_spread.store(true, Ordering::Release));
+        Wakeups(wakers)
+    }
+
+    /// Registers `waker`, unless the flag is set.
+    pub(crate) fn watch(&self, waker: &Waker) -> Option<WakerKey> {
+        let waker = waker.clone();
+        let mut links = self.0.links.lock();
+        if self.reason().is_some() { None } else { Some(links.wakers.insert(waker)) }
+    }
+
+    /// Takes back a waker that [`Self::watch`] registered, unless it is being woken.
+    pub(crate) fn unwatch(&self, key: WakerKey) -> Option<Waker> {
+        self.0.links.lock().wakers.remove(key)
+    }
+}
+
+impl Clone for Flag {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.0.holds.fetch_add(1, Ordering::Relaxed);
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl Drop for Flag {
+    #[inline]
+    fn drop(&mut self) {
+        let was_last_hold = self.0.holds.fetch_sub(1, Ordering::AcqRel) == 1;
+        if was_last_hold && Arc::strong_count(&self.0) > 1 {
+            self.0.bypass_if_unused();
         }
+    }
+}
+
+impl Node {
+    #[inline]
+    fn reason(&self) -> Option<CancelReason> {
+        let position = self.reason.load(Ordering::Acquire).checked_sub(1)?;
+        Some(CancelReason::ALL[usize::from(position)])
+    }
+
+    /// Makes `child` one of its children, unless it is set.
+    fn adopt(self: &Arc<Self>, child: &Arc<Self>) -> Result<(), CancelReason> {
+        let mut links = self.links.lock();
+        if let Some(reason) = self.reason() {
+            return Err(reason);
+        }
+        let key = links.children.insert(Arc::downgrade(child));
+        drop(links);
+        child.links.lock().parents.push(Parent { node: Arc::clone(self), key });
+        Ok(())
+    }
+
+    /// If nobody holds it and it has just one child, hands that to its own parents.
+    fn bypass_if_unused(self: &Arc<Self>) {
+        if self.holds.load(Ordering::Acquire) > 0 {
+            return;
+        }
+        let links = self.links.lock();
+        if links.children.len() != 1 || self.reason().is_some() {
+            return;
+        }
+        let Some(child) = links.children.iter().find_map(|(_, child)| child.upgrade()) else {
+            return;
+        };
+        let parents = links.parent_nodes();
+        drop(links);
+
+        let known = child.links.lock().parent_nodes();
+        let is_new = |parent: &&Arc<Self>| !known.iter().any(|it| Arc::ptr_eq(it, parent));
+        if parents.iter().filter(is_new).all(|parent| parent.adopt(&child).is_ok()) {
+            let is_this = |parent: &mut Parent| Arc::ptr_eq(&parent.node, self);
+            let left = Vec::from_iter(child.links.lock().parents.extract_if(.., is_this));
+            left.into_iter().for_each(|parent| drop(parent.leave()));
+        }
+    }
+}
+
+impl Links {
+    fn parent_nodes(&self) -> Vec<Arc<Node>> {
+        self.parents.iter().map(|parent| Arc::clone(&parent.node)).collect()
+    }
+}
+
+impl Parent {
+    fn leave(self) -> Arc<Node> {
+        self.node.links.lock().children.remove(self.key);
+        self.node
     }
 }
 
 /// A loop, since a chain of any length may go at once.
-impl Drop for Flag {
+impl Drop for Node {
     fn drop(&mut self) {
-        let mut next = self.parent.get_mut().take();
-        while let Some(Parent::Flag(parent, key)) = next {
-            parent.children.lock().remove(key);
-            next = Arc::into_inner(parent).and_then(|mut parent| parent.parent.get_mut().take());
+        let mut parents = mem::take(&mut self.links.get_mut().parents);
+        while let Some(parent) = parents.pop() {
+            let parent = parent.leave();
+            parent.bypass_if_unused();
+            if let Some(mut unused) = Arc::into_inner(parent) {
+                parents.append(&mut unused.links.get_mut().parents);
+            }
         }
     }
 }

@@ -4,8 +4,12 @@ mod callback;
 mod flag;
 mod source;
 mod token;
+mod waiting;
 
 pub use self::callback::OnCancelGuard;
-pub use self::source::CancelSource;
+pub(crate) use self::flag::Flag;
+pub use self::flag::Wakeups;
+pub use self::source::{CancelSource, child_of_all, set_source};
 pub(crate) use self::token::tie;
-pub use self::token::{CancelToken, Cancelled, set_and_wake};
+pub use self::token::{CancelReason, CancelToken, Cancelled, can_be_set, set_and_wake};
+pub use self::waiting::{CancelWatch, WhenCancelled};

@@ -2,10 +2,8 @@
 
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
 
-use super::flag::Flag;
-use super::token::{CancelToken, Kind, TokenWatch};
+use super::{CancelReason, CancelToken, Flag, Wakeups};
 
 /// Sets a [`CancelToken`], to which any number of tasks can be tied.
 ///
@@ -21,7 +19,7 @@ use super::token::{CancelToken, Kind, TokenWatch};
 /// Clones set the same token, and dropping one sets nothing. A source keeps nothing
 /// of the tasks and children that have ended.
 #[derive(Clone, Default)]
-pub struct CancelSource(Arc<Flag>);
+pub struct CancelSource(Flag);
 
 impl CancelSource {
     /// Creates a source that only [`cancel`](Self::cancel) sets.
@@ -31,24 +29,15 @@ impl CancelSource {
     }
 
     /// Creates a source that is also set when `parent` is, which may be a task's token.
-    ///
-    /// A task's token follows the sources that the task is tied to only until that task ends.
     #[must_use]
     pub fn child_of(parent: &CancelToken) -> Self {
-        let child = Self(match &parent.0 {
-            Kind::Source(flag) => Flag::child_of(flag),
-            Kind::Task { .. } => Flag::woken_by(|waker| TokenWatch::new(parent.clone(), waker)),
-        });
-        if parent.is_cancelled() {
-            child.cancel();
-        }
-        child
+        child_of_all([parent])
     }
 
     /// The token that this source sets.
     #[must_use]
     pub fn token(&self) -> CancelToken {
-        CancelToken(Kind::Source(Arc::clone(&self.0)))
+        CancelToken(Some(self.0.clone()))
     }
 
     /// Sets the token, and those of all children.
@@ -56,13 +45,29 @@ impl CancelSource {
     /// From then on no task that is tied to one of them starts. This thread drops the
     /// queued ones and calls the [`on_cancel`](CancelToken::on_cancel) callbacks.
     pub fn cancel(&self) {
-        self.0.set();
+        // There is no handler to tell of a panic, and the panic hook has shown it.
+        set_source(self, CancelReason::Requested).wake(&drop);
     }
+}
+
+/// A source that is also set when any of `parents` is.
+pub fn child_of_all<'a>(parents: impl IntoIterator<Item = &'a CancelToken>) -> CancelSource {
+    let child = Flag::default();
+    for parent in parents.into_iter().filter_map(|parent| parent.0.as_ref()) {
+        // Nobody waits for the child yet.
+        _ = child.follow(parent);
+    }
+    CancelSource(child)
+}
+
+/// Sets the tokens of `source` and its children. It runs no user code, so a lock may be held.
+pub fn set_source(source: &CancelSource, reason: CancelReason) -> Wakeups {
+    source.0.set(reason)
 }
 
 impl fmt::Debug for CancelSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelSource").field("is_cancelled", &self.0.latch.is_set()).finish()
+        f.debug_struct("CancelSource").field("reason", &self.0.reason()).finish()
     }
 }
 

@@ -3,22 +3,21 @@
 use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
-use std::time::Duration;
 
-use shiftwork_sync::{Deadline, Latch, Parker, WakerKey};
+use shiftwork_sync::Latch;
 
-use super::flag::Flag;
+use super::Flag;
 use crate::panic::{Report, contain_and_report};
-use crate::task::{Event, Task, Tie, current};
+use crate::task::{Task, current};
 
 /// Tells a running task that it has been asked to stop, like Java's interrupt.
 ///
 /// A task's own token is set by [`TaskHandle::cancel`](crate::TaskHandle::cancel), by
 /// `shutdown_now`, by its run limit, and by a [`CancelSource`](crate::CancelSource) that
-/// it is tied to. The next task on the same thread never sees it.
-/// Nothing stops a task that does not look.
+/// it is tied to, even after the task has ended. The parts of the task's scopes and maps follow
+/// it. The next task on the same thread never sees it. Nothing stops a task that does not look.
 ///
 /// ```
 /// use std::time::Duration;
@@ -33,16 +32,26 @@ use crate::task::{Event, Task, Tie, current};
 /// }
 /// ```
 #[derive(Clone)]
-pub struct CancelToken(pub(super) Kind);
+pub struct CancelToken(pub(crate) Option<Flag>);
 
-#[derive(Clone)]
-pub(super) enum Kind {
-    /// A bare closure has no task, and only a pool or a timer has a latch that stops it.
-    Task {
-        task: Option<Arc<Task>>,
-        stop: Option<Arc<Latch>>,
-    },
-    Source(Arc<Flag>),
+/// Why a [`CancelToken`] was set. A token that follows another has that one's reason.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum CancelReason {
+    /// A handle or a source was told to cancel, or a future or a map was dropped.
+    Requested,
+    /// A task passed its run limit.
+    RunLimit,
+    /// A pool or a timer was told to stop at once.
+    ShutDown,
+    /// Another part of a `try_scope` failed.
+    ScopeFailed,
+}
+
+impl CancelReason {
+    /// In the order of their declaration.
+    pub(super) const ALL: [Self; 4] =
+        [Self::Requested, Self::RunLimit, Self::ShutDown, Self::ScopeFailed];
 }
 
 impl CancelToken {
@@ -50,13 +59,39 @@ impl CancelToken {
     /// token that is never set.
     #[must_use]
     pub fn current() -> Self {
-        Self(Kind::Task { task: current::task(), stop: current::stop_latch() })
+        Self(current::flag())
+    }
+
+    /// Calls `clean_up` out of reach of any cancel, even by `shutdown_now`.
+    ///
+    /// Inside it, the [current](Self::current) token is one that is never set. So its sleeps last,
+    /// and the scopes and maps that it makes run to their end if their pool still takes tasks.
+    ///
+    /// ```
+    /// use shiftwork_task::CancelToken;
+    ///
+    /// fn transfer(send: impl Fn(&str)) {
+    ///     if CancelToken::current().is_cancelled() {
+    ///         CancelToken::shield(|| send("roll back"));
+    ///     }
+    /// }
+    /// ```
+    pub fn shield<R>(clean_up: impl FnOnce() -> R) -> R {
+        current::shielded(clean_up)
     }
 
     /// Whether the task has been asked to stop.
     #[must_use]
+    #[inline]
     pub fn is_cancelled(&self) -> bool {
-        self.task().is_some_and(Task::is_cancelled) || self.latch().is_some_and(Latch::is_set)
+        self.reason().is_some()
+    }
+
+    /// What set the token first, if anything has.
+    #[must_use]
+    #[inline]
+    pub fn reason(&self) -> Option<CancelReason> {
+        self.0.as_ref()?.reason()
     }
 
     /// [`is_cancelled`](Self::is_cancelled), for use with `?`.
@@ -67,87 +102,36 @@ impl CancelToken {
     pub fn check(&self) -> Result<(), Cancelled> {
         if self.is_cancelled() { Err(Cancelled) } else { Ok(()) }
     }
-
-    /// Sleeps for `duration` of real time.
-    ///
-    /// # Errors
-    ///
-    /// As soon as the task is asked to stop.
-    pub fn sleep(&self, duration: Duration) -> Result<(), Cancelled> {
-        let deadline = Deadline::after(duration);
-        let parker = Arc::<Parker>::default();
-        let _watch = TokenWatch::new(self.clone(), &Waker::from(Arc::clone(&parker)));
-        while !self.is_cancelled() && !deadline.has_passed() {
-            parker.park_until(deadline);
-        }
-        self.check()
-    }
-
-    fn task(&self) -> Option<&Task> {
-        if let Kind::Task { task, .. } = &self.0 { task.as_deref() } else { None }
-    }
-
-    fn latch(&self) -> Option<&Latch> {
-        match &self.0 {
-            Kind::Task { stop, .. } => stop.as_deref(),
-            Kind::Source(flag) => Some(&flag.latch),
-        }
-    }
 }
 
-/// A waker's registration with a token. Dropping it takes the waker back.
-pub(super) struct TokenWatch {
-    token: CancelToken,
-    on_task: Option<WakerKey>,
-    on_latch: Option<WakerKey>,
+/// Whether anything could ever set `token`.
+#[must_use]
+pub fn can_be_set(token: &CancelToken) -> bool {
+    token.0.is_some()
 }
 
-impl TokenWatch {
-    /// The caller must look at the token after this.
-    pub(super) fn new(token: CancelToken, waker: &Waker) -> Self {
-        let on_task = token.task().and_then(|task| task.watch(Event::Cancel, waker));
-        let on_latch = token.latch().and_then(|latch| latch.watch(waker));
-        Self { token, on_task, on_latch }
-    }
-}
-
-impl Drop for TokenWatch {
-    fn drop(&mut self) {
-        if let Some((task, key)) = self.token.task().zip(self.on_task) {
-            task.unwatch(Event::Cancel, key);
-        }
-        if let Some((latch, key)) = self.token.latch().zip(self.on_latch) {
-            latch.unwatch(key);
-        }
-    }
-}
-
-impl Tie for TokenWatch {
-    fn is_set(&self) -> bool {
-        self.token.is_cancelled()
-    }
-}
-
-/// Has `task` cancelled when `token` is set, until it ends.
+/// Has `task`, which has not been submitted, cancelled when `token` is set.
 pub(crate) fn tie(task: &Arc<Task>, token: &CancelToken) {
-    struct Canceller(Arc<Task>);
+    struct Canceller(Weak<Task>);
 
     impl Wake for Canceller {
         fn wake(self: Arc<Self>) {
-            self.0.cancel();
-            self.0.untie();
+            if let Some(task) = self.0.upgrade().filter(|task| !task.is_claimed()) {
+                task.cancel();
+            }
         }
     }
-    let waker = Waker::from(Arc::new(Canceller(Arc::clone(task))));
-    task.add_tie(Box::new(TokenWatch::new(token.clone(), &waker)));
-    if token.is_cancelled() {
-        waker.wake();
+    let Some(parent) = &token.0 else { return };
+    let own = task.flag();
+    if task.mark_tied() {
+        own.watch(&Waker::from(Arc::new(Canceller(Arc::downgrade(task)))));
     }
+    task.wake(own.follow(parent));
 }
 
 impl fmt::Debug for CancelToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CancelToken").field("is_cancelled", &self.is_cancelled()).finish()
+        f.debug_struct("CancelToken").field("reason", &self.reason()).finish()
     }
 }
 

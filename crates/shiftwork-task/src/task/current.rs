@@ -1,4 +1,4 @@
-//! Which task runs on this thread, and which latch tells it to stop.
+//! Which task runs on this thread, and which token tells it to stop.
 
 #![allow(unsafe_code)]
 
@@ -9,14 +9,20 @@ use std::sync::Arc;
 use shiftwork_sync::Latch;
 
 use super::Task;
+use crate::cancel::{CancelReason, CancelSource, CancelToken, Flag, set_source};
 
-// Each is null, or points to an `Arc` that a caller further up the stack has lent.
+// Each is null, or points to a value that a caller further up the stack has lent.
 // So they cost no count, and need no destructor.
 shiftwork_sync::thread_local! {
     static TASK: Cell<*const Arc<Task>> = Cell::new(ptr::null());
 }
 shiftwork_sync::thread_local! {
-    static STOP: Cell<*const Arc<Latch>> = Cell::new(ptr::null());
+    /// The token of a bare closure, which that of any other task follows.
+    static OUTER: Cell<*const CancelToken> = Cell::new(ptr::null());
+}
+shiftwork_sync::thread_local! {
+    /// What `TASK` was when the innermost shield began. It is only compared.
+    static SHIELDED: Cell<*const Arc<Task>> = Cell::new(ptr::null());
 }
 
 /// Puts back what a slot held before, even if the stack unwinds.
@@ -35,12 +41,39 @@ fn lending<T, R>(slot: &Cell<*const T>, value: *const T, call: impl FnOnce() -> 
     call()
 }
 
-/// Calls `run_tasks`, in which every token follows `stop` and none belongs to a
+/// Calls `run_tasks`, in which every token follows `token` and none belongs to a
 /// task further up the stack.
-pub fn with_stop_latch<R>(stop: &Arc<Latch>, run_tasks: impl FnOnce() -> R) -> R {
-    STOP.with(|slot| {
-        lending(slot, stop, || TASK.with(|slot| lending(slot, ptr::null(), run_tasks)))
+#[inline]
+pub fn with_token<R>(token: &CancelToken, run_tasks: impl FnOnce() -> R) -> R {
+    OUTER.with(|slot| {
+        lending(slot, token, || TASK.with(|slot| lending(slot, ptr::null(), run_tasks)))
     })
+}
+
+/// Like [`with_token`], for a latch.
+pub fn with_stop_latch<R>(stop: &Arc<Latch>, run_tasks: impl FnOnce() -> R) -> R {
+    struct Setter(CancelSource);
+
+    impl std::task::Wake for Setter {
+        fn wake(self: Arc<Self>) {
+            set_source(&self.0, CancelReason::ShutDown).wake(&drop);
+        }
+    }
+    let source = CancelSource::new();
+    let waker = std::task::Waker::from(Arc::new(Setter(source.clone())));
+    let key = stop.watch(&waker);
+    if key.is_none() {
+        waker.wake();
+    }
+    let result = with_token(&source.token(), run_tasks);
+    drop(key.and_then(|key| stop.unwatch(key)));
+    result
+}
+
+/// Calls `run` with no token. It is still inside its task, which so cannot join itself there.
+pub(crate) fn shielded<R>(run: impl FnOnce() -> R) -> R {
+    let task = TASK.with(Cell::get);
+    OUTER.with(|slot| lending(slot, ptr::null(), || SHIELDED.with(|slot| lending(slot, task, run))))
 }
 
 /// Calls `run` with `task` as the current one.
@@ -55,9 +88,17 @@ pub fn task() -> Option<Arc<Task>> {
     unsafe { TASK.with(Cell::get).as_ref() }.cloned()
 }
 
-pub(crate) fn stop_latch() -> Option<Arc<Latch>> {
+/// The flag of the current token.
+pub(crate) fn flag() -> Option<Flag> {
+    let task = TASK.with(Cell::get);
+    let is_shielded = task == SHIELDED.with(Cell::get);
     // SAFETY: as in `task`.
-    unsafe { STOP.with(Cell::get).as_ref() }.cloned()
+    let (task, outer) = unsafe { (task.as_ref(), OUTER.with(Cell::get).as_ref()) };
+    let outer = outer.and_then(|token| token.0.as_ref());
+    match task {
+        Some(task) if !is_shielded => Some(task.flag_within(outer)),
+        _ => outer.cloned(),
+    }
 }
 
 /// Whether `task` is the one that is running on this thread.

@@ -25,9 +25,8 @@ pub(crate) use self::permit::Permit;
 pub use self::result::{Lease, ResultSender};
 pub(crate) use self::result::{Receiver, Typed};
 pub(crate) use self::state::RELEASED;
-use self::state::{ADOPTING, Bits, CANCELLED, CLAIMED, ENDED, OWNED, State};
+use self::state::{ADOPTING, Bits, CLAIMED, ENDED, MOVED, OWNED, State, WAIVED};
 use self::watchers::Watchers;
-pub(crate) use self::watchers::{Event, Tie};
 use crate::error::{DropReason, TaskError};
 use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
@@ -110,12 +109,6 @@ impl Task {
         self.state.has(ENDED)
     }
 
-    /// Whether its token is set.
-    #[inline]
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.state.has(CANCELLED) || self.is_called_off()
-    }
-
     /// Whether it borrows from a scope, which waits for it.
     pub fn borrows(&self) -> bool {
         self.origin == Origin::Scope
@@ -158,10 +151,17 @@ impl Task {
         }
     }
 
+    /// Calls `ask` with the pool, scope or timer in which the task waits.
+    #[inline]
+    pub(crate) fn ask_host<R>(&self, ask: impl FnOnce(&dyn Owner) -> R) -> Option<R> {
+        let moved_to = if self.state.has(MOVED) { self.latest_host() } else { None };
+        moved_to.as_deref().or(self.owner()).map(ask)
+    }
+
     /// Drops the task if it has not started, and otherwise sets its token. Says
     /// whether this call kept it from running. No lock may be held.
     pub fn cancel(self: &Arc<Self>) -> bool {
-        if self.owner().is_some_and(|owner| owner.withdraw(self)) {
+        if self.ask_host(|host| host.withdraw(self)) == Some(true) {
             return true;
         }
         let mut permit = Permit::new(Arc::clone(self), Some(DropReason::Cancelled));
@@ -173,14 +173,15 @@ impl Task {
         is_prevented
     }
 
-    /// Calls user code on the task's behalf. A panic goes to the owner.
-    pub(crate) fn guard(&self, user_code: impl FnOnce()) {
-        contain_and_report(&|panic| self.pass_on(TaskError::Panicked(panic), &drop), user_code);
+    /// Keeps the owner from hearing that the task was cancelled, since its handle asked for that.
+    pub(crate) fn waive(&self) {
+        self.state.raise(WAIVED);
     }
 
     #[cold]
     fn pass_on(&self, error: TaskError, report: Report<'_>) {
         match (self.owner(), error) {
+            (_, TaskError::Dropped(DropReason::Cancelled)) if self.state.has(WAIVED) => {}
             (Some(owner), error) => contain_and_report(report, || owner.unobserved(error)),
             (None, TaskError::Panicked(panic)) => report(panic),
             (None, TaskError::Dropped(_)) => {}

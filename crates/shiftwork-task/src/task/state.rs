@@ -6,15 +6,16 @@
 //! | `STORED` | the claim's winner | The result is in the cell. |
 //! | `RELEASED` | the handle, as it takes the result or goes | Nobody else will ask for the result. |
 //! | `ENDED` | the claim's winner, once its executor has counted the task | The handle resolves. |
-//! | `CANCELLED` | a cancel that lost the claim, a run limit or a tie | The task's token is set. |
-//! | `WATCHED` | a waiter, under the watchers' lock | `ENDED` and `CANCELLED` must wake someone. |
-//! | `TIED` | its submitter | The watchers hold a token that cancels it. |
+//! | `WAIVED` | the handle, as it cancels | The cancel is no news to the task's owner. |
+//! | `WATCHED` | a waiter, under the watchers' lock | `ENDED` must wake someone. |
+//! | `TIED` | its submitter | It may not start once its token is set. |
+//! | `MOVED` | a pool that it was passed on to | The watchers know where it waits now. |
 //! | `ADOPTING`, `OWNED` | whoever adopts a task that was made with no owner | The owner is being written; it may be read. |
 //!
 //! Whoever raises the second of `STORED` and `RELEASED` owns the result. `ENDED` never
 //! comes before `CLAIMED`, and comes without `STORED` only if the work was taken back.
 //!
-//! A waiter raises `WATCHED` and stores its waker under one lock, unless the event's bit
+//! A waiter raises `WATCHED` and stores its waker under one lock, unless `ENDED`
 //! was up. Both bits are in one word, so one side sees the other.
 //! Checked by `join_is_woken_by_the_result`, `cancel_and_start_never_both_win` and
 //! `result_is_dropped_once_when_the_handle_goes`.
@@ -27,11 +28,12 @@ pub(super) const CLAIMED: Bits = 1;
 pub(super) const STORED: Bits = 1 << 1;
 pub(crate) const RELEASED: Bits = 1 << 2;
 pub(super) const ENDED: Bits = 1 << 3;
-pub(super) const CANCELLED: Bits = 1 << 4;
+pub(super) const WAIVED: Bits = 1 << 4;
 pub(super) const WATCHED: Bits = 1 << 5;
 pub(super) const ADOPTING: Bits = 1 << 6;
 pub(super) const OWNED: Bits = 1 << 7;
 pub(super) const TIED: Bits = 1 << 8;
+pub(super) const MOVED: Bits = 1 << 9;
 
 pub(super) struct State(AtomicU32);
 

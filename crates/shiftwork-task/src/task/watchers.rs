@@ -1,35 +1,16 @@
-//! Who waits for a task to end or to be cancelled. `state.rs` has the protocol.
+//! Who waits for a task to end, and what few tasks need. `state.rs` has the protocol.
 
 use std::mem::take;
+use std::sync::Arc;
 use std::task::Waker;
 
 use shiftwork_sync::{WakerKey, Wakers};
 
-use super::Task;
-use super::state::{Bits, CANCELLED, ENDED, TIED, WATCHED};
+use super::state::{ENDED, MOVED, TIED, WATCHED};
+use super::{Owner, Task};
+use crate::cancel::{CancelReason, CancelToken, Flag, Wakeups};
+use crate::error::TaskError;
 use crate::panic::{Report, contain_and_report};
-
-/// What can be waited for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Event {
-    End,
-    Cancel,
-}
-
-impl Event {
-    fn bit(self) -> Bits {
-        match self {
-            Self::End => ENDED,
-            Self::Cancel => CANCELLED,
-        }
-    }
-}
-
-/// A token that a task is tied to. Whoever sets it goes on to cancel the task, but
-/// the task goes by it from that very moment.
-pub(crate) trait Tie: Send {
-    fn is_set(&self) -> bool;
-}
 
 #[derive(Default)]
 pub(super) struct Watchers {
@@ -39,39 +20,35 @@ pub(super) struct Watchers {
 
 #[derive(Default)]
 struct Rare {
-    of_cancel: Wakers,
-    ties: Vec<Box<dyn Tie>>,
+    /// The task's token, which is made when it is first needed.
+    flag: Option<Flag>,
+    /// Whether that follows the token of the thread that runs the task.
+    follows_outer: bool,
+    host: Option<Arc<dyn Owner>>,
     after_end: Vec<Box<dyn FnOnce() + Send>>,
     kept: Vec<Box<dyn Send>>,
 }
 
 impl Watchers {
-    fn has_set_tie(&self) -> bool {
-        self.rare.as_ref().is_some_and(|rare| rare.ties.iter().any(|tie| tie.is_set()))
-    }
-
-    fn of(&mut self, event: Event) -> &mut Wakers {
-        match event {
-            Event::End => &mut self.of_end,
-            Event::Cancel => &mut self.rare.get_or_insert_default().of_cancel,
-        }
+    fn rare(&mut self) -> &mut Rare {
+        self.rare.get_or_insert_default()
     }
 }
 
 impl Task {
-    /// Registers `waker`, unless `event` has happened.
-    pub(crate) fn watch(&self, event: Event, waker: &Waker) -> Option<WakerKey> {
+    /// Has `waker` woken by the task's end, unless that has come.
+    pub(crate) fn watch(&self, waker: &Waker) -> Option<WakerKey> {
         let waker = waker.clone();
         let mut watchers = self.watchers.lock();
-        if self.state.raise(WATCHED) & event.bit() != 0 {
+        if self.state.raise(WATCHED) & ENDED != 0 {
             return None;
         }
-        Some(watchers.of(event).insert(waker))
+        Some(watchers.of_end.insert(waker))
     }
 
     /// Takes back a waker that [`Self::watch`] registered, unless it is being woken.
-    pub(crate) fn unwatch(&self, event: Event, key: WakerKey) -> Option<Waker> {
-        self.watchers.lock().of(event).remove(key)
+    pub(crate) fn unwatch(&self, key: WakerKey) -> Option<Waker> {
+        self.watchers.lock().of_end.remove(key)
     }
 
     /// Calls `epilogue` once the task has ended and its executor has let go of it, or
@@ -79,7 +56,7 @@ impl Task {
     pub fn after_end(&self, epilogue: impl FnOnce() + Send + 'static) {
         let mut watchers = self.watchers.lock();
         if self.state.raise(WATCHED) & ENDED == 0 {
-            watchers.rare.get_or_insert_default().after_end.push(Box::new(epilogue));
+            watchers.rare().after_end.push(Box::new(epilogue));
         } else {
             drop(watchers);
             epilogue();
@@ -88,35 +65,69 @@ impl Task {
 
     /// Keeps `value` for as long as the task exists.
     pub(super) fn keep(&self, value: Box<dyn Send>) {
-        self.watchers.lock().rare.get_or_insert_default().kept.push(value);
+        self.watchers.lock().rare().kept.push(value);
     }
 
-    /// Keeps `tie` until the task ends.
-    pub(crate) fn add_tie(&self, tie: Box<dyn Tie>) {
+    /// Notes that the task now waits in `host`, which its handle then turns to. Its errors still
+    /// go to its owner. No lock may be held.
+    pub fn move_to(&self, host: Arc<dyn Owner>) {
+        let former = self.watchers.lock().rare().host.replace(host);
+        self.state.raise(MOVED);
+        drop(former);
+    }
+
+    #[cold]
+    pub(super) fn latest_host(&self) -> Option<Arc<dyn Owner>> {
+        self.watchers.lock().rare().host.clone()
+    }
+
+    pub(crate) fn flag(&self) -> Flag {
+        self.watchers.lock().rare().flag.get_or_insert_default().clone()
+    }
+
+    /// The flag, for the thread that runs the task, whose own is `outer`.
+    pub(super) fn flag_within(&self, outer: Option<&Flag>) -> Flag {
         let mut watchers = self.watchers.lock();
-        if self.state.raise(WATCHED | TIED) & ENDED == 0 {
-            watchers.rare.get_or_insert_default().ties.push(tie);
+        let Rare { flag, follows_outer, .. } = watchers.rare();
+        let flag = flag.get_or_insert_default().clone();
+        let is_first_time = !std::mem::replace(follows_outer, true);
+        drop(watchers);
+        if let Some(outer) = outer.filter(|_| is_first_time) {
+            self.wake(flag.follow(outer));
         }
+        flag
     }
 
-    /// After a cancel: lets go of every token. The task's own then stands in for the one that is set.
-    pub(crate) fn untie(&self) {
-        self.set_token();
-        let ties = self.watchers.lock().rare.as_mut().map(|rare| take(&mut rare.ties));
-        drop(ties);
+    /// The task's token. It follows `shutdown_now` only once the task has asked for it.
+    pub fn token(&self) -> CancelToken {
+        CancelToken(Some(self.flag()))
     }
 
-    /// Whether a token that it is or was tied to is set. It runs no user code.
+    /// Says whether this is its first tie.
+    pub(crate) fn mark_tied(&self) -> bool {
+        self.state.win(TIED)
+    }
+
+    /// Whether it is tied, and its token is set. Whoever set that goes on to cancel the task,
+    /// which goes by it from that very moment. It runs no user code.
     pub(crate) fn is_called_off(&self) -> bool {
-        self.state.has(TIED) && (self.watchers.lock().has_set_tie() || self.state.has(CANCELLED))
+        let is_set = |flag: &Flag| flag.reason().is_some();
+        self.state.has(TIED) && self.watchers.lock().rare().flag.as_ref().is_some_and(is_set)
+    }
+
+    /// Sets the task's token. It runs no user code, so a lock may be held.
+    pub fn raise_token(&self, reason: CancelReason) -> Wakeups {
+        self.flag().set(reason)
     }
 
     /// Sets the task's token, and wakes whoever waits on it. No lock may be held.
     pub fn set_token(&self) {
-        if self.state.raise(CANCELLED) & WATCHED != 0 {
-            let wakers = self.watchers.lock().of(Event::Cancel).take_all();
-            wakers.for_each(|waker| self.guard(|| waker.wake()));
-        }
+        self.wake(self.raise_token(CancelReason::Requested));
+    }
+
+    /// Wakes on the task's behalf. A panic goes to the owner.
+    pub(crate) fn wake(&self, wakeups: Wakeups) {
+        wakeups.wake(&|panic| self.pass_on(TaskError::Panicked(panic), &drop));
     }
 }
 
@@ -124,14 +135,9 @@ impl<B: ?Sized> Task<B> {
     pub(super) fn tell_of_end(&self, report: Report<'_>) {
         let mut watchers = self.watchers.lock();
         let wakers = watchers.of_end.take_all();
-        // A set tie stays until its setter unties the task, or the token could seem unset again.
-        let keeps_ties = watchers.has_set_tie();
-        let (epilogues, ties) = watchers.rare.as_mut().map_or_else(Default::default, |rare| {
-            (take(&mut rare.after_end), (!keeps_ties).then(|| take(&mut rare.ties)))
-        });
+        let epilogues = watchers.rare.as_mut().map(|rare| take(&mut rare.after_end));
         drop(watchers);
-        drop(ties);
         wakers.for_each(|waker| contain_and_report(report, || waker.wake()));
-        epilogues.into_iter().for_each(|epilogue| contain_and_report(report, epilogue));
+        epilogues.into_iter().flatten().for_each(|epilogue| contain_and_report(report, epilogue));
     }
 }

@@ -1,11 +1,14 @@
 //! Sources, their children, and callbacks.
 
+use std::collections::VecDeque;
+use std::pin::pin;
 use std::sync::{Arc, Mutex, mpsc};
+use std::task::Context;
 use std::thread;
 use std::time::Duration;
 
 use allocation_counter::measure;
-use shiftwork_task::{CancelSource, CancelToken, Job, OnCancelGuard};
+use shiftwork_task::{CancelReason, CancelSource, CancelToken, Job, OnCancelGuard, WhenCancelled};
 
 use crate::support::*;
 
@@ -61,9 +64,84 @@ fn the_whole_tree_is_set_before_any_callback_runs() {
 #[test]
 fn a_chain_of_any_length_is_cancelled_and_dropped_on_a_flat_stack() {
     let root = CancelSource::new();
-    let leaf = (0..100_000).fold(root.clone(), |parent, _| child(&parent));
+    let chain = std::iter::successors(Some(child(&root)), |parent| Some(child(parent)));
+    let chain = Vec::from_iter(chain.take(100_000));
     root.cancel();
-    assert!(leaf.token().is_cancelled());
+    assert!(chain[99_999].token().is_cancelled());
+}
+
+#[test]
+fn a_chain_keeps_only_the_sources_that_are_in_use() {
+    for in_use in [1, 3] {
+        let root = CancelSource::new();
+        let mut newest = VecDeque::from([child(&root)]);
+        let mut lengthen = || {
+            for _ in 0..1_000 {
+                newest.push_front(child(&newest[0]));
+                newest.truncate(in_use);
+            }
+        };
+        lengthen();
+        assert_eq!(measure(lengthen).bytes_current, 0);
+        root.cancel();
+        assert!(newest.iter().all(|source| source.token().is_cancelled()));
+    }
+}
+
+#[test]
+fn a_chain_whose_links_each_had_a_second_child_goes_with_those() {
+    let root = CancelSource::new();
+    let mut last = child(&root);
+    let mut lengthen = || {
+        for _ in 0..1_000 {
+            let _branch = child(&last);
+            last = child(&last);
+        }
+    };
+    lengthen();
+    assert_eq!(measure(lengthen).bytes_current, 0);
+    root.cancel();
+    assert!(last.token().is_cancelled());
+}
+
+#[test]
+fn a_token_says_why_it_was_set() {
+    let source = CancelSource::new();
+    let token = child(&source).token();
+    assert_eq!(token.reason(), None);
+    source.cancel();
+    assert_eq!(token.reason(), Some(CancelReason::Requested));
+}
+
+#[test]
+fn a_token_can_be_awaited_and_wakes_only_the_latest_waker() {
+    fn nameable<F: Future<Output = ()> + Send + Sync + Unpin + 'static>() {}
+    nameable::<WhenCancelled>();
+
+    let (source, [stale, latest, dropped]) = (CancelSource::new(), [(); 3].map(|()| Count::new()));
+    let mut cancelled = pin!(child(&source).token().cancelled());
+    let mut is_ready = |wakes: &Arc<Count>| {
+        cancelled.as_mut().poll(&mut Context::from_waker(&wakes.waker())).is_ready()
+    };
+    assert!(!is_ready(&stale) && !is_ready(&latest));
+    _ = pin!(source.token().cancelled()).poll(&mut Context::from_waker(&dropped.waker()));
+    source.cancel();
+    assert_eq!([stale.get(), latest.get(), dropped.get()], [0, 1, 0]);
+    assert!(is_ready(&latest));
+}
+
+#[test]
+fn a_shield_hides_a_cancel_until_it_ends() {
+    let (give, own_handle) = mpsc::channel::<shiftwork_task::TaskHandle<()>>();
+    let (tell, told) = mpsc::channel();
+    let (job, handle) = Job::with_handle(move || {
+        own_handle.recv().unwrap().cancel();
+        let is_cancelled = || CancelToken::current().is_cancelled();
+        tell.send([is_cancelled(), CancelToken::shield(is_cancelled), is_cancelled()]).unwrap();
+    });
+    give.send(handle).unwrap();
+    job.run();
+    assert_eq!(told.try_recv(), Ok([true, false, true]));
 }
 
 #[test]

@@ -97,3 +97,26 @@ fn a_set_stays_small_behind_a_task_that_never_starts() {
     rounds(100);
     assert_eq!(measure(|| rounds(10_000)).bytes_current, 0);
 }
+
+#[cfg(feature = "futures-core")]
+#[test]
+fn a_set_is_a_stream_that_ends_when_it_is_empty() {
+    use std::task::{Context, Poll};
+
+    use futures_core::Stream;
+
+    let (jobs, handles): (Vec<_>, Vec<_>) = (0..2).map(|n| Job::with_handle(move || n)).unzip();
+    let (mut set, wakes) = (TaskSet::from_iter(handles), Count::new());
+    assert_eq!(set.size_hint(), (2, Some(2)));
+    let mut poll = || {
+        let polled =
+            std::pin::Pin::new(&mut set).poll_next(&mut Context::from_waker(&wakes.waker()));
+        polled.map(|result| result.map(Result::unwrap))
+    };
+    for (job, (value, wakes_so_far)) in jobs.into_iter().rev().zip([(1, 1), (0, 2)]) {
+        assert_eq!(poll(), Poll::Pending);
+        job.run();
+        assert_eq!((wakes.get(), poll()), (wakes_so_far, Poll::Ready(Some(value))));
+    }
+    assert_eq!(poll(), Poll::Ready(None));
+}
