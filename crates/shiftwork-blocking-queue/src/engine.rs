@@ -28,11 +28,31 @@ macro_rules! impl_queue_traits {
             /// future that was woken passes its wake-up on when it is dropped, so drop
             /// one that you no longer poll.
             ///
+            /// Now and then this and `push_async` yield although they need not wait, so that
+            /// a loop of them lets the executor's other tasks run.
+            ///
             /// # Errors
             ///
             /// Once the queue is closed and empty.
             pub fn pop_async(&self) -> impl Future<Output = Result<T, $crate::PopError>> + Send {
                 $crate::futures::pop(&self.engine)
+            }
+
+            /// Pops as [`pop_async`](Self::pop_async) does, until the queue is closed and empty.
+            ///
+            /// A stream that was left pending keeps its turn, and with it one wake-up, until it
+            /// is polled again or dropped.
+            #[cfg(feature = "futures-core")]
+            pub fn stream(&self) -> impl futures_core::FusedStream<Item = T> + Send + Unpin {
+                $crate::stream::Items::new(&self.engine)
+            }
+
+            /// Like [`stream`](Self::stream), for where a stream must not borrow.
+            #[cfg(feature = "futures-core")]
+            pub fn into_stream(
+                self: std::sync::Arc<Self>,
+            ) -> impl futures_core::FusedStream<Item = T> + Send + Unpin {
+                $crate::stream::Items::new($crate::stream::Shared(self, |queue| &queue.engine))
             }
 
             /// Shows `look` the item that would be popped next, if there is one now.

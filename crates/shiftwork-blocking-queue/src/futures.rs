@@ -14,6 +14,7 @@
 use std::future::poll_fn;
 use std::task::{Context, Poll, Waker};
 
+use crate::budget::Turn;
 use crate::waiters::{self, Place};
 use crate::waiting::{Need, Waitable};
 use crate::{PopError, PushError};
@@ -24,46 +25,88 @@ pub(crate) fn push<Q: Waitable>(
 ) -> impl Future<Output = Result<(), PushError<Q::Item>>> {
     let (mut waiter, mut item) = (Waiter::new(queue, Need::Room), Some(item));
     poll_fn(move |context| {
-        waiter.poll(context, || match queue.try_push(item.take().expect("the push has ended")) {
-            Err(PushError::Full(refused)) => {
-                item = Some(refused);
-                Poll::Pending
+        waiter.poll(context, |queue| {
+            match queue.try_push(item.take().expect("the push has ended")) {
+                Err(PushError::Full(refused)) => {
+                    item = Some(refused);
+                    Poll::Pending
+                }
+                done => Poll::Ready(done),
             }
-            done => Poll::Ready(done),
         })
     })
 }
 
 pub(crate) fn pop<Q: Waitable>(queue: &Q) -> impl Future<Output = Result<Q::Item, PopError>> {
     let mut waiter = Waiter::new(queue, Need::Item);
-    poll_fn(move |context| {
-        waiter.poll(context, || match queue.try_pop() {
+    poll_fn(move |context| waiter.poll_pop(context))
+}
+
+/// A reference to a queue, or a share of one.
+pub(crate) trait Holder {
+    type Queue: Waitable;
+
+    fn queue(&self) -> &Self::Queue;
+}
+
+impl<Q: Waitable> Holder for &Q {
+    type Queue = Q;
+
+    fn queue(&self) -> &Q {
+        self
+    }
+}
+
+/// Makes one call after another, for a future or a stream.
+pub(crate) struct Waiter<H: Holder> {
+    turn: Turn,
+    standing: Standing<H>,
+}
+
+impl<H: Holder> Waiter<H> {
+    pub(crate) fn new(holder: H, need: Need) -> Self {
+        Self { turn: Turn::New, standing: Standing { holder, need, place: None } }
+    }
+
+    pub(crate) fn poll_pop(
+        &mut self,
+        context: &mut Context<'_>,
+    ) -> Poll<Result<<H::Queue as Waitable>::Item, PopError>> {
+        self.poll(context, |queue| match queue.try_pop() {
             Err(PopError::Empty) => Poll::Pending,
             done => Poll::Ready(done),
         })
-    })
+    }
+
+    fn poll<R>(
+        &mut self,
+        context: &mut Context<'_>,
+        call: impl FnMut(&H::Queue) -> Poll<R>,
+    ) -> Poll<R> {
+        self.turn.poll(context, |context| self.standing.poll(context, call))
+    }
 }
 
 /// A future's dealings with the line.
-struct Waiter<'a, Q: Waitable> {
-    queue: &'a Q,
+struct Standing<H: Holder> {
+    holder: H,
     need: Need,
     /// Set while the future is in the line, or was woken and has not tried since.
     place: Option<Place>,
 }
 
-impl<'a, Q: Waitable> Waiter<'a, Q> {
-    fn new(queue: &'a Q, need: Need) -> Self {
-        Self { queue, need, place: None }
-    }
-
-    fn poll<R>(&mut self, context: &Context<'_>, mut call: impl FnMut() -> Poll<R>) -> Poll<R> {
+impl<H: Holder> Standing<H> {
+    fn poll<R>(
+        &mut self,
+        context: &Context<'_>,
+        mut call: impl FnMut(&H::Queue) -> Poll<R>,
+    ) -> Poll<R> {
         let old_place = self.place.take();
         if let Some(place) = old_place {
             self.leave(place);
         }
         loop {
-            let result = call();
+            let result = call(self.holder.queue());
             if result.is_ready() {
                 return result;
             }
@@ -79,21 +122,25 @@ impl<'a, Q: Waitable> Waiter<'a, Q> {
 
     /// Gives `waker` back if there is reason to try again.
     fn join(&self, place: Option<Place>, waker: Waker) -> Result<Place, Waker> {
-        self.queue.with_line(self.need, |line, can_go_on| {
+        self.holder.queue().with_line(self.need, |line, can_go_on| {
             if can_go_on { Err(waker) } else { Ok(line.join(place, waker)) }
         })
     }
 
     /// Says whether the future had been woken.
     fn leave(&self, place: Place) -> bool {
-        self.queue.with_line(self.need, |line, _| line.leave(place)).map(waiters::discard).is_none()
+        self.holder
+            .queue()
+            .with_line(self.need, |line, _| line.leave(place))
+            .map(waiters::discard)
+            .is_none()
     }
 }
 
-impl<Q: Waitable> Drop for Waiter<'_, Q> {
+impl<H: Holder> Drop for Standing<H> {
     fn drop(&mut self) {
         if self.place.is_some_and(|place| self.leave(place)) {
-            pass_on(self.queue, self.need);
+            pass_on(self.holder.queue(), self.need);
         }
     }
 }

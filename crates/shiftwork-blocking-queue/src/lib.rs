@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod array;
+mod budget;
 mod engine;
 mod error;
 mod fifo;
@@ -9,6 +10,8 @@ mod level;
 mod linked;
 mod patience;
 mod priority;
+#[cfg(feature = "futures-core")]
+mod stream;
 mod traits;
 mod waiters;
 mod waiting;
@@ -43,3 +46,19 @@ pub use traits::{BlockingQueue, Iter, Queue, TryIter};
 /// ```
 #[cfg(doctest)]
 struct Misuse;
+
+/// A timed wait whose outcome is ignored gets a warning. With `_ =` these compile.
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// use shiftwork_blocking_queue::*;
+/// ArrayQueue::new(1).push_timeout(1, std::time::Duration::ZERO);
+/// ```
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// use shiftwork_blocking_queue::*;
+/// ArrayQueue::<u8>::new(1).pop_timeout(std::time::Duration::ZERO);
+/// ```
+#[cfg(doctest)]
+struct IgnoredOutcomes;

@@ -30,7 +30,7 @@ test_each_queue!(
     futures_and_threads_exchange_every_item,
 );
 
-fn poll<F: Future + ?Sized>(future: Pin<&mut F>, waker: &Waker) -> Poll<F::Output> {
+pub(crate) fn poll<F: Future + ?Sized>(future: Pin<&mut F>, waker: &Waker) -> Poll<F::Output> {
     future.poll(&mut Context::from_waker(waker))
 }
 
@@ -42,11 +42,11 @@ impl<F: Fn()> Wake for OnWake<F> {
     }
 }
 
-fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
+pub(crate) fn waker(on_wake: impl Fn() + Send + Sync + 'static) -> Waker {
     Arc::new(OnWake(on_wake)).into()
 }
 
-fn block_on<R>(future: impl Future<Output = R>) -> R {
+pub(crate) fn block_on<R>(future: impl Future<Output = R>) -> R {
     let (mut future, ours) = (pin!(future), thread::current());
     let waker = waker(move || ours.unpark());
     loop {
@@ -67,21 +67,21 @@ impl Wake for Wakes {
 }
 
 /// A future that has been pending, and how often it was woken.
-struct Pending<F>(Pin<Box<F>>, Arc<Wakes>);
+pub(crate) struct Pending<F>(Pin<Box<F>>, Arc<Wakes>);
 
 impl<F: Future> Pending<F> {
     #[track_caller]
-    fn new(future: F) -> Self {
+    pub(crate) fn new(future: F) -> Self {
         let mut this = Self(Box::pin(future), Arc::default());
         assert!(this.poll().is_pending());
         this
     }
 
-    fn poll(&mut self) -> Poll<F::Output> {
+    pub(crate) fn poll(&mut self) -> Poll<F::Output> {
         poll(self.0.as_mut(), &Arc::clone(&self.1).into())
     }
 
-    fn wakes(&self) -> usize {
+    pub(crate) fn wakes(&self) -> usize {
         self.1.0.load(Relaxed)
     }
 }

@@ -13,4 +13,7 @@ mod idle;
 mod memory;
 mod model;
 mod sleepers;
+#[cfg(feature = "futures-core")]
+mod streams;
 mod user_code;
+mod yielding;
