@@ -136,7 +136,8 @@ pub(super) fn run(settings: Settings, mut rng: Rng, progress: &Progress) -> Resu
             // A timer may hold runs back while others wait for room. If its thread is merely
             // slow, this keeps the manual clock from running away from it.
             _ = eventually(Duration::from_millis(20), || {
-                Ok(ensure!(offers.load(SeqCst) >= timer_runs as usize))
+                ensure!(offers.load(SeqCst) >= timer_runs as usize);
+                Ok(())
             });
         }
         simulation.come_to_rest()?;

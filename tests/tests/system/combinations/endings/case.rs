@@ -13,6 +13,7 @@ const DEPTH: usize = 3;
 pub(super) struct Case {
     pub(super) settings: Settings,
     pub(super) timer_is_on_pool: bool,
+    pub(super) is_in_background: bool,
     /// A node's place here is its number. Those that no root leads to are unused.
     pub(super) nodes: Vec<Node>,
     pub(super) roots: Vec<(Origin, usize)>,
@@ -27,6 +28,9 @@ pub(super) struct Node {
     /// Where its form allows one. Each depth has keys of its own, so joins form no circle.
     pub(super) lane: Option<usize>,
     pub(super) priority: i32,
+    pub(super) marks_failed: bool,
+    /// It makes its scope or map inside a shield.
+    pub(super) shields: bool,
     pub(super) children: Vec<usize>,
 }
 
@@ -71,6 +75,11 @@ impl Form {
         Self::UnorderedMap,
         Self::BatchedMap,
     ];
+
+    /// Whether the node makes a scope or a map, and is told how that ended.
+    pub(super) fn owns_parts(self) -> bool {
+        self.has_parts() && self != Self::SameScope
+    }
 
     /// Whether the children are parts of a scope or a map, and not tasks in their own right.
     pub(super) fn has_parts(self) -> bool {
@@ -123,6 +132,7 @@ impl Case {
         let mut case = Self {
             settings,
             timer_is_on_pool: rng.u8(..4) > 0,
+            is_in_background: rng.u8(..8) == 0,
             nodes: Vec::new(),
             roots: Vec::new(),
             steps: 0,
@@ -158,6 +168,8 @@ impl Case {
             form: pick(rng, Form::ALL),
             lane: (self.settings.has_lanes && rng.bool()).then(|| 2 * depth + rng.usize(..2)),
             priority: if self.settings.priorities { pick(rng, [-1, 0, 0, 1]) } else { 0 },
+            marks_failed: rng.u8(..8) == 0,
+            shields: rng.u8(..6) == 0,
             children,
         });
         self.nodes.len() - 1
@@ -212,15 +224,19 @@ impl fmt::Display for Case {
         for &(origin, root) in &self.roots {
             writeln!(f, "  {origin:?}:")?;
             for (id, depth) in self.tree(root) {
-                let Node { form, lane, priority, children } = &self.nodes[id];
+                let Node { form, lane, priority, marks_failed, shields, children } =
+                    &self.nodes[id];
                 write!(f, "    {}node {id}", "  ".repeat(depth))?;
                 if (*lane, *priority) != (None, 0) {
                     write!(f, " (lane {lane:?}, priority {priority})")?;
                 }
+                f.write_str(if *marks_failed { " (marks failed)" } else { "" })?;
+                f.write_str(if *shields { " (shields)" } else { "" })?;
                 if children.is_empty() { writeln!(f) } else { writeln!(f, " does {form:?}") }?;
             }
         }
-        let Self { steps, ending, timer_is_on_pool, .. } = self;
-        write!(f, "  after {steps} nodes: {ending:?}; timer on the pool: {timer_is_on_pool}")
+        let Self { steps, ending, timer_is_on_pool, is_in_background, .. } = self;
+        writeln!(f, "  after {steps} nodes: {ending:?}, then an advance and the drop of both")?;
+        write!(f, "  timer on the pool: {timer_is_on_pool}; background: {is_in_background}")
     }
 }

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use shiftwork::{
-    CancelSource, ManualClock, PoolHandle, PoolStats, RejectReason, Scheduler, ThreadPool, Timer,
-    TimerStats,
+    CancelSource, ManualClock, PoolHandle, PoolStats, RejectReason, Scheduler, ThreadPool,
+    ThreadPriority, Timer, TimerStats,
 };
 use shiftwork_tests::{Progress, eventually, step_limit};
 
@@ -46,7 +46,11 @@ struct Owner<'a> {
 
 pub(super) fn play(case: &Case, progress: &Progress) -> Result<Outcome> {
     // The pool's clock stands still, so that nothing expires or is shed.
-    let pool = case.settings.builder(&ManualClock::new()).name(WORKER_NAME).build()?;
+    let mut pool = case.settings.builder(&ManualClock::new()).name(WORKER_NAME);
+    if case.is_in_background {
+        pool = pool.thread_priority(ThreadPriority::Background);
+    }
+    let pool = pool.build()?;
     let clock = ManualClock::new();
     let timer = Timer::builder().clock(&clock);
     let timer =

@@ -87,6 +87,9 @@ impl World {
         let runs = self.records()[id].runs + 1;
         let record = Record { runs, is_on_worker, started_after_cancel, ..Record::default() };
         self.note(id, |old| *old = Record { was_aimed_at: old.was_aimed_at, ..record });
+        if self.nodes[id].marks_failed {
+            shiftwork::mark_failed();
+        }
         self.gate.pass();
 
         let form = match (self.nodes[id].form, place) {
@@ -104,6 +107,9 @@ impl World {
         });
         match (form, place) {
             (Form::SameScope, Place::Scope(scope)) => self.add_parts(id, scope),
+            _ if form.has_parts() && self.nodes[id].shields => {
+                self.check_claim(id, CancelToken::shield(|| self.run_parts(id, form)));
+            }
             _ if form.has_parts() => self.check_claim(id, self.run_parts(id, form)),
             _ => self.submit_children(id, form, &token),
         }

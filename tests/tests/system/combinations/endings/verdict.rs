@@ -28,6 +28,8 @@ struct Judge<'a> {
     outcome: &'a Outcome,
     /// Tasks that are gone, and of which only the pool's counts can tell.
     unexplained: u64,
+    /// Tasks in their own right that ran, and said that they had failed.
+    failed_tasks: u64,
     /// A thread may have claimed one task just before the cancel.
     late_starters: HashSet<ThreadId>,
 }
@@ -40,7 +42,8 @@ pub(super) fn judge(case: &Case, outcome: &Outcome) -> Result<()> {
         ensure!(case.ending.contains(&Act::Pool(Way::ZeroTimeout)), "ample time was not enough");
         return Ok(());
     }
-    let mut judge = Judge { case, outcome, unexplained: 0, late_starters: HashSet::new() };
+    let mut judge =
+        Judge { case, outcome, unexplained: 0, failed_tasks: 0, late_starters: HashSet::new() };
     for &(origin, id) in &case.roots {
         let is_given_up = outcome.timer_gave_up && origin != Origin::Thread;
         let is_owed = origin != Origin::Later || timer_outlasts_an_advance(case);
@@ -52,7 +55,15 @@ pub(super) fn judge(case: &Case, outcome: &Outcome) -> Result<()> {
         );
         judge.tree(id, if is_given_up { Reach::Perhaps } else { Reach::Spared })?;
     }
-    let PoolStats { discarded, evicted, .. } = outcome.pool;
+    let PoolStats { discarded, evicted, failed, .. } = outcome.pool;
+    // Several parts may share one task, and so one mark.
+    let marks = case
+        .nodes
+        .iter()
+        .zip(&outcome.records)
+        .filter(|(it, seen)| it.marks_failed && seen.runs > 0);
+    let expected = judge.failed_tasks..=marks.count() as u64;
+    ensure!(expected.contains(&failed), "{failed} tasks count as failed, and not {expected:?}");
     let unexplained = judge.unexplained;
     ensure!(unexplained <= discarded + evicted, "{unexplained} tasks vanished: {:?}", outcome.pool);
     Ok(())
@@ -80,12 +91,17 @@ impl Judge<'_> {
     fn tree(&mut self, id: usize, reach: Reach) -> Result<()> {
         let record = &self.outcome.records[id];
         let Some(form) = record.form else { return Ok(()) };
-        self.run(record, reach).with_context(|| format!("node {id}, {reach:?}: {record:?}"))?;
+        let is_shielded = self.case.nodes[id].shields && form.owns_parts();
+        let below = if is_shielded { Reach::Spared } else { reach };
+        self.run(record, reach, below)
+            .with_context(|| format!("node {id}, {reach:?}: {record:?}"))?;
         for &child in &self.case.nodes[id].children {
             let its_record = &self.outcome.records[child];
-            let inherited = self.reach_of_children(id, form, reach);
+            let inherited = self.reach_of_children(id, form, below);
             let aimed = if its_record.was_aimed_at { Reach::WhileRunning } else { Reach::Spared };
             if its_record.runs > 0 {
+                self.failed_tasks +=
+                    u64::from(!form.has_parts() && self.case.nodes[child].marks_failed);
                 let is_too_late = inherited > Reach::Perhaps && record.cancel_had_returned;
                 ensure!(!is_too_late, "node {child} was made after the cancel, and ran");
             } else if !form.has_parts() && inherited.max(aimed) == Reach::Spared {
@@ -111,7 +127,7 @@ impl Judge<'_> {
         }
     }
 
-    fn run(&mut self, record: &Record, reach: Reach) -> Result<()> {
+    fn run(&mut self, record: &Record, reach: Reach, below: Reach) -> Result<()> {
         if reach > Reach::Perhaps {
             ensure!(record.token_was_set || !record.cancel_had_returned, "the cancel missed it");
             let is_first =
@@ -120,6 +136,8 @@ impl Judge<'_> {
         }
         if reach == Reach::Spared {
             ensure!(!record.token_was_set, "a cancel reached it that was meant for others");
+        }
+        if below == Reach::Spared {
             // A part that is missing has been checked against the scope's or the map's claim.
             let may_fail = |reason| {
                 is_outsider_refused(record, reason)
