@@ -31,8 +31,8 @@ struct Bar<'a> {
     is_met: bool,
 }
 
-pub(crate) fn draw(file: &Path, all: &[Results<'_>]) -> Result<()> {
-    let bars = Vec::from_iter(all.iter().filter_map(bar));
+pub(crate) fn draw(file: &Path, all: &[&Results<'_>]) -> Result<()> {
+    let bars = Vec::from_iter(all.iter().copied().filter_map(bar));
     ensure!(!bars.is_empty(), "no row has a ratio to draw");
     let mut svg = String::new();
     let size = (WIDTH as u32, (TOP + LINE * bars.len() as i32 + 8) as u32);

@@ -9,11 +9,13 @@ mod cache_line;
 mod chart;
 mod cores;
 mod csv;
+mod headline;
 #[cfg(target_os = "linux")]
 mod linux;
 mod load;
 #[cfg(feature = "locks")]
 mod lock_holds;
+mod outputs;
 #[cfg(feature = "pool")]
 mod pool;
 #[cfg(feature = "queue")]
@@ -26,7 +28,6 @@ mod tally;
 #[cfg(feature = "timer")]
 mod timer;
 
-use std::fs;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -34,6 +35,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use pico_args::Arguments;
 
+use crate::outputs::Outputs;
 use crate::row::Row;
 
 const USAGE: &str = "\
@@ -42,27 +44,29 @@ Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, which a
   --features LIST  Builds only these families: pool, locks, queue, timer, chart
   --build          Builds what ARGS need, and stops. Then run target/release/shiftwork-benches ARGS.
 
-  [FILTER] [--quick] [--rounds N] [--only CONTENDERS] [--csv FILE]
+  [FILTER] [--quick] [--rounds N] [--only CONTENDERS] [OUTPUTS]
       Measures the rows whose name holds FILTER, or any of its parts between commas.
+      The part `headline` stands for the twenty rows that lead docs/performance.md.
       --quick            For tuning: 3 rounds, and after the first only the peer to beat goes on
       --rounds N         Samples of each contender in each row (default 7)
       --only CONTENDERS  Leaves out the peers that this list, with commas between, does not name.
                          `--only shiftwork` leaves out all of them.
-      --csv FILE         Saves every sample
 
   list [FILTER]
       Names the rows, with their targets and contenders.
 
-  report [FILTER] --from FILE [--from FILE]... [--svg FILE] [--table FILE] [--csv FILE]
+  report [FILTER] --from FILE [--from FILE]... [OUTPUTS]
       Reads saved samples. A row in a later file replaces the same row in an earlier one.
-      --svg FILE    Draws the chart of ratios
-      --table FILE  Writes the Markdown table, which otherwise goes to standard output. In a file
-                    that exists, it replaces what lies between `<!-- results -->` and
-                    `<!-- /results -->`.
-      --csv FILE    Saves the merged samples
 
   sample ROW CONTENDER
       Takes one sample in this process, for a profiler.
+
+OUTPUTS are any of:
+  --csv FILE    Saves every sample
+  --svg FILE    Draws the ratios of the headline rows
+  --table FILE  Rewrites the tables of a Markdown page: that of the headline rows, between
+                `<!-- headline -->` and `<!-- /headline -->`, and that of the `others` likewise.
+                A table for which there is no row stays as it is.
 
 The pool's rows about throughput are stated for two cores, as are the targets. With more cores, they
 multiply their workers, and the submitters of their streams, by half the count. Every command takes
@@ -114,7 +118,7 @@ struct Plan {
     rows: Vec<Row>,
     rounds: usize,
     is_quick: bool,
-    csv_file: Option<PathBuf>,
+    outputs: Outputs,
 }
 
 fn plan(mut args: Arguments) -> Result<Plan> {
@@ -122,16 +126,16 @@ fn plan(mut args: Arguments) -> Result<Plan> {
     let rounds = args.opt_value_from_str("--rounds")?;
     let rounds = rounds.map_or(if is_quick { 3 } else { 7 }, NonZeroUsize::get);
     let only: Option<String> = args.opt_value_from_str("--only")?;
-    let csv_file = args.opt_value_from_str("--csv")?;
+    let outputs = Outputs::take(&mut args)?;
     let mut rows = filtered_rows(args)?;
     if let Some(only) = only {
         keep_peers(&mut rows, &Vec::from_iter(only.split(',')))?;
     }
-    Ok(Plan { rows, rounds, is_quick, csv_file })
+    Ok(Plan { rows, rounds, is_quick, outputs })
 }
 
 fn measure(args: Arguments) -> Result<()> {
-    let Plan { rows, rounds, is_quick, csv_file } = plan(args)?;
+    let Plan { rows, rounds, is_quick, outputs } = plan(args)?;
     ensure!(!cfg!(debug_assertions), "an unoptimised build measures nothing: add --release");
     // A missing build should end the run now, not after minutes.
     for contender in rows.iter().flat_map(|row| &row.contenders) {
@@ -140,14 +144,13 @@ fn measure(args: Arguments) -> Result<()> {
 
     let mut all = Vec::new();
     // Saving before each row finds a bad path early, and keeps what an interrupted run measured.
-    let save = |all: &[_]| csv_file.iter().try_for_each(|file| csv::save(file, all));
     for row in &rows {
-        save(&all)?;
+        outputs.save_samples(&all)?;
         let results = runner::measure(row, rounds, is_quick)?;
         println!("{}", table::in_full(&results));
         all.push(results);
     }
-    save(&all)?;
+    outputs.write(&all)?;
     ensure!(!all.iter().any(results::Results::has_failure), "a sample failed its checks");
     Ok(())
 }
@@ -174,31 +177,14 @@ fn list(args: Arguments) -> Result<()> {
 
 fn report(mut args: Arguments) -> Result<()> {
     let sources: Vec<PathBuf> = args.values_from_str("--from")?;
-    let csv_file: Option<PathBuf> = args.opt_value_from_str("--csv")?;
-    let table_file: Option<PathBuf> = args.opt_value_from_str("--table")?;
-    #[cfg(feature = "chart")]
-    let svg_file: Option<PathBuf> = args.opt_value_from_str("--svg")?;
+    let outputs = Outputs::take(&mut args)?;
     let rows = filtered_rows(args)?;
     ensure!(!sources.is_empty(), "a report needs at least one `--from FILE`");
 
     let all = csv::load(&sources, &rows)?;
     ensure!(!all.is_empty(), "the files hold no sample of these rows");
-    csv_file.iter().try_for_each(|file| csv::save(file, &all))?;
-    #[cfg(feature = "chart")]
-    svg_file.iter().try_for_each(|file| chart::draw(file, &all))?;
-
-    let table = table::markdown(&all);
-    let Some(file) = table_file else {
-        print!("{table}");
-        return Ok(());
-    };
-    let context = || format!("cannot write the table to {}", file.display());
-    let page = if file.exists() {
-        table::splice(&fs::read_to_string(&file).with_context(context)?, &table)
-    } else {
-        table::splice(table::EMPTY_PAGE, &table)
-    };
-    fs::write(&file, page.with_context(context)?).with_context(context)
+    print!("{}", table::markdown(&Vec::from_iter(&all)));
+    outputs.write(&all)
 }
 
 fn sample(mut args: Arguments) -> Result<()> {
@@ -225,7 +211,11 @@ fn filtered_rows(mut args: Arguments) -> Result<Vec<Row>> {
         timer::rows,
     ];
     let mut rows = Vec::from_iter(families.iter().flat_map(|family| family()));
-    rows.retain(|row| filter.split(',').any(|part| row.name.contains(part)));
+    let picks = |part, name: &str| match part {
+        headline::FILTER => headline::has(name),
+        _ => name.contains(part),
+    };
+    rows.retain(|row| filter.split(',').any(|part| picks(part, &row.name)));
     ensure!(!rows.is_empty(), "no row of this build matches `{filter}`; `list` names them");
     Ok(rows)
 }

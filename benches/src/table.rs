@@ -5,8 +5,6 @@ use anyhow::{Context, Result};
 use crate::results::{LEVEL, Results, Sample, Series, median};
 use crate::row::{OURS, Role, Row, Target};
 
-pub(crate) const EMPTY_PAGE: &str = "<!-- results -->\n<!-- /results -->\n";
-
 /// Every contender of one row, for the terminal.
 pub(crate) fn in_full(results: &Results<'_>) -> String {
     let row = results.row;
@@ -26,7 +24,7 @@ pub(crate) fn in_full(results: &Results<'_>) -> String {
 }
 
 /// One line for each row. The fastest peer is named even if the target compares with another.
-pub(crate) fn markdown(all: &[Results<'_>]) -> String {
+pub(crate) fn markdown(all: &[&Results<'_>]) -> String {
     let mut text = "| Workload | Unit | shiftwork | Compared with | Ratio | Target | Result |\n\
                     |---|---|---|---|---|---|---|\n"
         .to_owned();
@@ -62,9 +60,9 @@ fn host(mut line_trips: Vec<f64>) -> String {
     format!("{subject} took {:.0} ns ({lowest:.0}–{highest:.0}).", median(line_trips))
 }
 
-/// Puts `table` between the page's markers.
-pub(crate) fn splice(page: &str, table: &str) -> Result<String> {
-    let (start, end) = ("<!-- results -->", "<!-- /results -->");
+/// Puts `table` between the page's markers for `section`.
+pub(crate) fn splice(page: &str, section: &str, table: &str) -> Result<String> {
+    let (start, end) = (&format!("<!-- {section} -->"), &format!("<!-- /{section} -->"));
     let (before, rest) = page.split_once(start).with_context(|| format!("it has no `{start}`"))?;
     let (_, after) = rest.split_once(end).with_context(|| format!("it has no `{end}`"))?;
     Ok(format!("{before}{start}\n\n{table}\n{end}{after}"))
