@@ -18,7 +18,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        os: [ubuntu-latest, macos-latest, windows-latest]
+        os: [ubuntu-24.04, macos-26, windows-2025]
     runs-on: ${{ matrix.os }}
     timeout-minutes: 45
     defaults:
@@ -27,9 +27,9 @@ jobs:
     steps:
       # The API listings and the planted bugs are compared byte for byte.
       - run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
-      - uses: actions/cache@v4
+      - uses: actions/cache@v6
         with:
           path: target/tools
           key: tools-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('xtask/src/verify.rs') }}
@@ -48,15 +48,15 @@ jobs:
           - task: tsan
           - task: cross aarch64
             packages: qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross
-            setup: cargo install cargo-nextest --locked --debug
+            setup: cargo install cargo-nextest@0.9.143 --locked --debug
           - task: cross windows
             packages: gcc-mingw-w64-x86-64-win32 wine wine64 wine64-preloader
-            setup: cargo install cargo-nextest --locked --debug
+            setup: cargo install cargo-nextest@0.9.143 --locked --debug
           - task: cross macos
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component rust-src
       - if: matrix.packages
         run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends ${{ matrix.packages }}
@@ -64,24 +64,14 @@ jobs:
         run: ${{ matrix.setup }}
       - run: cargo xtask ${{ matrix.task }}
 
-  # The tests that reach `unsafe` code.
   miri:
-    strategy:
-      fail-fast: false
-      matrix:
-        tests:
-          - -p shiftwork-blocking-queue --tests
-          - -p shiftwork-task --tests
-          - -p shiftwork-pool --lib
-          - -p shiftwork-pool --test pool scope
-    runs-on: ubuntu-latest
-    timeout-minutes: 120
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
     env:
-      RUSTUP_TOOLCHAIN: nightly
-      # The tests read the real clock, and some leave a thread running.
-      MIRIFLAGS: -Zmiri-disable-isolation -Zmiri-ignore-leaks
-      PROPTEST_CASES: 4
+      RUSTUP_TOOLCHAIN: nightly-2026-05-20
+      # The pool reads the real clock, and each seed gives another order of threads.
+      MIRIFLAGS: -Zmiri-disable-isolation -Zmiri-many-seeds=0..8
     steps:
-      - uses: actions/checkout@v4
-      - run: rustup toolchain install nightly --profile minimal --component miri,rust-src
-      - run: cargo miri test ${{ matrix.tests }}
+      - uses: actions/checkout@v7
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component miri,rust-src
+      - run: cargo miri test -p shiftwork-tests --test unsafe_code

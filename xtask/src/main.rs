@@ -32,8 +32,8 @@ Usage: cargo xtask COMMAND
   asan [ARGS]             The tests under AddressSanitizer; needs nightly
   tsan [ARGS]             The tests under ThreadSanitizer; needs rust-src
   cross SYSTEM [ARGS]     The tests for aarch64 under qemu or windows under wine; type-check macos
-  oldest [--toolchain DIR] [ARGS]
-                          A user's build on the oldest Rust, and the tests at both ends of parking_lot
+  oldest [--toolchain DIR]
+                          A user's build on the oldest Rust, in both editions
   imports                 Fail if a crate's files import each other in a circle
   api [--update]          Compare the public API with the listings in api/, or rewrite them
   package                 Build the packages, and use them from outside the checkout
@@ -59,7 +59,6 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("asan") => sanitizers::address(sh, &args.finish()),
         Some("bench") => bench::run(args),
         Some("cross") => cross::run(sh, args.subcommand()?.as_deref(), &args.finish()),
-        Some("oldest") => oldest::run(sh, args),
         Some("tsan") => sanitizers::thread(sh, &args.finish()),
         Some("mutants") => mutants::run(sh, &args.finish()),
         Some("soak") => soak::run(sh, &args.finish()),
@@ -73,6 +72,10 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("planted") => planted::run(sh, &filter(args)?),
         Some("api") if args.contains("--update") => finish(args).and_then(|()| api::update(sh)),
         Some("api") => finish(args).and_then(|()| api::check(sh)),
+        Some("oldest") => {
+            let toolchain = args.opt_value_from_str("--toolchain")?;
+            finish(args).and_then(|()| oldest::run(sh, toolchain))
+        }
         Some("package") => finish(args).and_then(|()| package::run(sh)),
         Some(unknown) => bail!("there is no command `{unknown}`\n\n{USAGE}"),
         None => bail!("a command is needed\n\n{USAGE}"),

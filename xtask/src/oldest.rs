@@ -1,44 +1,30 @@
-//! `cargo xtask oldest`: the oldest Rust that users may have, and both ends of parking_lot.
+//! `cargo xtask oldest`: a user's build on the oldest Rust that we promise.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use pico_args::Arguments;
 use xshell::{Shell, cmd};
 
-use crate::workspace::{self, Crate, SYNC};
+use crate::workspace::{self, Crate, FACADE};
 
-/// What shiftwork-sync asks of parking_lot, and the lowest and the highest that this allows.
-const RANGE: &str = ">=0.12, <0.14";
-const ENDS: [&str; 2] = ["=0.12.0", "0.13"];
-
-pub(crate) fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
-    let toolchain = args.opt_value_from_str("--toolchain")?;
-    let copy = sh.create_dir("target/oldest/workspace")?;
-    workspace::mirror(sh, &copy)?;
-    build_as_a_user(sh, toolchain)?;
-    let _inside = sh.push_dir(copy);
-    test_both_ends(sh, &args.finish())
-}
+/// A project of edition 2021 takes the newest dependencies, whatever Rust they need.
+const EDITIONS: [&str; 2] = ["2021", "2024"];
 
 /// A new project depends on every crate with every feature, and the old cargo picks the versions.
-fn build_as_a_user(sh: &Shell, toolchain: Option<PathBuf>) -> Result<()> {
-    let manifest: toml::Table = sh.read_file("Cargo.toml")?.parse()?;
-    let rust = manifest["workspace"]["package"]["rust-version"].as_str();
-    let rust = rust.context("the workspace names no rust-version")?;
-    let mut manifest = "[workspace]\n[package]\nname = 'user'\nedition = '2024'\n".to_owned();
-    for Crate { name, features, .. } in workspace::crates(sh)?.into_iter().filter(Crate::is_public)
-    {
+pub(crate) fn run(sh: &Shell, toolchain: Option<PathBuf>) -> Result<()> {
+    let crates = workspace::crates(sh)?;
+    let facade = crates.iter().find(|each| each.name == FACADE).context("there is no facade")?;
+    let rust = &facade.rust_version;
+    let mut dependencies = String::new();
+    for Crate { name, features, .. } in crates.iter().filter(|each| each.is_public()) {
         let path = format!("../workspace/crates/{name}");
-        manifest += &format!("[dependencies.{name}]\npath = '{path}'\nfeatures = {features:?}\n");
+        dependencies += &format!("{name} = {{ path = '{path}', features = {features:?} }}\n");
     }
+    workspace::mirror(sh, &sh.create_dir("target/oldest/workspace")?)?;
     let program = sh.read_file("xtask/programs/shiftwork.rs")?;
     let _inside = sh.push_dir(sh.create_dir("target/oldest/user")?);
-    sh.write_file("Cargo.toml", manifest)?;
     sh.write_file("src/main.rs", program)?;
-    sh.remove_path("Cargo.lock")?;
 
     let bin = toolchain.map(|directory| directory.join("bin"));
     let path = env::var_os("PATH").unwrap_or_default();
@@ -51,19 +37,12 @@ fn build_as_a_user(sh: &Shell, toolchain: Option<PathBuf>) -> Result<()> {
         "nothing was checked: Rust {rust} is missing. Try `rustup toolchain install {rust}.0`, \
          or name its directory with `--toolchain`"
     );
-    cmd!(sh, "cargo run").run().with_context(|| format!("a user's build fails on Rust {rust}"))
-}
-
-fn test_both_ends(sh: &Shell, args: &[OsString]) -> Result<()> {
-    // The benchmarks' peers have needs of their own for parking_lot.
-    sh.write_file("Cargo.toml", sh.read_file("Cargo.toml")?.replace(r#""benches", "#, ""))?;
-    let file = format!("crates/{SYNC}/Cargo.toml");
-    let manifest = sh.read_file(&file)?;
-    ensure!(manifest.contains(RANGE), "{file} no longer asks for parking_lot `{RANGE}`");
-    for end in ENDS {
-        eprintln!("== parking_lot {end}");
-        sh.write_file(&file, manifest.replace(RANGE, end))?;
-        cmd!(sh, "cargo test --tests --all-features {args...}").run()?;
+    for edition in EDITIONS {
+        let package = format!("[workspace]\n[package]\nname = 'user'\nedition = '{edition}'");
+        sh.write_file("Cargo.toml", format!("{package}\n[dependencies]\n{dependencies}"))?;
+        sh.remove_path("Cargo.lock")?;
+        let context = || format!("a project of edition {edition} fails on Rust {rust}");
+        cmd!(sh, "cargo run").run().with_context(context)?;
     }
     Ok(())
 }

@@ -9,6 +9,21 @@ use xshell::{Shell, cmd};
 
 use crate::workspace::{self, Crate, FACADE};
 
+/// All that the facade without features brings into a user's build, on Linux.
+const OUTSIDE_CRATES: [&str; 11] = [
+    "bitflags",
+    "cfg-if",
+    "crossbeam-utils",
+    "libc",
+    "linux-raw-sys",
+    "lock_api",
+    "parking_lot",
+    "parking_lot_core",
+    "rustix",
+    "scopeguard",
+    "smallvec",
+];
+
 pub(crate) fn run(sh: &Shell) -> Result<()> {
     let crates = workspace::crates(sh)?;
     // Cargo keeps unpacked siblings by the path of the target directory, and would verify
@@ -38,6 +53,9 @@ pub(crate) fn run(sh: &Shell) -> Result<()> {
         let packaged =
             |features| format!("version = '{version}'\nfeatures = {features}\n{patches}");
         user.run("with no features", &packaged("[]".to_owned()))?;
+        if name == FACADE {
+            user.has_no_new_dependency()?;
+        }
         if !features.is_empty() {
             user.run("with all features", &packaged(format!("{features:?}")))?;
         }
@@ -77,6 +95,18 @@ struct User<'a> {
 }
 
 impl User<'_> {
+    /// Looks at the project as the last run left it.
+    fn has_no_new_dependency(&self) -> Result<()> {
+        let _inside = self.sh.push_dir(&self.directory);
+        let tree =
+            cmd!(self.sh, "cargo tree --prefix none --target x86_64-unknown-linux-gnu").read()?;
+        for name in tree.lines().skip(1).filter_map(|line| line.split(' ').next()) {
+            let is_known = name.starts_with(FACADE) || OUTSIDE_CRATES.contains(&name);
+            ensure!(is_known, "without any feature, a user's build gains {name}");
+        }
+        Ok(())
+    }
+
     /// `source` is the rest of the manifest, from inside the dependency's table.
     fn run(&self, how: &str, source: &str) -> Result<()> {
         let (sh, name) = (self.sh, &self.dependency.name);

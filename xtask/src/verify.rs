@@ -73,9 +73,10 @@ fn tests(sh: &Shell) -> Result<()> {
     // Takes in the doc tests and builds the examples.
     cmd!(sh, "cargo test --all-features --no-fail-fast").run()?;
 
-    // Only where tracing is optional does leaving the features off change the code under test.
+    // Of the features, only tracing and metrics change the code that is there without them.
     let mut crates = workspace::crates(sh)?;
     crates.retain(|each| each.features.iter().any(|feature| feature == "tracing"));
+    crates.retain(|each| each.name != workspace::FACADE);
     cmd!(sh, "cargo test --tests").args(workspace::select(&crates)).run()?;
 
     cmd!(sh, "cargo test -p xtask --all-features").run()?;

@@ -22,6 +22,7 @@ const INTERNAL: [&str; 3] = [SYNC, "shiftwork-backlog", "shiftwork-sizer"];
 pub(crate) struct Crate {
     pub(crate) name: String,
     pub(crate) version: String,
+    pub(crate) rust_version: String,
     pub(crate) features: Vec<String>,
     pub(crate) has_models: bool,
 }
@@ -45,6 +46,7 @@ fn parse(package: &Value) -> Option<Crate> {
     Some(Crate {
         name: package["name"].as_str()?.to_owned(),
         version: package["version"].as_str()?.to_owned(),
+        rust_version: package["rust_version"].as_str()?.to_owned(),
         features: package["features"].as_object()?.keys().cloned().collect(),
         has_models: package["targets"].as_array()?.iter().any(|target| target["name"] == "loom"),
     })
