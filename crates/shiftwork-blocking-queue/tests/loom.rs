@@ -17,13 +17,16 @@ use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_sync::{Condvar, Mutex};
 
 use self::source::error::CapacityError;
-use self::source::{engine, fifo, futures, level, patience, waiters, waiting};
+#[cfg(feature = "futures-core")]
+use self::source::stream;
+use self::source::{budget, engine, fifo, futures, level, patience, waiters, waiting};
 
 /// The first-in-first-out queues compiled once more: `cfg(test)` gives them their real lock.
 #[allow(dead_code, unreachable_pub)]
 #[path = "../src"]
 mod source {
     pub mod array;
+    pub mod budget;
     pub mod engine;
     pub mod error;
     pub mod fifo;
@@ -31,6 +34,8 @@ mod source {
     pub mod level;
     pub mod linked;
     pub mod patience;
+    #[cfg(feature = "futures-core")]
+    pub mod stream;
     pub mod waiters;
     pub mod waiting;
 }
