@@ -7,7 +7,7 @@ use std::{fmt, thread};
 
 use shiftwork_blocking_queue::Queue;
 use shiftwork_sync::{Clock, ManualClock};
-use shiftwork_task::internal::{PanicHandler, ThreadSettings};
+use shiftwork_task::internal::{PanicHandler, ThreadSettings, UntilEnd};
 use shiftwork_task::{
     ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory, ThreadPriority,
 };
@@ -209,7 +209,8 @@ impl PoolBuilder {
 }
 
 /// Observing. Hooks run outside all locks and may call the pool. A panic in one
-/// goes to the panic handler, and changes nothing else.
+/// goes to the panic handler. They are dropped when the pool has terminated, as are its
+/// factory and policy, so they may hold a handle to it.
 impl PoolBuilder {
     /// Sets the pool's name in `tracing` events and `metrics` labels. The
     /// default is its [`name`](Self::name).
@@ -236,8 +237,9 @@ impl PoolBuilder {
     /// A thread inherits CPU affinity and the like from whichever submitter made
     /// the pool grow. This is the place to reset them.
     ///
-    /// If `hook` panics, the thread still runs tasks. Set up what can fail in a
-    /// [`WorkerLocal`](crate::WorkerLocal).
+    /// If `hook` panics, that is a failed start, and the thread runs no task. Another takes its
+    /// place after 10 ms, then 20, 40 and 80. If the fifth fails too and the pool has no worker,
+    /// the queued tasks end as [`NoThread`](crate::RejectReason::NoThread).
     pub fn on_thread_start(mut self, hook: impl Fn() + Send + Sync + 'static) -> Self {
         self.observing.on_thread_start = Some(Box::new(hook));
         self
@@ -330,11 +332,14 @@ impl PoolBuilder {
         let name = self.threads.name.clone().unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let times_tasks =
             self.observing.timings || self.start_within.is_some() || shedder.is_some();
+        let policy = self.policy.unwrap_or_else(|| Box::new(Abort));
         let config = Config {
+            rule: policy.rule(),
+            policy: UntilEnd::new(policy.into()),
             has_own_factory: self.threads.factory.is_some(),
             watch_name: format!("{name}-watch"),
             stack_size: self.threads.stack_size,
-            factory: self.threads.into_factory(DEFAULT_NAME)?,
+            factory: UntilEnd::new(self.threads.into_factory(DEFAULT_NAME)?.into()),
             clock: self.clock.clone(),
             start_within: self.start_within,
             has_priorities: self.priorities,
@@ -346,8 +351,7 @@ impl PoolBuilder {
         let label = self.label.unwrap_or(name);
         let observers = Observers::new(self.observing, self.panics, self.clock, label, times_tasks);
         let engine = Engine::new(config, limits, capacity, Sorted::new(custom, shedder), observers);
-        let policy = self.policy.unwrap_or_else(|| Box::new(Abort));
-        Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine, policy }) }))
+        Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine }) }))
     }
 }
 

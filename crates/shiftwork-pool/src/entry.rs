@@ -47,6 +47,9 @@ pub(crate) struct Stamp {
     pub(crate) is_paced: bool,
     /// It was queued above capacity, and takes no place from a waiter.
     pub(crate) is_surplus: bool,
+    /// It keeps its place in the line through a graceful end, since it comes from one of the
+    /// pool's own tasks, or from a timer that has handed it over.
+    pub(crate) outlasts_shutdown: bool,
     /// See [`Label::expiry_is_from_offer`].
     pub(crate) expiry_is_from_offer: bool,
 }
@@ -61,6 +64,7 @@ impl Stamp {
         priority: 0,
         is_paced: false,
         is_surplus: false,
+        outlasts_shutdown: false,
         expiry_is_from_offer: false,
     };
 

@@ -1,14 +1,16 @@
 //! Everything that can be done with a pool, short of owning it.
 
 use std::panic::{Location, RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Waker};
 use std::time::Duration;
 use std::{fmt, io};
 
 use shiftwork_sync::Deadline;
 use shiftwork_task::internal::{Call, Describe, Draft};
-use shiftwork_task::{ConfigError, DropReason, Executor, Job, Rejected, TaskHandle, TaskInfo};
+use shiftwork_task::{
+    ConfigError, DropReason, Executor, ExecutorEnd, Job, Rejected, TaskHandle, TaskInfo,
+};
 
 use crate::engine::{lifecycle, settings};
 use crate::observe::RunningTasks;
@@ -20,8 +22,8 @@ use crate::task_builder::TaskBuilder;
 /// A cheap, shareable way to use a [`ThreadPool`](crate::ThreadPool), which
 /// itself has all these methods.
 ///
-/// A handle does not keep the pool running: once the owner is dropped, every
-/// submit is refused.
+/// A handle does not keep the pool running: once the owner is dropped, only the
+/// pool's own tasks can submit.
 #[derive(Clone)]
 pub struct PoolHandle {
     pub(crate) intake: Arc<Intake>,
@@ -174,10 +176,8 @@ impl PoolHandle {
     /// Threads start at once for queued tasks that the growth rule would now give
     /// one. Threads above the new `max` leave as soon as they have no task, and
     /// those above the new `core` when they have been idle for the keep-alive.
-    /// After shutdown, neither this nor [`prestart`](Self::prestart) starts a thread.
     ///
-    /// For [`Growth::Adaptive`](crate::Growth::Adaptive) they bound the limit that the pool
-    /// finds. Such a pool does start threads after shutdown, for the tasks that it has accepted.
+    /// For [`Growth::Adaptive`](crate::Growth::Adaptive) they bound the limit that the pool finds.
     ///
     /// # Errors
     ///
@@ -224,25 +224,34 @@ impl PoolHandle {
 
 /// Waiting and shutting down.
 impl PoolHandle {
-    /// Waits for a moment at which no task is queued or on a worker.
+    /// Waits for a moment at which no task is queued or running, and every result has been announced.
     ///
-    /// It returns false, at once, only on one of the pool's own threads. It does not wait for
-    /// wakers, so a [`TaskSet`](crate::TaskSet) may get the last results a moment later.
+    /// It returns false, at once, only in code that the pool itself waits for and that is no task:
+    /// a factory, a thread's start or stop hook, or what runs when a deadline passes.
+    ///
+    /// # Panics
+    ///
+    /// In one of the pool's own tasks, which would wait for itself. Use a [`scope`](Self::scope) there.
+    #[track_caller]
     pub fn wait_idle(&self) -> bool {
-        lifecycle::wait_idle(&self.intake.engine, Deadline::NEVER)
+        let engine = &self.intake.engine;
+        assert!(!engine.is_in_own_task(), "a task cannot wait for its own pool to be idle");
+        lifecycle::wait_idle(engine, Deadline::NEVER)
     }
 
-    /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`.
+    /// Like [`wait_idle`](Self::wait_idle), but returns false after `timeout`, and at once in one
+    /// of the pool's own tasks.
     #[must_use = "the time may have run out"]
     pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
         lifecycle::wait_idle(&self.intake.engine, Deadline::after(timeout))
     }
 
-    /// Refuses new tasks from now on, and lets the accepted ones run. It does not wait.
+    /// Lets the accepted tasks run, with all that they submit, and refuses any other from now
+    /// on. It does not wait. The timers that run on this pool are shut down too.
     ///
-    /// What those submit is refused too. If tasks submit tasks, [`wait_idle`](Self::wait_idle) first.
+    /// A task that resubmits itself for ever must look at [`is_shutdown`](Self::is_shutdown).
     pub fn shutdown(&self) {
-        lifecycle::shutdown(&self.intake.engine);
+        lifecycle::shutdown(&self.intake.engine, ExecutorEnd::ShutDown);
     }
 
     /// Refuses new tasks, sets the [`CancelToken`](crate::CancelToken) of the
@@ -258,15 +267,14 @@ impl PoolHandle {
     /// Waits until the pool has been shut down and its threads have exited, and
     /// says whether they did within `timeout`.
     ///
-    /// Once the last worker has left its loop, this also waits for stop hooks
-    /// and thread-local destructors, even past the time-out. On one of the
-    /// pool's own threads it returns false at once.
+    /// That includes their stop hooks and thread-local destructors. In one of the pool's own tasks
+    /// or threads it returns false at once.
     #[must_use = "the time may have run out"]
     pub fn await_termination(&self, timeout: Duration) -> bool {
         lifecycle::await_termination(&self.intake.engine, Deadline::after(timeout))
     }
 
-    /// Whether new tasks are refused for good.
+    /// Whether the pool is ending, so that it refuses tasks from outside.
     #[must_use]
     pub fn is_shutdown(&self) -> bool {
         lifecycle::is_shutdown(&self.intake.engine)
@@ -288,6 +296,10 @@ impl Executor for PoolHandle {
     #[track_caller]
     fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
         self.intake.offer_in_turn(job, left_line)
+    }
+
+    fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+        lifecycle::watch_end(&self.intake.engine, watcher);
     }
 }
 

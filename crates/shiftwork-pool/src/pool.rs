@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::sync::Weak;
 use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::Deadline;
-use shiftwork_task::{Executor, Job, Rejected};
+use shiftwork_task::{Executor, ExecutorEnd, Job, Rejected};
 
 use crate::engine::lifecycle;
 use crate::handle::PoolHandle;
@@ -18,8 +19,8 @@ use crate::observe::RunningTasks;
 /// the methods for submitting, sizing and waiting. So `pool.clone()` gives a
 /// handle, and never a second owner.
 ///
-/// Dropping it shuts the pool down and waits for the accepted tasks, except on
-/// one of the pool's own threads. [`shutdown_timeout`](Self::shutdown_timeout)
+/// Dropping it shuts the pool down and waits for the accepted tasks and all that they submit,
+/// except in one of the pool's own tasks. [`shutdown_timeout`](Self::shutdown_timeout)
 /// and [`detach`](Self::detach) leave without waiting for a stuck task.
 pub struct ThreadPool {
     handle: PoolHandle,
@@ -49,14 +50,16 @@ impl ThreadPool {
     pub fn shutdown_timeout(mut self, timeout: Duration) -> ShutdownReport {
         self.waits_on_drop = false;
         self.shutdown();
-        let threads_alive = lifecycle::await_exits(&self.intake.engine, Deadline::after(timeout));
-        // First the snapshot: cancelled tasks may end at any moment.
-        let (still_running, running_tasks) = (self.stats().active, self.running_tasks());
+        // First the counts: cancelled tasks may end at any moment.
+        let remains = lifecycle::await_remains(&self.intake.engine, Deadline::after(timeout));
+        let running_tasks = self.running_tasks();
         ShutdownReport {
-            never_ran: self.shutdown_now(),
-            still_running,
+            // A pool that has ended in time gives its timers no cause to drop what they owe.
+            never_ran: if self.is_terminated() { Vec::new() } else { self.shutdown_now() },
+            still_running: remains.running,
             running_tasks,
-            threads_alive,
+            without_thread: remains.stranded,
+            threads_alive: remains.threads,
         }
     }
 
@@ -86,11 +89,15 @@ impl Executor for ThreadPool {
     fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
         self.handle.offer_in_turn(job, left_line)
     }
+
+    fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+        self.handle.watch_end(watcher);
+    }
 }
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        self.shutdown();
+        lifecycle::shutdown(&self.intake.engine, ExecutorEnd::Dropped);
         if self.waits_on_drop {
             _ = self.await_termination(Duration::MAX);
         }
@@ -109,33 +116,34 @@ impl fmt::Debug for ThreadPool {
 pub struct ShutdownReport {
     /// The tasks that never started, in queue order.
     pub never_ran: Vec<Job>,
-    /// How many workers were still busy.
+    /// How many tasks were still running.
     pub still_running: usize,
     /// What they were busy with, if the pool [tracks tasks](crate::PoolBuilder::track_tasks).
     pub running_tasks: RunningTasks,
+    /// How many tasks were dropped meanwhile, because no thread could be started.
+    pub without_thread: usize,
     /// How many of the pool's threads had not exited: those still busy, and those
     /// in a stop hook or a thread-local's destructor.
     pub threads_alive: usize,
 }
 
 impl ShutdownReport {
-    /// Whether every task ended in time.
+    /// Whether every task ended and every thread exited in time.
     #[must_use]
     pub fn is_complete(&self) -> bool {
-        self.never_ran.is_empty() && self.still_running == 0
+        self.never_ran.len() + self.still_running + self.without_thread + self.threads_alive == 0
     }
 }
 
 impl fmt::Display for ShutdownReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_complete() {
-            f.write_str("all tasks ended in time")?;
-            return match self.threads_alive {
-                0 => Ok(()),
-                alive => write!(f, ", but {alive} of the threads had not exited"),
-            };
-        }
-        write!(f, "{} never ran, {} still running", self.never_ran.len(), self.still_running)?;
+        match (self.never_ran.len() + self.without_thread, self.still_running, self.threads_alive) {
+            (0, 0, 0) => f.write_str("all tasks ended in time"),
+            (0, 0, alive) => {
+                write!(f, "no task is left, but {alive} of the threads had not exited")
+            }
+            (never_ran, running, _) => write!(f, "{never_ran} never ran, {running} still running"),
+        }?;
         if self.running_tasks.is_empty() { Ok(()) } else { write!(f, "\n{}", self.running_tasks) }
     }
 }

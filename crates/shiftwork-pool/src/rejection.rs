@@ -2,20 +2,18 @@
 //!
 //! Set one for the pool with [`PoolBuilder::rejection`](crate::PoolBuilder::rejection),
 //! or for one task with [`TaskBuilder::rejection`](crate::TaskBuilder::rejection).
-//! After shutdown no policy is asked: every task is refused.
+//! After shutdown it is asked only about what the pool's own tasks submit.
 
 use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
-use std::task::Poll;
 use std::time::Duration;
 
-use shiftwork_sync::{Deadline, spin};
-use shiftwork_task::internal::{Owner, block_until};
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
-use crate::engine::Engine;
-use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
+use crate::engine::admission;
+use crate::engine::full::Rule;
+use crate::engine::full::Submission;
 use crate::entry::{Entry, Stamp};
 use crate::lane::LaneRef;
 use crate::stats::PoolStats;
@@ -38,6 +36,12 @@ use crate::stats::PoolStats;
 pub trait RejectionPolicy: Send + Sync + 'static {
     /// Says what becomes of `job`.
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict;
+
+    /// What one of our own policies does, which the pool then does without making a job.
+    #[doc(hidden)]
+    fn rule(&self) -> Option<Rule> {
+        None
+    }
 }
 
 impl<F> RejectionPolicy for F
@@ -53,11 +57,19 @@ impl RejectionPolicy for Box<dyn RejectionPolicy> {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
         (**self).reject(job, pool)
     }
+
+    fn rule(&self) -> Option<Rule> {
+        (**self).rule()
+    }
 }
 
 impl<P: RejectionPolicy + ?Sized> RejectionPolicy for Arc<P> {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
         (**self).reject(job, pool)
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        (**self).rule()
     }
 }
 
@@ -70,8 +82,9 @@ pub enum Verdict {
     Placed,
     /// The submitter runs it now.
     ///
-    /// Such runs nest at most 16 deep, and never on the pool's watch. Past that, the
-    /// task is queued above capacity. If its lane does not let it start, it is refused.
+    /// It is queued above capacity instead past 16 nested runs, on the pool's watch, and inside
+    /// a task of another lane. It is refused if its own lane does not let it start, or if a
+    /// future submits it.
     RunOnCaller(Job),
     /// It is dropped, and the submit still succeeds.
     Discard(Job),
@@ -87,36 +100,35 @@ impl From<Result<(), Rejected>> for Verdict {
 
 /// A pool that had no room for a task, as a [`RejectionPolicy`] sees it.
 pub struct FullPool<'a> {
-    engine: &'a Engine,
+    submission: &'a Submission<'a>,
     lane: Option<&'a LaneRef>,
     /// Whether the task is in the pool's books, or is about to be put there.
     is_counted: Cell<bool>,
-    /// Whether the task must be accepted if it cannot be run in place.
-    must_accept: Cell<bool>,
 }
 
 impl<'a> FullPool<'a> {
-    pub(crate) fn new(engine: &'a Engine, lane: Option<&'a LaneRef>) -> Self {
-        Self { engine, lane, is_counted: Cell::new(false), must_accept: Cell::new(false) }
-    }
-
-    /// Also says whether a task that cannot be run in place must be accepted.
-    pub(crate) fn consult(self, policy: &dyn RejectionPolicy, job: Job) -> (Verdict, bool) {
-        let verdict = policy.reject(job, &self);
-        self.is_counted.set(self.is_counted.get() || !matches!(verdict, Verdict::Placed));
-        (verdict, self.must_accept.get())
+    pub(crate) fn consult(
+        submission: &'a Submission<'a>,
+        policy: &dyn RejectionPolicy,
+        job: Job,
+        lane: Option<&'a LaneRef>,
+    ) -> Verdict {
+        let pool = Self { submission, lane, is_counted: Cell::new(false) };
+        let verdict = policy.reject(job, &pool);
+        pool.is_counted.set(pool.is_counted.get() || !matches!(verdict, Verdict::Placed));
+        verdict
     }
 
     /// The pool's counts.
     #[must_use]
     pub fn stats(&self) -> PoolStats {
-        self.engine.stats()
+        self.submission.engine.stats()
     }
 
     /// Whether the submitter is one of the pool's own threads.
     #[must_use]
     pub fn is_own_thread(&self) -> bool {
-        self.engine.is_own_thread()
+        self.submission.engine.is_own_thread()
     }
 
     /// Queues `job` and, in the same step, evicts what must make room: the
@@ -127,7 +139,7 @@ impl<'a> FullPool<'a> {
     ///
     /// If there is nothing to evict, or the pool has been shut down.
     pub fn evict_for(&self, job: Job) -> Result<(), Rejected> {
-        self.admit(job, WhenFull::Evict)
+        self.follow(Rule::Evict, job)
     }
 
     /// Submits `job` when its turn for room comes. [`Duration::MAX`] means no limit.
@@ -139,53 +151,22 @@ impl<'a> FullPool<'a> {
     ///
     /// If `timeout` passes or the pool is shut down first. On one of the pool's
     /// own threads, which could be waiting for itself, it does not wait at all.
+    /// For a future it succeeds at once, and the future does the waiting.
     pub fn wait_for_room(&self, job: Job, timeout: Duration) -> Result<(), Rejected> {
-        if self.is_own_thread() {
-            return self.admit(job, WhenFull::Refuse);
-        }
-        let deadline = Deadline::after(timeout);
-        // A waiter is woken for each single place. If workers are waiting for this
-        // CPU, lending it to them frees many places, and wakes nobody.
-        if !deadline.has_passed() && !admission::has_line(self.engine) {
-            spin::yield_to_peers(|_| admission::seems_to_have_room(self.engine));
-        }
-        self.admit(job, WhenFull::Block(deadline))
+        self.follow(
+            if self.submission.may_wait() { Rule::Block(timeout) } else { Rule::Refuse },
+            job,
+        )
     }
 
-    fn admit(&self, job: Job, when_full: WhenFull) -> Result<(), Rejected> {
-        let stamp = Stamp {
-            lane: self.lane.cloned(),
-            ..Stamp::of(&job, self.engine.config.has_priorities)
-        };
+    fn follow(&self, rule: Rule, job: Job) -> Result<(), Rejected> {
+        let has_priorities = self.submission.engine.config.has_priorities;
+        let stamp = Stamp { lane: self.lane.cloned(), ..Stamp::of(&job, has_priorities) };
         // If a custom queue panics, the engine counts the task.
         let was_counted = self.is_counted.replace(true);
-        let result =
-            match (admission::admit(self.engine, Entry::new(job, stamp), when_full), when_full) {
-                (Ok(Some(place)), WhenFull::Block(deadline)) => self.wait_in_line(&place, deadline),
-                (admitted, _) => admitted.map(drop).map_err(Refusal::into_rejected),
-            };
+        let result = self.submission.follow(rule, Entry::new(job, stamp));
         self.is_counted.set(was_counted || result.is_ok());
         result
-    }
-
-    fn wait_in_line(&self, place: &PlaceInLine, deadline: Deadline) -> Result<(), Rejected> {
-        let answer = &place.answer;
-        let wait_until = |deadline: Deadline| {
-            let prepare = |waker: &_| {
-                answer.watch(waker);
-                deadline.min(self.engine.expire_overdue())
-            };
-            block_until(None, || answer.is_given() || deadline.has_passed(), prepare);
-        };
-        wait_until(deadline);
-        if !answer.is_given() {
-            if let Some(entry) = admission::leave_line(self.engine, place) {
-                return Err(Rejected::new(entry.into_job(), RejectReason::TimedOut));
-            }
-            wait_until(Deadline::NEVER);
-        }
-        let Poll::Ready(result) = answer.take() else { unreachable!("it has been given") };
-        result.map_err(|rejected| rejected.map(|job| job.expect("this waiter takes its job back")))
     }
 }
 
@@ -193,7 +174,7 @@ impl<'a> FullPool<'a> {
 impl Drop for FullPool<'_> {
     fn drop(&mut self) {
         if !self.is_counted.get() {
-            admission::count_unaccepted(self.engine, DropReason::Discarded);
+            admission::count_unaccepted(self.submission.engine, DropReason::Discarded);
         }
     }
 }
@@ -212,6 +193,10 @@ impl RejectionPolicy for Abort {
     fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
         Verdict::Reject(Rejected::new(job, RejectReason::Full))
     }
+
+    fn rule(&self) -> Option<Rule> {
+        Some(Rule::Refuse)
+    }
 }
 
 /// Runs the task on the submitter's thread, which slows the submitter down. A
@@ -223,6 +208,10 @@ impl RejectionPolicy for CallerRuns {
     fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
         Verdict::RunOnCaller(job)
     }
+
+    fn rule(&self) -> Option<Rule> {
+        Some(Rule::RunOnCaller)
+    }
 }
 
 /// Drops the task. Its handle says [`Discarded`](DropReason::Discarded).
@@ -232,6 +221,10 @@ pub struct Discard;
 impl RejectionPolicy for Discard {
     fn reject(&self, job: Job, _pool: &FullPool<'_>) -> Verdict {
         Verdict::Discard(job)
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        Some(Rule::Discard)
     }
 }
 
@@ -243,6 +236,10 @@ pub struct DiscardOldest;
 impl RejectionPolicy for DiscardOldest {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
         pool.evict_for(job).into()
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        Some(Rule::Evict)
     }
 }
 
@@ -270,10 +267,10 @@ impl Block {
 
 impl RejectionPolicy for Block {
     fn reject(&self, job: Job, pool: &FullPool<'_>) -> Verdict {
-        if pool.is_own_thread() {
-            pool.must_accept.set(true);
-            return Verdict::RunOnCaller(job);
-        }
-        pool.wait_for_room(job, self.timeout).into()
+        pool.follow(Rule::Block(self.timeout), job).into()
+    }
+
+    fn rule(&self) -> Option<Rule> {
+        Some(Rule::Block(self.timeout))
     }
 }

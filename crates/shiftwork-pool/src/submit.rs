@@ -7,18 +7,17 @@ use std::time::Duration;
 
 use shiftwork_sync::Tick;
 use shiftwork_task::internal::{self, Call, Context, Describe, Dispatch, Draft, Owner};
-use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
+use shiftwork_task::{DropReason, Job, Rejected, TaskInfo};
 
 use crate::engine::Engine;
-use crate::engine::admission::{self, PlaceInLine, Refusal, WhenFull};
-use crate::engine::in_place::{self, Hindrance};
+use crate::engine::admission::{self, PlaceInLine, WhenFull};
+use crate::engine::full::Submission;
 use crate::entry::{Entry, Kept, Runnable, Stamp, Wide, is_wide};
-use crate::rejection::{Abort, FullPool, RejectionPolicy, Verdict};
+use crate::rejection::{Abort, RejectionPolicy};
 
-/// A pool as its submitters see it: the engine, and the policy that they apply when that is full.
+/// A pool as its submitters see it.
 pub(crate) struct Intake {
     pub(crate) engine: Arc<Engine>,
-    pub(crate) policy: Box<dyn RejectionPolicy>,
 }
 
 impl Intake {
@@ -131,45 +130,7 @@ impl Intake {
         entry: Entry,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        let engine = &*self.engine;
-        let lane = entry.stamp.lane.clone();
-        let Err(refusal) = admission::admit(engine, entry, WhenFull::Refuse) else { return Ok(()) };
-        let Refusal { entry, reason: RejectReason::Full, start_error } = refusal else {
-            return Err(self.reject(refusal.into_rejected()));
-        };
-        let pool = FullPool::new(engine, lane.as_ref());
-        let (verdict, must_accept) =
-            pool.consult(policy.unwrap_or(&*self.policy), entry.into_job());
-        let rejected = match verdict {
-            Verdict::Placed => return Ok(()),
-            Verdict::Discard(job) => {
-                admission::discard(engine, Entry::new(job, Stamp::BLANK));
-                return Ok(());
-            }
-            Verdict::RunOnCaller(job) => {
-                match in_place::run_on_submitter(engine, job, lane.as_ref()) {
-                    Ok(()) => return Ok(()),
-                    Err((job, Hindrance::Lane)) if !must_accept => {
-                        Rejected::new(job, RejectReason::Full)
-                    }
-                    Err((job, _)) => {
-                        let stamp = Stamp { lane, ..Stamp::of(&job, engine.config.has_priorities) };
-                        match admission::admit(engine, Entry::new(job, stamp), WhenFull::Exceed) {
-                            Ok(_) => return Ok(()),
-                            Err(refusal) => refusal.into_rejected(),
-                        }
-                    }
-                }
-            }
-            Verdict::Reject(rejected) => match start_error {
-                // The policy's "full" would hide that the pool could not grow.
-                Some(error) if rejected.reason() == RejectReason::Full => {
-                    Rejected::no_thread(rejected.into_inner(), error)
-                }
-                _ => rejected,
-            },
-        };
-        Err(self.reject(rejected))
+        Submission::by_thread(&self.engine).submit(entry, policy).map_err(|it| self.reject(it))
     }
 
     /// Submits `job` with no policy. If the pool is full, it stands in the line and this returns.
@@ -198,7 +159,7 @@ impl Intake {
     /// See [`Executor::offer_in_turn`](shiftwork_task::Executor::offer_in_turn).
     #[track_caller]
     pub(crate) fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
-        let stamp = self.stamp_offered(&job);
+        let stamp = Stamp { outlasts_shutdown: true, ..self.stamp_offered(&job) };
         match self.submit_in_turn(job, stamp) {
             Ok(Some(place)) => {
                 if !place.answer.watch(left_line) {

@@ -24,6 +24,7 @@ mod prefetch;
 mod removal;
 mod slab;
 mod sleepers;
+mod stack;
 mod steps;
 mod time;
 mod wakers;
@@ -36,6 +37,7 @@ pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, threa
 pub use removal::{drop_each, drop_payload};
 pub use slab::Slab;
 pub use sleepers::Sleepers;
+pub use stack::stack_is_low;
 #[cfg(feature = "steps")]
 #[doc(hidden)]
 pub use steps::steps_taken;

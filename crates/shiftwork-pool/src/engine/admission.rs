@@ -25,6 +25,7 @@ const FIRST_THREAD_WAIT: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WhenFull {
     Refuse,
+    Discard,
     Evict,
     /// Queue it above capacity.
     Exceed,
@@ -48,6 +49,10 @@ pub(crate) struct Refusal {
 }
 
 impl Refusal {
+    pub(crate) fn new(entry: Entry, reason: RejectReason) -> Self {
+        Self { entry, reason, start_error: None }
+    }
+
     pub(crate) fn into_rejected(self) -> Rejected {
         let job = self.entry.into_job();
         match (self.reason, self.start_error) {
@@ -204,10 +209,7 @@ pub(crate) fn seems_to_have_room(engine: &Engine) -> bool {
 
 /// Drops an entry that was never accepted.
 pub(crate) fn discard(engine: &Engine, entry: Entry) {
-    engine.change(|locked| {
-        locked.state.submitted += 1;
-        locked.drop_later(entry, DropReason::Discarded);
-    });
+    engine.change(|locked| locked.discard(entry));
 }
 
 /// Counts a task that was never accepted, and is out of the pool's hands.
@@ -228,7 +230,7 @@ fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
     if let WhenFull::Block(callers) = when_full {
         deadline = deadline.min(callers);
     }
-    while state.has_only_unproven_threads() && !state.is_shut_down {
+    while state.has_only_unproven_threads() && !state.life.is_shut_down() {
         if deadline.has_passed() || engine.is_own_thread() {
             return false;
         }
@@ -238,6 +240,11 @@ fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
 }
 
 impl Locked<'_> {
+    fn discard(&mut self, entry: Entry) {
+        self.state.submitted += 1;
+        self.drop_later(entry, DropReason::Discarded);
+    }
+
     #[inline]
     fn lane_allows(&self, stamp: &Stamp) -> LaneAllows {
         let lanes = &self.front.outbox.sorted.lanes;
@@ -279,11 +286,12 @@ impl Locked<'_> {
 
     /// Whatever room a change makes goes to the line before the locks are released. So
     /// the room that a newcomer finds is of no use to any waiter, and it passes nobody.
-    fn place(&mut self, mut entry: Entry, attempt: Attempt) -> Placed {
+    fn place(&mut self, mut entry: Entry, mut attempt: Attempt) -> Placed {
         let refuse = |entry, reason| Placed::Not(entry, NotQueued::Refused(reason));
-        if self.state.is_shut_down {
+        if !self.lets_this_thread_in() {
             return refuse(entry, RejectReason::ShutDown);
         }
+        attempt.may_grow &= !self.state.starts.awaits_verdict_on_hook();
         // A token is set before its setter looks for the task here, so one of the two sees the other.
         // Checked by `token_set_during_a_submit_frees_the_place`.
         if entry.work.job().is_some_and(Job::is_called_off) {
@@ -313,6 +321,10 @@ impl Locked<'_> {
             WhenFull::Block(deadline) if deadline.has_passed() => {
                 return refuse(entry, RejectReason::TimedOut);
             }
+            WhenFull::Discard => {
+                self.discard(entry);
+                return Placed::Accepted;
+            }
             WhenFull::Evict => return self.evict_for(entry),
             WhenFull::Exceed => {
                 entry.stamp.is_surplus = true;
@@ -322,6 +334,7 @@ impl Locked<'_> {
             WhenFull::Block(_) => true,
             WhenFull::Line => false,
         };
+        entry.stamp.outlasts_shutdown |= self.engine.is_in_own_task();
         let answer = Arc::new(Answer::new(takes_job_back));
         let node = self.sorted().join_line(entry, Some(Arc::clone(&answer)));
         Placed::InLine(PlaceInLine { answer, node })

@@ -20,6 +20,8 @@ use std::sync::Arc;
 
 use shiftwork_sync::{Condvar, Tick};
 
+use super::bell::Bell;
+
 #[derive(Default)]
 pub(super) struct Crew {
     /// It includes those being started, and not those resting or dismissed.
@@ -42,7 +44,7 @@ pub(super) struct Crew {
 }
 
 struct Sleeper {
-    wake: Arc<Condvar>,
+    wake: Arc<Bell>,
     idle_since: Tick,
 }
 
@@ -96,7 +98,7 @@ impl Crew {
         Idleness { rank: self.next_rank, since: now }
     }
 
-    pub(super) fn sleep(&mut self, idle: Idleness, wake: &Arc<Condvar>) -> WorkerState {
+    pub(super) fn sleep(&mut self, idle: Idleness, wake: &Arc<Bell>) -> WorkerState {
         self.asleep.insert(idle.rank, Sleeper { wake: Arc::clone(wake), idle_since: idle.since });
         WorkerState::Asleep(idle)
     }
@@ -108,7 +110,7 @@ impl Crew {
             && let Some((_, newest)) = self.asleep.pop_last()
         {
             self.searching += 1;
-            newest.wake.notify_one();
+            newest.wake.condvar.notify_one();
         }
     }
 
@@ -129,7 +131,13 @@ impl Crew {
     /// first, so it is a searcher, and a manual clock waits for it.
     pub(super) fn wake_all(&mut self) {
         self.searching += self.asleep.len();
-        std::mem::take(&mut self.asleep).values().for_each(|sleeper| sleeper.wake.notify_one());
+        std::mem::take(&mut self.asleep)
+            .values()
+            .for_each(|sleeper| sleeper.wake.condvar.notify_one());
+    }
+
+    pub(super) fn sleepers(&self) -> usize {
+        self.asleep.len()
     }
 
     pub(super) fn with_resting(&self) -> usize {
@@ -175,6 +183,6 @@ impl Crew {
     /// The sleeper that has been idle for longest, and since when that counts.
     pub(super) fn longest_idle(&self) -> Option<(&Condvar, Tick)> {
         let (_, oldest) = self.asleep.first_key_value()?;
-        Some((&oldest.wake, oldest.idle_since.max(self.idle_floor)))
+        Some((&oldest.wake.condvar, oldest.idle_since.max(self.idle_floor)))
     }
 }

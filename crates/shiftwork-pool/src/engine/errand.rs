@@ -39,8 +39,11 @@ pub(super) enum Errand {
     SetToken(Arc<Task>),
     /// Sets the token of every running task.
     Stop,
-    /// No more threads will start.
-    CloseExits,
+    ReportLongEnd,
+    /// The pool has terminated, and no more threads will start.
+    Close,
+    /// The hooks, for the tasks that are being dropped. Another thread may close the pool meanwhile.
+    KeepHooks(Box<dyn Send>),
 }
 
 impl Errand {
@@ -50,6 +53,7 @@ impl Errand {
         match self {
             Self::Answer(..) | Self::Wake(_) => 0,
             Self::StartThreads(_) | Self::StartWatch | Self::Stop => 1,
+            Self::KeepHooks(_) | Self::Close => 3,
             _ => 2,
         }
     }
@@ -62,6 +66,9 @@ impl Locked<'_> {
         let has_claim = entry.work.job_mut().is_none_or(Dispatch::claim);
         let reason = if has_claim { reason } else { DropReason::Cancelled };
         self.front.endings.count(Ending::Dropped(reason));
+        if !matches!(self.errands.last(), Some(Errand::Drop(..))) {
+            self.errands.push(Errand::KeepHooks(Box::new(self.engine.observers.keep_hooks())));
+        }
         self.errands.push(Errand::Drop(entry, reason));
         has_claim
     }

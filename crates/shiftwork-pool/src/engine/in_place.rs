@@ -1,61 +1,65 @@
 //! Running a task on a thread that is in the middle of something else: a worker
 //! that joins it, or a submitter for which the pool has no room.
 
-use std::cell::Cell;
 use std::sync::Arc;
 use std::task::Waker;
 
-use shiftwork_task::Job;
+use shiftwork_sync::stack_is_low;
+use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
 
-use super::role::{self, Role};
+use super::role::{self, OnSubmitter, Role};
 use super::{Engine, Locked};
 use crate::backlog::Stage;
-use crate::entry::Stamp;
+use crate::entry::{Entry, Work};
 use crate::hand::Hand;
-use crate::lane::{self, LaneRef};
+use crate::lane;
 use crate::now::Now;
-
-/// How many tasks may run inside one another because a policy said so.
-const DEEPEST_NESTING: u32 = 16;
-
-shiftwork_sync::thread_local! {
-    static NESTING: Cell<u32> = Cell::new(0);
-}
 
 /// Why a submitter may not run its task.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Hindrance {
-    /// Its stack is deep enough, or it is the watch.
+    /// Its stack is deep enough, it holds a lane's place, or it never runs tasks.
     Thread,
     /// The lane's cap or its order.
     Lane,
 }
 
-/// Runs a job that was never accepted on its submitter's thread, or gives it back.
-pub(crate) fn run_on_submitter(
-    engine: &Engine,
-    job: Job,
-    lane: Option<&LaneRef>,
-) -> Result<(), (Job, Hindrance)> {
-    let nesting = NESTING.with(Cell::get);
-    if nesting >= DEEPEST_NESTING || role::of_this_thread(engine.number) == Some(Role::Watch) {
-        return Err((job, Hindrance::Thread));
-    }
+/// Runs an entry that was never accepted on its submitter's thread, or gives it back.
+#[allow(clippy::result_large_err)]
+pub(crate) fn run_on_submitter(engine: &Engine, entry: Entry) -> Result<(), (Entry, Hindrance)> {
+    let role = role::of_this_thread(engine.number);
+    // A task in no lane, or in another, may wait for the lane whose place its submitter holds.
+    let is_other_lane = || !entry.stamp.lane.as_ref().is_some_and(|lane| lane.is_entered());
+    let would_hold_lane = role.is_some() && lane::is_any_entered() && is_other_lane();
+    let may_run = role != Some(Role::Aside) && !would_hold_lane && !stack_is_low();
+    let is_guest = matches!(role, None | Some(Role::Guest));
     let started = engine.change(|locked| {
-        let counted_in =
-            lane.map(|lane| locked.sorted().start_unqueued(lane).ok_or(())).transpose();
-        locked.state.submitted += u64::from(counted_in.is_ok());
-        counted_in
+        if !may_run || !locked.lets_this_thread_in() {
+            return Err(Hindrance::Thread);
+        }
+        let nesting = OnSubmitter::enter(engine.number).ok_or(Hindrance::Thread)?;
+        let start = |lane| locked.sorted().start_unqueued(lane).ok_or(Hindrance::Lane);
+        let counted_in = entry.stamp.lane.as_deref().map(start).transpose()?;
+        locked.state.submitted += 1;
+        locked.state.life.guests += usize::from(is_guest);
+        Ok((nesting, counted_in))
     });
-    let Ok(counted_in) = started else { return Err((job, Hindrance::Lane)) };
-    let stamp = Stamp { lane: lane.cloned(), ..Stamp::of(&job, false) };
-    NESTING.with(|it| it.set(nesting + 1));
+    let (_nesting, counted_in) = match started {
+        Ok(started) => started,
+        Err(hindrance) => return Err((entry, hindrance)),
+    };
     let mut hand = Box::new(Hand::EMPTY);
-    (hand.job, hand.stamp) = (Some(job), stamp);
+    match entry.work {
+        Work::Job(job) => hand.job = Some(job),
+        Work::Wide(closure) => hand.wide = Some(closure),
+    }
+    hand.stamp = entry.stamp;
     hand.claim(counted_in, false, &Now::new(&engine.config.clock));
     run(engine, hand);
-    NESTING.with(|it| it.set(nesting));
+    if is_guest {
+        engine.change(|locked| locked.state.life.guests -= 1);
+    }
     Ok(())
 }
 
@@ -98,13 +102,18 @@ fn offer_help(
     need: Need,
     ask_again: Option<&Waker>,
 ) -> HelpStep {
-    let is_worker = role::of_this_thread(engine.number) == Some(Role::Worker);
+    let is_worker =
+        matches!(role::of_this_thread(engine.number), Some(Role::Worker | Role::Starting));
     if !is_worker && !lane::is_any_entered() || task.is_claimed() {
         return HelpStep::Wait(Help::NotNeeded);
     }
     // Whichever waker is left here is dropped outside the locks.
     let mut waker = ask_again.cloned();
-    engine.change(|locked| locked.offer_help(task, need, is_worker, &mut waker))
+    let has_stack = !stack_is_low();
+    match engine.change(|locked| locked.offer_help(task, need, is_worker, has_stack, &mut waker)) {
+        HelpStep::Wait(_) if task.has_ended() => HelpStep::Wait(Help::Given),
+        step => step,
+    }
 }
 
 impl Locked<'_> {
@@ -113,6 +122,7 @@ impl Locked<'_> {
         task: &Arc<Task>,
         need: Need,
         is_worker: bool,
+        has_stack: bool,
         waker: &mut Option<Waker>,
     ) -> HelpStep {
         let Some(node) = self.backlog().find(task) else { return HelpStep::Wait(Help::NotNeeded) };
@@ -128,7 +138,7 @@ impl Locked<'_> {
             Stage::Queued(_) if is_inside && is_serial => return HelpStep::Wait(Help::Never),
             Stage::Queued(_) if is_inside => node,
             _ if !is_worker => return HelpStep::Wait(Help::NotNeeded),
-            Stage::Promised { .. } if need == Need::AnyTask => {
+            Stage::Promised { .. } if need == Need::AnyTask || !has_stack => {
                 return HelpStep::Wait(Help::NotNeeded);
             }
             Stage::Promised { .. } => node,
@@ -139,6 +149,7 @@ impl Locked<'_> {
                 return HelpStep::Wait(Help::Later);
             }
             // Only the items of a map have a handle while they wait, and they are in no lane.
+            Stage::Waiting(_) if !has_stack => node,
             Stage::Waiting(_) => {
                 let mut hand = Box::new(Hand::EMPTY);
                 let answer = sorted.remove_into(node, &mut hand);
@@ -148,6 +159,12 @@ impl Locked<'_> {
                 return HelpStep::Run { hand, is_its_own: true };
             }
         };
+        if !has_stack {
+            // Running it could overflow the stack, and every other worker may be waiting too.
+            let removed = sorted.remove(node);
+            self.drop_removed(removed, DropReason::TooDeep);
+            return HelpStep::Wait(Help::NotNeeded);
+        }
         let mut hand = Box::new(Hand::EMPTY);
         sorted.start(next, !lends_place, &mut hand, now);
         HelpStep::Run { hand, is_its_own: next == node }

@@ -10,6 +10,7 @@ use shiftwork_task::{DropReason, RejectReason, Rejected};
 use super::Locked;
 use super::errand::Errand;
 use crate::backlog::{NodeId, NotQueued, Removed};
+use crate::entry::Stamp;
 use crate::rules::Admission;
 
 impl Locked<'_> {
@@ -49,7 +50,7 @@ impl Locked<'_> {
         load.held = load.held.saturating_sub(sorted.surplus);
         load.pending -= surplus_that_could_start;
 
-        let may_grow = !self.state.starts.last_has_failed;
+        let may_grow = self.state.starts.may_try_unasked();
         let admission = |node| (node, self.admission(&sorted.nodes[node].stamp, load, may_grow));
         sorted.first_waiters().map(admission).find(|&(_, place)| place != Admission::Nowhere)
     }
@@ -86,11 +87,17 @@ impl Locked<'_> {
         }
     }
 
-    pub(super) fn refuse_waiters(&mut self, reason: RejectReason, cause: Option<&io::Error>) {
-        self.sorted()
-            .all_waiters()
-            .into_iter()
-            .for_each(|node| self.refuse_waiter(node, reason, cause));
+    pub(super) fn refuse_waiters(
+        &mut self,
+        is_refused: impl Fn(&Stamp) -> bool,
+        reason: RejectReason,
+        cause: Option<&io::Error>,
+    ) {
+        for node in self.sorted().all_waiters() {
+            if is_refused(&self.sorted().nodes[node].stamp) {
+                self.refuse_waiter(node, reason, cause);
+            }
+        }
     }
 
     fn refuse_waiter(&mut self, node: NodeId, reason: RejectReason, cause: Option<&io::Error>) {

@@ -10,9 +10,11 @@
 //! 3. Unlock, and run the [errands](Errand), which are all the user code that came of it.
 
 pub(crate) mod admission;
+mod bell;
 mod chase;
 mod crew;
 mod errand;
+pub(crate) mod full;
 mod gauges;
 pub(crate) mod in_place;
 pub(crate) mod lifecycle;
@@ -25,6 +27,7 @@ mod run_errands;
 pub(crate) mod run_limits;
 pub(crate) mod settings;
 mod settle;
+mod start_hook;
 mod starts;
 mod watch;
 mod worker;
@@ -37,22 +40,28 @@ use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
 use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard};
 use shiftwork_task::ThreadFactory;
-use shiftwork_task::internal::{Exits, Task};
+use shiftwork_task::internal::{Exits, Task, UntilEnd};
 
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
+use self::full::Rule;
+use self::lifecycle::{EndWatchers, Life};
 use self::rounds::Rounds;
 use self::starts::Starts;
 use self::watch::Watch;
 use crate::backlog::{self, Backlog, Inbox, Outbox, Sorted};
 use crate::now::Now;
 use crate::observe::{Levels, Observers};
+use crate::rejection::RejectionPolicy;
 use crate::rules::{Limits, Load};
 use crate::stats::{Endings, PoolStats};
 
 /// What never changes after the pool is built.
 pub(crate) struct Config {
-    pub(crate) factory: Box<dyn ThreadFactory>,
+    pub(crate) factory: UntilEnd<dyn ThreadFactory>,
+    pub(crate) policy: UntilEnd<dyn RejectionPolicy>,
+    /// What that policy does, if it is one of ours.
+    pub(crate) rule: Option<Rule>,
     /// Whether a user's code runs on each thread before ours.
     pub(crate) has_own_factory: bool,
     pub(crate) watch_name: String,
@@ -77,7 +86,7 @@ pub(crate) struct Engine {
     work_hint: CachePadded<AtomicU32>,
     /// The inbox's urgency, for workers that hold only `front`.
     urgency: CachePadded<AtomicI64>,
-    /// Where callers wait for an idle moment, a thread start or termination.
+    /// Where callers wait for an idle moment or a thread start.
     state_changed: Condvar,
     /// Where the watch sleeps.
     watch_wake: Condvar,
@@ -86,6 +95,7 @@ pub(crate) struct Engine {
     terminated: AtomicBool,
     /// Set by `shutdown_now`, for the tokens of running tasks.
     stop: Arc<Latch>,
+    end_watchers: Mutex<EndWatchers>,
     pub(crate) exits: Arc<Exits>,
     /// For the threads that it starts.
     this: Weak<Self>,
@@ -115,12 +125,9 @@ struct State {
     rounds: Option<Box<Rounds>>,
     /// What the pool has added to its gauges.
     gauged: Levels,
-    is_shut_down: bool,
+    life: Life,
     /// Whether it has terminated, and every thread's handle is known.
     is_closed: bool,
-    /// Counts the idle moments that someone was waiting for.
-    idle_moments: u64,
-    idle_is_awaited: bool,
     clock_is_waiting: bool,
     /// Answers on their way out of the line, for which a manual clock waits.
     answers_under_way: usize,
@@ -157,10 +164,8 @@ impl Engine {
             run_limits: DelayHeap::new(),
             rounds: Rounds::new(&config, limits.core, &observers),
             gauged: Levels::ZERO,
-            is_shut_down: false,
+            life: Life::default(),
             is_closed: false,
-            idle_moments: 0,
-            idle_is_awaited: false,
             clock_is_waiting: false,
             answers_under_way: 0,
         };
@@ -176,6 +181,7 @@ impl Engine {
             lacks_watch: false.into(),
             terminated: AtomicBool::new(false),
             stop: Arc::default(),
+            end_watchers: Mutex::default(),
             exits: Exits::new(config.has_own_factory),
             this: this.clone(),
             number: POOLS.fetch_add(1, Relaxed),
@@ -252,11 +258,6 @@ impl Engine {
 
     pub(crate) fn max_threads(&self) -> usize {
         self.state.lock().limits.max
-    }
-
-    /// Whether the pool may be waiting for this thread.
-    pub(crate) fn is_own_thread(&self) -> bool {
-        role::of_this_thread(self.number).is_some()
     }
 
     /// Reads or changes the backlog, for what has no business with threads.

@@ -9,6 +9,8 @@ pub(super) struct Reservation {
     pub(super) first_entry: Option<FirstEntry>,
     /// Whether that goes back to its submitter if the thread does not start.
     pub(super) gives_entry_back: bool,
+    /// One more than the threads before it in this place, whose start hooks panicked.
+    pub(super) attempt: u32,
 }
 
 /// The entry that a thread was reserved for.

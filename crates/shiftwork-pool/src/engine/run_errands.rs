@@ -8,14 +8,14 @@ use std::sync::Arc;
 use shiftwork_task::internal::set_and_wake;
 
 use super::errand::Errand;
-use super::{Engine, Locked, starts, watch};
+use super::{Engine, Locked, lifecycle, starts, watch};
 use crate::entry::Entry;
 
 /// A fallback may submit, and so evict a task whose fallback does the same. Past this
 /// depth, tasks are dropped by the outermost call instead.
 const DEEPEST_NESTING: u32 = 16;
 
-type PutOff = Vec<(Arc<Engine>, Errand)>;
+type PutOff = Vec<(Arc<Engine>, Vec<Errand>)>;
 
 shiftwork_sync::thread_local! {
     static NESTING: Cell<u32> = Cell::new(0);
@@ -33,14 +33,15 @@ fn take_put_off() -> PutOff {
 pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
     let nesting = NESTING.with(|it| it.replace(it.get() + 1));
     if nesting >= DEEPEST_NESTING {
-        let drops = errands.extract_if(.., |errand| matches!(errand, Errand::Drop(..)));
+        let drops = errands
+            .extract_if(.., |errand| matches!(errand, Errand::Drop(..) | Errand::KeepHooks(_)));
         let mut put_off = take_put_off();
-        put_off.extend(drops.map(|errand| (engine.share(), errand)));
+        put_off.push((engine.share(), drops.collect()));
         PUT_OFF.with(|it| it.set(ManuallyDrop::new(put_off)));
     }
     run_in_turn(engine, errands);
     while let Some(put_off) = (nesting == 0).then(take_put_off).filter(|it| !it.is_empty()) {
-        put_off.into_iter().for_each(|(engine, errand)| run_in_turn(&engine, vec![errand]));
+        put_off.into_iter().for_each(|(engine, errands)| run_in_turn(&engine, errands));
     }
     NESTING.with(|it| it.set(nesting));
 }
@@ -80,7 +81,9 @@ fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
                 Errand::SetToken(task) => observers.panics.guard(move || task.set_token()),
                 Errand::Stop => set_and_wake(&engine.stop, &|panic| observers.panics.report(panic)),
-                Errand::CloseExits => engine.exits.close(),
+                Errand::ReportLongEnd => observers.end_drags_on(),
+                Errand::Close => lifecycle::close(engine),
+                Errand::KeepHooks(hooks) => observers.panics.guard(|| drop(hooks)),
                 Errand::StartWatch => errands.extend(watch::start(engine)),
             }
         }

@@ -18,7 +18,7 @@ pub(crate) fn prestart(engine: &Engine) -> io::Result<usize> {
     while started < missing.len()
         && let Some(reservation) = engine.change(|locked| {
             let state = &locked.state;
-            let is_wanted = !state.is_shut_down && state.crew.threads < state.limits.core;
+            let is_wanted = !state.life.is_shut_down() && state.crew.threads < state.limits.core;
             is_wanted.then(|| locked.reserve_thread(None))
         })
     {

@@ -5,7 +5,6 @@
 //! alone. So while anyone waits for that, `must_settle` sends the workers through here.
 //! Checked by `blocked_submitter_is_woken_by_a_pop`.
 
-use shiftwork_sync::atomic::Ordering;
 use shiftwork_sync::tally::Relaxed;
 
 use super::Locked;
@@ -86,7 +85,7 @@ impl Locked<'_> {
             || lacks_rounds;
 
         let is_open =
-            !needs_both_locks && !state.is_shut_down && !state.has_only_unproven_threads();
+            !needs_both_locks && !state.life.is_shut_down() && !state.has_only_unproven_threads();
         let room = state.limits.sure_room(load, state.capacity).saturating_sub(load.pending);
         let clamp = |room| u32::try_from(room).unwrap_or(u32::MAX);
         state.sure_room = if is_open { clamp(room) } else { 0 };
@@ -103,22 +102,8 @@ impl Locked<'_> {
 
     #[inline]
     fn wake_callers(&mut self, load: Load) {
+        self.note_if_idle(load);
         let (engine, state) = (self.engine, &mut *self.state);
-        if load.has_no_work() && !state.watch.is_busy() {
-            if state.idle_is_awaited {
-                state.idle_is_awaited = false;
-                state.idle_moments += 1;
-                engine.state_changed.notify_all();
-            }
-            if state.is_shut_down && state.crew.with_resting() + state.crew.dismissed == 0 {
-                engine.terminated.store(true, Ordering::Release);
-                engine.state_changed.notify_all();
-                if state.starts.under_way == 0 && !std::mem::replace(&mut state.is_closed, true) {
-                    state.watch.wake(&engine.watch_wake);
-                    self.errands.push(Errand::CloseExits);
-                }
-            }
-        }
         if state.clock_is_waiting {
             state.clock_is_waiting = false;
             engine.config.clock.report_progress();

@@ -9,12 +9,14 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use shiftwork_task::internal::spawn_thread;
+use shiftwork_task::internal::{at_usual_priority, host_states, spawn_thread};
 use shiftwork_task::{DropReason, RejectReason};
 
+use super::bell::Bell;
+use super::lifecycle::Phase;
 use super::reservation::{FirstEntry, Reservation};
 use super::role::{self, Role};
-use super::{Engine, Errand, Locked, State, worker};
+use super::{Engine, Errand, Locked, State, start_hook, worker};
 use crate::entry::Entry;
 use crate::rules::Growth;
 
@@ -28,6 +30,10 @@ pub(super) struct Starts {
     pub(super) under_way: usize,
     /// Until something changes, only a submitter tries again.
     pub(super) last_has_failed: bool,
+    /// The threads that are in the start hook, or wait to be replaced after it has panicked.
+    pub(super) in_hook: usize,
+    /// Whether the start hook panicked the last time that it ended.
+    pub(super) hook_has_failed: bool,
     last_number: u64,
     pub(super) peak: usize,
     pub(super) started: u64,
@@ -50,9 +56,22 @@ struct ThreadBody {
     engine: Option<Arc<Engine>>,
     number: u64,
     first_entry: Option<FirstEntry>,
+    attempt: u32,
 }
 
 impl Starts {
+    /// Whether threads may start for tasks that have been accepted or wait for room.
+    #[inline]
+    pub(super) fn may_try_unasked(&self) -> bool {
+        !self.last_has_failed && !self.hook_has_failed
+    }
+
+    /// While the start hook fails, one thread at a time tries it. Else a stream of submitters
+    /// could keep threads coming for good, and their tasks would neither run nor end.
+    pub(super) fn awaits_verdict_on_hook(&self) -> bool {
+        self.hook_has_failed && self.in_hook + self.expected.len() > 0
+    }
+
     fn remove(&mut self, number: u64) -> Option<Progress> {
         let progress = self.expected.remove(&number)?;
         self.unproven -= usize::from(progress != Progress::Spawned);
@@ -85,17 +104,17 @@ impl Locked<'_> {
         starts.expected.insert(number, Progress::InFactory);
         let node = first.map(|entry| self.backlog().push_promised(entry, number));
         let first_entry = node.map(|node| FirstEntry { node, thread: number });
-        Reservation { number, above_core, first_entry, gives_entry_back: true }
+        Reservation { number, above_core, first_entry, gives_entry_back: true, attempt: 1 }
     }
 
     #[inline]
     pub(super) fn start_threads_for_backlog(&mut self) {
         let (load, state) = (self.load(), &*self.state);
         // These pools may come to need more threads for the tasks that they have accepted.
-        let is_open = !state.is_shut_down
+        let is_open = matches!(state.life.phase, Phase::Open | Phase::Lingering)
             || state.limits.growth == Growth::Adaptive
             || self.front.outbox.sorted.lanes.is_in_use;
-        let may_grow = is_open && !state.starts.last_has_failed;
+        let may_grow = is_open && state.starts.may_try_unasked();
         let most = if may_grow { usize::MAX } else { usize::from(load.threads == 0) };
         let wanted = state.limits.threads_for_backlog(load).min(most);
         if wanted > 0 {
@@ -106,18 +125,18 @@ impl Locked<'_> {
     }
 
     /// Undoes a reservation. With no thread left, nothing would make room or run the backlog.
-    fn cancel_reservation(&mut self, error: &io::Error) {
+    pub(super) fn cancel_reservation(&mut self, error: &io::Error) {
         self.state.starts.last_has_failed = true;
         self.state.crew.remove_free();
         let free = self.state.crew.free;
         self.sorted().break_promises_beyond(free);
         if self.state.crew.threads == 0 {
             let reason = DropReason::Rejected(RejectReason::NoThread);
-            self.backlog()
-                .take_all()
-                .into_iter()
-                .for_each(|entry| _ = self.drop_later(entry, reason));
-            self.refuse_waiters(RejectReason::NoThread, Some(error));
+            for entry in self.backlog().take_all() {
+                let is_stranded = self.drop_later(entry, reason) && self.state.life.is_shut_down();
+                self.state.life.stranded += usize::from(is_stranded);
+            }
+            self.refuse_waiters(|_| true, RejectReason::NoThread, Some(error));
         }
     }
 
@@ -135,14 +154,17 @@ pub(super) fn start(
     engine: &Engine,
     reservation: Reservation,
 ) -> (Result<(), Failure>, Vec<Errand>) {
-    let Reservation { number, above_core, first_entry, .. } = reservation;
-    let body = ThreadBody { engine: Some(engine.share()), number, first_entry };
+    let Reservation { number, above_core, first_entry, attempt, .. } = reservation;
+    let body = ThreadBody { engine: Some(engine.share()), number, first_entry, attempt };
     // The pool now waits for this thread, so the factory must wait for neither it nor its clock.
     let spawned = engine.exits.spawn(
         move || body.run(),
         |body| {
-            let spawn = || spawn_thread(&*engine.config.factory, number, above_core, body);
-            role::borrow(engine.number, || engine.config.clock.awaited(spawn))
+            let factory = engine.config.factory.get().expect("a pool outlasts its starts");
+            let spawn = || spawn_thread(&*factory, number, above_core, body);
+            at_usual_priority(|| {
+                role::in_factory(engine.number, || engine.config.clock.awaited(spawn))
+            })
         },
     );
     let mut error = spawned.err();
@@ -196,14 +218,24 @@ impl ThreadBody {
             starts.remove(self.number)?;
             engine.state_changed.notify_all();
             starts.started += 1;
+            starts.in_hook += usize::from(engine.observers.has_start_hook);
             starts.peak =
                 starts.peak.max(crew.with_resting().saturating_sub(starts.expected.len()));
             Some(starts.peak)
         });
-        if let Some(peak) = arrival {
-            role::take_for_good(engine.number, Role::Worker);
-            worker::live(&engine, self.number, self.first_entry, peak);
-        }
+        let Some(peak) = arrival else { return };
+        let (observers, bell) = (&engine.observers, Bell::new(&engine));
+        // The stop hook may come after the pool has terminated.
+        let hooks = observers.keep_hooks();
+        role::take_for_good(engine.number, Role::Starting);
+        host_states(Arc::clone(&bell).into(), || {
+            let is_set_up = start_hook::run(&engine, self.number, peak, self.attempt);
+            if is_set_up {
+                worker::live(&engine, bell, self.first_entry);
+            }
+            observers.thread_stopped(self.number, is_set_up);
+        });
+        observers.panics.guard(|| drop(hooks));
     }
 }
 

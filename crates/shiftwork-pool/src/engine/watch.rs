@@ -14,6 +14,7 @@ use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::thread::Builder;
 use shiftwork_sync::{Condvar, MutexGuard, Standing, Tick};
 use shiftwork_task::DropReason;
+use shiftwork_task::internal::at_usual_priority;
 
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked};
@@ -64,9 +65,9 @@ impl Watch {
         self.activity == Activity::Busy
     }
 
-    /// Whether it is there, and runs no user code.
-    pub(super) fn is_standing_by(&self) -> bool {
-        matches!(self.activity, Activity::Awake | Activity::Asleep)
+    /// How many of its threads are there, and run no user code.
+    pub(super) fn standing_by(&self) -> usize {
+        matches!(self.activity, Activity::Awake | Activity::Asleep).into()
     }
 
     pub(super) fn wake(&mut self, wake: &Condvar) {
@@ -188,7 +189,7 @@ pub(super) fn start(engine: &Engine) -> Vec<Errand> {
         builder = builder.stack_size(bytes);
     }
     let live = move || shared.config.clock.awaited(|| live(&shared));
-    let spawned = engine.exits.spawn(live, |body| builder.spawn(body));
+    let spawned = engine.exits.spawn(live, |body| at_usual_priority(|| builder.spawn(body)));
     engine.lacks_watch.store(spawned.is_err(), Relaxed);
     spawned.as_ref().err().inspect(|error| engine.observers.watch_failed(error));
     let note_outcome = |locked: &mut Locked<'_>| {
@@ -203,7 +204,7 @@ pub(super) fn start(engine: &Engine) -> Vec<Errand> {
 }
 
 fn live(engine: &Engine) {
-    role::take_for_good(engine.number, Role::Watch);
+    role::take_for_good(engine.number, Role::Aside);
     let mut state = engine.state.lock();
     loop {
         let (activity, errands) = engine.change_locked(&mut state, |locked| locked.look());

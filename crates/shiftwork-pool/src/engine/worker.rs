@@ -1,15 +1,18 @@
 //! A worker's life: take an entry, run it, and with none left search, sleep or leave.
 
+use std::mem;
 use std::sync::Arc;
 
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_sync::{Condvar, MutexGuard, Tick, spin};
+use shiftwork_sync::{MutexGuard, Tick, spin};
 use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Finished, SpinHabit, with_stop_latch};
 
+use super::bell::Bell;
 use super::chase::Chase;
 use super::crew::{Idleness, WorkerState};
 use super::reservation::FirstEntry;
+use super::role::{self, Role};
 use super::{Engine, Front, Locked};
 use crate::backlog::LaneId;
 use crate::bundle::Bundle;
@@ -22,9 +25,11 @@ struct Worker<'a> {
     engine: &'a Engine,
     desk: &'a Desk,
     now: Now<'a>,
-    wake: Arc<Condvar>,
+    wake: Arc<Bell>,
     habit: SpinHabit,
     state: WorkerState,
+    /// Whether it is one of `Life::finishing`.
+    is_finishing: bool,
     idleness: Option<Idleness>,
     chase: Chase,
     hand: Hand,
@@ -60,23 +65,18 @@ enum Step {
     SleepUntil(Tick),
 }
 
-/// The whole life of the worker `number`, which counts as free when it comes here.
-pub(super) fn live(
-    engine: &Engine,
-    number: u64,
-    first_entry: Option<FirstEntry>,
-    peak_threads: usize,
-) {
-    let observers = &engine.observers;
-    engine.config.clock.awaited(|| observers.thread_started(number, peak_threads));
-    observers.with_desk(|desk| {
+/// The life of a worker that is set up, and counts as free when it comes here.
+pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<FirstEntry>) {
+    role::take_for_good(engine.number, Role::Worker);
+    engine.observers.with_desk(|desk| {
         let mut worker = Worker {
             engine,
             desk,
             now: Now::new(&engine.config.clock),
-            wake: Arc::default(),
+            wake,
             habit: SpinHabit::NEW,
             state: WorkerState::Away,
+            is_finishing: false,
             idleness: None,
             chase: Chase::default(),
             hand: Hand::EMPTY,
@@ -84,7 +84,6 @@ pub(super) fn live(
         };
         with_stop_latch(&engine.stop, || worker.work());
     });
-    observers.thread_stopped(number, true);
 }
 
 impl Worker<'_> {
@@ -108,7 +107,7 @@ impl Worker<'_> {
         if ended.is_bare() && !engine.observers.follows_runs && front.outbox.is_batch_next() {
             front = self.run_bare_closures(front);
         }
-        if !front.must_settle {
+        if !front.must_settle && !self.wake.has_dead_states() {
             if let Some(counted_in) = ended.counted_in.take() {
                 front.outbox.finish(counted_in, &self.now);
             }
@@ -138,7 +137,11 @@ impl Worker<'_> {
     {
         let observers = &self.engine.observers;
         let report = |panic| observers.bare_task_panicked(panic);
-        while !front.must_settle && front.outbox.is_batch_next() && self.urgency() <= 0 {
+        while !front.must_settle
+            && front.outbox.is_batch_next()
+            && self.urgency() <= 0
+            && !self.wake.has_dead_states()
+        {
             let ending = if let Some(closure) = front.outbox.batch.pop_bare() {
                 MutexGuard::unlocked(&mut front, || closure.run(&report))
             } else if let Some(closure) = front.outbox.batch.pop_wide() {
@@ -181,23 +184,37 @@ impl Worker<'_> {
                 }
                 // A key's destructor is user code too, which no searcher may be in.
                 has_user_code |= ended.as_ref().is_some_and(|it| it.lane.is_some());
-                self.step_without_sleep(locked, has_user_code, may_search).unwrap_or_else(|| {
-                    // Even letting go of a task can run user code, or end a scope.
-                    let holds_task = ended.as_ref().is_some_and(|it| !it.is_bare());
-                    if holds_task { Step::GoAway } else { self.sleep_or_retire(locked) }
-                })
+                let step = self
+                    .step_without_sleep(locked, has_user_code, may_search)
+                    .unwrap_or_else(|| {
+                        // Even letting go of a task can run user code, or end a scope.
+                        let holds_task = ended.as_ref().is_some_and(|it| !it.is_bare());
+                        if holds_task { Step::GoAway } else { self.sleep_or_retire(locked) }
+                    });
+                let was_finishing =
+                    mem::replace(&mut self.is_finishing, matches!(step, Step::GoAway));
+                let finishing = &mut locked.state.life.finishing;
+                *finishing =
+                    *finishing + usize::from(self.is_finishing) - usize::from(was_finishing);
+                step
             });
             if let (&Step::SleepUntil(tick), true) = (&step, errands.is_empty()) {
                 let deadline = engine.config.clock.deadline(tick);
-                self.habit.sleep(|| self.wake.wait_until(&mut state, deadline));
+                self.habit.sleep(|| self.wake.condvar.wait_until(&mut state, deadline));
                 self.chase.end();
                 continue;
             }
             drop(state);
+            if matches!(step, Step::Leave) {
+                role::take_for_good(engine.number, Role::Aside);
+            }
             // A manual clock waits for free workers, so their user code cannot wait for it.
             engine.config.clock.awaited(|| {
                 engine.run_errands(errands);
                 ended.take().into_iter().for_each(|ended| self.announce(ended));
+                if matches!(step, Step::GoAway) {
+                    self.wake.drop_dead_states();
+                }
             });
             match step {
                 Step::Run => {
@@ -227,15 +244,18 @@ impl Worker<'_> {
     ) -> Option<Step> {
         let crew = &mut locked.state.crew;
         let was_busy = matches!(self.state, WorkerState::Busy);
-        crew.end_state(std::mem::replace(&mut self.state, WorkerState::Away));
+        crew.end_state(mem::replace(&mut self.state, WorkerState::Away));
         let limits = locked.state.limits;
         crew.free += usize::from(was_busy);
         if was_busy && crew.threads > limits.limit {
             crew.rest(1);
             crew.sort_out_resting(limits.limit, limits.max);
         }
+        if self.wake.has_dead_states() {
+            return Some(Step::GoAway);
+        }
         if crew.dismissed > 0 {
-            return Some(leave(locked));
+            return Some(if has_user_code { Step::GoAway } else { leave(locked) });
         }
 
         if locked.sorted().waiting > 0 {
@@ -252,18 +272,15 @@ impl Worker<'_> {
             }
             return Some(Step::Run);
         }
-        if !locked.errands.is_empty() {
+        if has_user_code || !locked.errands.is_empty() {
             return Some(Step::GoAway);
         }
         // The limit may yet rise for the entries that are left.
-        if locked.state.is_shut_down && (!is_resting || locked.load().pending == 0) {
+        if locked.sends_idle_workers_away() && (!is_resting || locked.load().pending == 0) {
             if locked.state.crew.resting > 0 {
                 locked.state.crew.wake_all();
             }
             return Some(leave(locked));
-        }
-        if has_user_code {
-            return Some(Step::GoAway);
         }
         if may_search && self.idleness.is_none() && !is_resting {
             self.engine.work_hint.store(0, Relaxed);
