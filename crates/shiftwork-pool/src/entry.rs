@@ -47,6 +47,8 @@ pub(crate) struct Stamp {
     pub(crate) is_paced: bool,
     /// It was queued above capacity, and takes no place from a waiter.
     pub(crate) is_surplus: bool,
+    /// It stands for closures that wait in a scope. See `offer.rs`.
+    pub(crate) is_offer: bool,
     /// It keeps its place in the line through a graceful end, since it comes from one of the
     /// pool's own tasks, or from a timer that has handed it over.
     pub(crate) outlasts_shutdown: bool,
@@ -64,6 +66,7 @@ impl Stamp {
         priority: 0,
         is_paced: false,
         is_surplus: false,
+        is_offer: false,
         outlasts_shutdown: false,
         expiry_is_from_offer: false,
     };
@@ -77,7 +80,7 @@ impl Stamp {
     /// Whether the backlog can leave it out. The flags only matter beside a time or in a node.
     #[inline(always)]
     pub(crate) fn is_blank(&self) -> bool {
-        !self.needs_label() && self.lane.is_none() && self.bundle.is_none()
+        !self.needs_label() && self.lane.is_none() && self.bundle.is_none() && !self.is_offer
     }
 
     #[inline]

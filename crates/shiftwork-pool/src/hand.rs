@@ -4,9 +4,9 @@ use shiftwork_task::internal::{Dispatch, Finished};
 use shiftwork_task::{DropReason, Job};
 
 use crate::entry::{Runnable, Stamp, Wide};
-use crate::lane;
 use crate::now::Now;
 use crate::observe::{Desk, Observers};
+use crate::{lane, offer};
 
 /// It is filled in place: passing an entry from call to call costs more than running a tiny task.
 pub(crate) struct Hand {
@@ -47,6 +47,9 @@ impl Hand {
         now: &Now<'_>,
     ) -> Finished {
         match self.job.take() {
+            Some(job) if self.stamp.is_offer && self.stale.is_none() => {
+                offer::take(job, observers, &offer::Turn { desk, now })
+            }
             Some(job) => self.run_or_drop(job, observers, desk, now),
             None => self.see_to_wide(observers, desk, now),
         }

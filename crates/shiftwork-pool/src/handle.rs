@@ -224,7 +224,7 @@ impl PoolHandle {
 
 /// Waiting and shutting down.
 impl PoolHandle {
-    /// Waits for a moment at which no task is queued or running, and every result has been announced.
+    /// Waits for a moment at which no task is queued or on a worker, and every result has been announced.
     ///
     /// It returns false, at once, only in code that the pool itself waits for and that is no task:
     /// a factory, a thread's start or stop hook, or what runs when a deadline passes.

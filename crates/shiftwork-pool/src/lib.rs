@@ -17,6 +17,7 @@ mod lanes;
 mod map;
 mod now;
 mod observe;
+mod offer;
 mod options;
 mod pool;
 pub mod rejection;
@@ -29,6 +30,7 @@ mod submit;
 mod task_builder;
 
 pub use builder::PoolBuilder;
+pub use futures::{Run, SubmitAsync};
 pub use handle::PoolHandle;
 pub use lanes::{Lanes, LanesBuilder};
 pub use map::Map;

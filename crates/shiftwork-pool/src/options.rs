@@ -9,10 +9,11 @@ use shiftwork_task::{CancelToken, DropReason, Job, RejectReason, Rejected, TaskI
 
 use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
-use crate::engine::run_limits::RunLimit;
+use crate::engine::alarms::RunLimit;
+use crate::engine::full::{Rule, Submitter};
 use crate::entry::{Entry, Runnable, Stamp};
 use crate::lane::LaneRef;
-use crate::rejection::RejectionPolicy;
+use crate::rejection::{Block, RejectionPolicy};
 use crate::submit::Intake;
 
 pub(crate) struct Options {
@@ -96,7 +97,8 @@ impl Options {
     ) -> Result<(), Rejected> {
         let stamp = self.stamp(intake, Location::caller());
         if self.has_priority && !intake.engine.config.has_priorities {
-            return Err(refuse_priority(intake, Entry { work: work.into_work(), stamp }));
+            let entry = Entry { work: work.into_work(), stamp };
+            return Err(refuse(intake, entry, RejectReason::NoPriorities));
         }
         if let (Some(job), false) = (work.job_mut(), self.tokens.is_empty()) {
             self.tie(intake, job);
@@ -104,22 +106,37 @@ impl Options {
         intake.submit(work, stamp, self.policy.as_deref())
     }
 
-    /// See [`Intake::submit_in_turn`].
+    /// Like [`Self::send`], for a scope's task.
+    #[track_caller]
+    pub(crate) fn send_part(&mut self, intake: &Intake, job: Job) -> Result<(), Rejected> {
+        let submitter = if self.policy.is_some() { Submitter::Thread } else { Submitter::Scope };
+        self.send_as(submitter, intake, job, Location::caller()).map(drop)
+    }
+
+    /// See [`Intake::submit_as`]. A future waits for room, unless its task has a policy.
     #[inline]
-    pub(crate) fn send_in_turn(
+    pub(crate) fn send_as(
         &mut self,
+        submitter: Submitter,
         intake: &Intake,
         mut job: Job,
         location: &'static Location<'static>,
-    ) -> Result<Option<PlaceInLine>, Rejected> {
+    ) -> Result<Option<(PlaceInLine, Duration)>, Rejected> {
         let stamp = self.stamp(intake, location);
         if self.has_priority && !intake.engine.config.has_priorities {
-            return Err(refuse_priority(intake, Entry::new(job, stamp)));
+            return Err(refuse(intake, Entry::new(job, stamp), RejectReason::NoPriorities));
+        }
+        let mut policy = self.policy.as_deref();
+        // It is refused now, and not only on the day that the pool is full.
+        if submitter == Submitter::Future
+            && policy.get_or_insert(&const { Block::forever() }).rule() == Some(Rule::RunOnCaller)
+        {
+            return Err(refuse(intake, Entry::new(job, stamp), RejectReason::CallerCannotRun));
         }
         if !self.tokens.is_empty() {
             self.tie(intake, &mut job);
         }
-        intake.submit_in_turn(job, stamp)
+        intake.submit_as(submitter, job, stamp, policy)
     }
 
     #[inline(always)]
@@ -143,7 +160,7 @@ impl Options {
 }
 
 #[cold]
-fn refuse_priority(intake: &Intake, entry: Entry) -> Rejected {
+fn refuse(intake: &Intake, entry: Entry, reason: RejectReason) -> Rejected {
     intake.engine.observers.submitted();
-    intake.reject(Rejected::new(entry.into_job(), RejectReason::NoPriorities))
+    intake.reject(Rejected::new(entry.into_job(), reason))
 }

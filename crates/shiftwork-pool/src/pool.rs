@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::panic::AssertUnwindSafe;
 use std::sync::Weak;
 use std::task::{Poll, Waker};
 use std::time::Duration;
@@ -25,11 +26,14 @@ use crate::observe::RunningTasks;
 pub struct ThreadPool {
     handle: PoolHandle,
     waits_on_drop: bool,
+    /// A pool that has terminated still reports panics, such as a fallback's, while it has its owner.
+    _panic_handler: AssertUnwindSafe<Box<dyn Send + Sync>>,
 }
 
 impl ThreadPool {
     pub(crate) fn owning(handle: PoolHandle) -> Self {
-        Self { handle, waits_on_drop: true }
+        let panic_handler = Box::new(handle.intake.engine.observers.panics.keep());
+        Self { handle, waits_on_drop: true, _panic_handler: AssertUnwindSafe(panic_handler) }
     }
 
     /// A handle to give to other threads, to tasks, or to a timer.

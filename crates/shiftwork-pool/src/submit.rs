@@ -11,9 +11,9 @@ use shiftwork_task::{DropReason, Job, Rejected, TaskInfo};
 
 use crate::engine::Engine;
 use crate::engine::admission::{self, PlaceInLine, WhenFull};
-use crate::engine::full::Submission;
+use crate::engine::full::{Submission, Submitter};
 use crate::entry::{Entry, Kept, Runnable, Stamp, Wide, is_wide};
-use crate::rejection::{Abort, RejectionPolicy};
+use crate::rejection::{Abort, Block, RejectionPolicy};
 
 /// A pool as its submitters see it.
 pub(crate) struct Intake {
@@ -130,7 +130,9 @@ impl Intake {
         entry: Entry,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        Submission::by_thread(&self.engine).submit(entry, policy).map_err(|it| self.reject(it))
+        Submission::new(&self.engine, Submitter::Thread)
+            .submit(entry, policy)
+            .map_err(|it| self.reject(it))
     }
 
     /// Submits `job` with no policy. If the pool is full, it stands in the line and this returns.
@@ -140,13 +142,41 @@ impl Intake {
         job: Job,
         stamp: Stamp,
     ) -> Result<Option<PlaceInLine>, Rejected> {
+        let place = self.submit_as(Submitter::Future, job, stamp, Some(&Block::forever()))?;
+        Ok(place.map(|(place, _)| place))
+    }
+
+    /// Submits `job` with no policy, and never waits for room.
+    pub(crate) fn submit_above_capacity(&self, job: Job, stamp: Stamp) -> Result<(), Rejected> {
+        let Some(entry) = self.push_if_sure(job, stamp) else { return Ok(()) };
+        let admitted = admission::admit(&self.engine, entry, WhenFull::Exceed);
+        admitted.map(drop).map_err(|refusal| self.reject(refusal.into_rejected()))
+    }
+
+    /// Like [`Self::submit`]. Returns where a future stands in the line, and for how long it may.
+    #[inline]
+    pub(crate) fn submit_as(
+        &self,
+        submitter: Submitter,
+        job: Job,
+        stamp: Stamp,
+        policy: Option<&dyn RejectionPolicy>,
+    ) -> Result<Option<(PlaceInLine, Duration)>, Rejected> {
+        let Some(entry) = self.push_if_sure(job, stamp) else { return Ok(None) };
+        let submission = Submission::new(&self.engine, submitter);
+        submission.submit(entry, policy).map_err(|rejected| self.reject(rejected))?;
+        Ok(submission.into_place())
+    }
+
+    /// Gives the entry back unless there surely is room for it.
+    #[inline(always)]
+    fn push_if_sure(&self, job: Job, stamp: Stamp) -> Option<Entry> {
         self.engine.observers.submitted();
-        if let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) {
-            room.push(Kept::new(job), Kept::new(stamp));
-            return Ok(None);
-        }
-        let admitted = admission::admit(&self.engine, Entry::new(job, stamp), WhenFull::Line);
-        admitted.map_err(|refusal| self.reject(refusal.into_rejected()))
+        let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) else {
+            return Some(Entry::new(job, stamp));
+        };
+        room.push(Kept::new(job), Kept::new(stamp));
+        None
     }
 
     /// See [`Executor::offer`](shiftwork_task::Executor::offer).

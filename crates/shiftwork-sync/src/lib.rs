@@ -33,6 +33,8 @@ pub use crossbeam_utils::CachePadded;
 pub use latch::Latch;
 pub use parker::Parker;
 pub use prefetch::{prefetch, prefetch_to_write};
+#[cfg(shiftwork_timed_locks)]
+pub use primitives::timed::time_held;
 pub use primitives::{Condvar, Mutex, MutexGuard, UnsafeCell, atomic, spin, thread};
 pub use removal::{drop_each, drop_payload};
 pub use slab::Slab;

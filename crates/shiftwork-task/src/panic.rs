@@ -149,7 +149,7 @@ impl PanicHandler {
     }
 
     /// Keeps the handler, even past [`release`](Self::release), until the result is dropped.
-    pub fn keep(&self) -> impl Send + use<> {
+    pub fn keep(&self) -> impl Send + Sync + use<> {
         self.0.as_ref().and_then(UntilEnd::get)
     }
 

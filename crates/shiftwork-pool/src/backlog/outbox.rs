@@ -56,6 +56,14 @@ impl Outbox {
         all.filter(|(batch, _)| batch.len() > 0).map(|(batch, id)| (batch.priority, id))
     }
 
+    /// Whether an entry or a waiter of a priority above zero could start.
+    pub(crate) fn has_urgent(&mut self) -> bool {
+        let nodes = &self.sorted.nodes;
+        self.batches().any(|(priority, _)| priority > 0)
+            || self.sorted.first_waiters().any(|node| nodes[node].stamp.priority > 0)
+            || self.sorted.urgency() > Some(0)
+    }
+
     /// Puts the next entry in `hand`, if it is sure to come before all in the inbox, whose highest
     /// priority is `urgency`.
     #[inline(always)]

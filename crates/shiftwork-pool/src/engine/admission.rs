@@ -11,7 +11,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use super::crew::Alert;
 use super::reservation::Reservation;
-use super::{Engine, Locked, State, starts};
+use super::{Engine, Locked, State, polling, starts};
 use crate::answer::Answer;
 use crate::backlog::{NodeId, NotQueued};
 use crate::entry::{Entry, Kept, Runnable, Stamp};
@@ -36,6 +36,7 @@ pub(crate) enum WhenFull {
 }
 
 /// An entry's place in the line for room.
+#[derive(Clone)]
 pub(crate) struct PlaceInLine {
     pub(crate) answer: Arc<Answer>,
     pub(super) node: NodeId,
@@ -160,7 +161,7 @@ pub(crate) fn admit(
     }
     let mut start_error = None;
     // A submitter that goes on beside its waiter never blocks at all.
-    let mut is_wary = when_full != WhenFull::Line;
+    let mut is_wary = when_full != WhenFull::Line && !polling::is_polling();
     loop {
         let attempt = Attempt { when_full, may_grow: start_error.is_none(), is_wary };
         entry = match engine.change(|locked| locked.place(entry, attempt)) {

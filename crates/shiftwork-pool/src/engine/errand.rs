@@ -7,8 +7,8 @@ use std::time::Duration;
 use shiftwork_task::internal::{Dispatch, Ending, Task};
 use shiftwork_task::{DropReason, Job, Panic};
 
-use super::Locked;
 use super::reservation::Reservation;
+use super::{Engine, Locked};
 use crate::answer::{Admitted, Answer};
 use crate::backlog::Removed;
 use crate::entry::{Entry, Runnable};
@@ -36,6 +36,9 @@ pub(super) enum Errand {
     GaugeAge(Duration),
     StartThreads(Vec<Reservation>),
     StartWatch,
+    StartAide,
+    /// What a thread that polls a future has let go of.
+    DropValue(Box<dyn Send>),
     SetToken(Arc<Task>),
     /// Sets the token of every running task.
     Stop,
@@ -47,15 +50,34 @@ pub(super) enum Errand {
 }
 
 impl Errand {
+    pub(super) fn keep_hooks(engine: &Engine) -> Self {
+        Self::KeepHooks(Box::new(engine.observers.keep_hooks()))
+    }
+
     /// Lower ones are run first. A fallback or a callback may wait for a thread that
     /// waits for its answer, or for a task that waits for its thread or its token.
     pub(super) fn turn(&self) -> u8 {
         match self {
-            Self::Answer(..) | Self::Wake(_) => 0,
-            Self::StartThreads(_) | Self::StartWatch | Self::Stop => 1,
-            Self::KeepHooks(_) | Self::Close => 3,
-            _ => 2,
+            Self::StartWatch | Self::StartAide => 0,
+            Self::Answer(..) | Self::Wake(_) => 1,
+            Self::StartThreads(_) | Self::Stop => 2,
+            Self::KeepHooks(_) | Self::Close => 4,
+            _ => 3,
         }
+    }
+
+    pub(super) fn wakes_someone(&self) -> bool {
+        matches!(self, Self::Answer(..) | Self::Wake(_) | Self::SetToken(_))
+    }
+
+    /// Whether it runs no user code, or has to be run before the pool can end.
+    pub(super) fn is_housekeeping(&self) -> bool {
+        matches!(self, Self::StartWatch | Self::StartAide | Self::KeepHooks(_) | Self::Close)
+    }
+
+    /// Whether it runs a task's destructor or fallback, or a hook on a task's account.
+    pub(super) fn runs_task_code(&self) -> bool {
+        matches!(self, Self::Drop(..) | Self::DropSpares(_) | Self::DropValue(_) | Self::Report(_))
     }
 }
 
@@ -67,7 +89,7 @@ impl Locked<'_> {
         let reason = if has_claim { reason } else { DropReason::Cancelled };
         self.front.endings.count(Ending::Dropped(reason));
         if !matches!(self.errands.last(), Some(Errand::Drop(..))) {
-            self.errands.push(Errand::KeepHooks(Box::new(self.engine.observers.keep_hooks())));
+            self.errands.push(Errand::keep_hooks(self.engine));
         }
         self.errands.push(Errand::Drop(entry, reason));
         has_claim

@@ -11,7 +11,7 @@ use shiftwork_task::{RejectReason, Rejected};
 
 use super::Engine;
 use super::admission::{self, PlaceInLine, Refusal, WhenFull, admit};
-use super::in_place::{self, Hindrance};
+use super::in_place::{self, Hindrance, OwnRun};
 use crate::entry::{Entry, Stamp};
 use crate::rejection::{FullPool, RejectionPolicy, Verdict};
 
@@ -26,22 +26,29 @@ pub enum Rule {
     Block(Duration),
 }
 
+/// Who submits, as far as that limits what a policy can do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Submitter {
+    Thread,
+    /// Its thread neither blocks nor runs the task.
+    Future,
+    /// A scope, whose task has no policy of its own. It is never given up for lack of room.
+    Scope,
+}
+
 /// One submit that takes a decision.
 pub(crate) struct Submission<'a> {
     pub(crate) engine: &'a Engine,
-    /// A future's thread neither blocks nor runs the task.
-    is_polled: bool,
+    submitter: Submitter,
     /// Where a future was left standing, and for how long it may.
     place: Cell<Option<(PlaceInLine, Duration)>>,
+    /// Such runs nest, so each waits until the frames of the decision have left the stack.
+    own_run: Cell<Option<OwnRun>>,
 }
 
 impl<'a> Submission<'a> {
-    pub(crate) fn by_thread(engine: &'a Engine) -> Self {
-        Self { engine, is_polled: false, place: Cell::new(None) }
-    }
-
-    pub(crate) fn by_future(engine: &'a Engine) -> Self {
-        Self { is_polled: true, ..Self::by_thread(engine) }
+    pub(crate) fn new(engine: &'a Engine, submitter: Submitter) -> Self {
+        Self { engine, submitter, place: Cell::new(None), own_run: Cell::new(None) }
     }
 
     pub(crate) fn into_place(self) -> Option<(PlaceInLine, Duration)> {
@@ -49,7 +56,7 @@ impl<'a> Submission<'a> {
     }
 
     pub(crate) fn may_wait(&self) -> bool {
-        self.is_polled || self.engine.may_wait()
+        self.submitter == Submitter::Future || self.engine.may_wait()
     }
 
     /// Submits `entry` under `policy`, or under the pool's own. The caller counts a refusal.
@@ -58,39 +65,54 @@ impl<'a> Submission<'a> {
         entry: Entry,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        let config = &self.engine.config;
-        if let Some(rule) = policy.map_or(config.rule, RejectionPolicy::rule) {
-            return self.follow(rule, entry);
-        }
-        self.unless_full(entry, |entry| match (policy, config.policy.get()) {
-            (Some(policy), _) => self.consult(policy, entry),
-            (None, Some(policy)) => self.consult(&*policy, entry),
-            (None, None) => Err(Refusal::new(entry, RejectReason::ShutDown).into_rejected()),
-        })
+        let decided = match policy.map_or(self.engine.config.rule, RejectionPolicy::rule) {
+            // Running a scope's task in place could hang a pipeline.
+            _ if self.submitter == Submitter::Scope && !self.may_wait() => {
+                self.admit(entry, WhenFull::Exceed)
+            }
+            Some(rule) => self.decide(rule, entry),
+            None => self.unless_full(entry, |entry| self.consult(policy, entry)),
+        };
+        self.finish(decided)
     }
 
+    /// For a user's policy that falls back on one of ours.
     pub(crate) fn follow(&self, rule: Rule, entry: Entry) -> Result<(), Rejected> {
-        match rule {
-            Rule::Refuse => self.admit(entry, WhenFull::Refuse),
-            Rule::Discard => self.admit(entry, WhenFull::Discard),
-            Rule::Evict => self.admit(entry, WhenFull::Evict),
-            Rule::RunOnCaller => {
-                self.unless_full(entry, |entry| self.run_here(entry, WhenFull::Refuse))
+        self.finish(self.decide(rule, entry))
+    }
+
+    fn finish(&self, decided: Result<(), Rejected>) -> Result<(), Rejected> {
+        if let Some(own_run) = self.own_run.take() {
+            own_run.run(self.engine);
+        }
+        decided
+    }
+
+    #[inline(never)]
+    fn decide(&self, rule: Rule, entry: Entry) -> Result<(), Rejected> {
+        match (self.submitter, rule) {
+            (_, Rule::RunOnCaller) => {
+                self.unless_full(entry, |entry| self.start_here(entry, WhenFull::Refuse))
             }
-            Rule::Block(Duration::ZERO) if self.is_polled => {
+            (Submitter::Scope, _) => {
+                self.unless_full(entry, |entry| self.wait_for_room(entry, Deadline::NEVER))
+            }
+            (_, Rule::Refuse) => self.admit(entry, WhenFull::Refuse),
+            (_, Rule::Discard) => self.admit(entry, WhenFull::Discard),
+            (_, Rule::Evict) => self.admit(entry, WhenFull::Evict),
+            (Submitter::Future, Rule::Block(Duration::ZERO)) => {
                 self.admit(entry, WhenFull::Block(Deadline::after(Duration::ZERO)))
             }
-            Rule::Block(timeout) if self.is_polled => {
-                let place =
-                    admit(self.engine, entry, WhenFull::Line).map_err(Refusal::into_rejected)?;
-                self.place.set(place.map(|place| (place, timeout)));
+            (Submitter::Future, Rule::Block(timeout)) => {
+                let place = admit(self.engine, entry, WhenFull::Line);
+                self.place.set(place.map_err(Refusal::into_rejected)?.map(|it| (it, timeout)));
                 Ok(())
             }
-            Rule::Block(timeout) => self.unless_full(entry, |entry| {
+            (Submitter::Thread, Rule::Block(timeout)) => self.unless_full(entry, |entry| {
                 if self.may_wait() {
                     self.wait_for_room(entry, Deadline::after(timeout))
                 } else {
-                    self.run_here(entry, WhenFull::Exceed)
+                    self.start_here(entry, WhenFull::Exceed)
                 }
             }),
         }
@@ -121,34 +143,50 @@ impl<'a> Submission<'a> {
         }
     }
 
-    fn consult(&self, policy: &dyn RejectionPolicy, entry: Entry) -> Result<(), Rejected> {
+    #[inline(never)]
+    fn consult(&self, policy: Option<&dyn RejectionPolicy>, entry: Entry) -> Result<(), Rejected> {
         let (engine, lane) = (self.engine, entry.stamp.lane.clone());
         // The pool may terminate meanwhile, and a task that is discarded still has its hook.
-        let _hooks = engine.observers.keep_hooks();
-        match FullPool::consult(self, policy, entry.into_job(), lane.as_ref()) {
+        let (_hooks, pools) = (engine.observers.keep_hooks(), engine.config.policy.get());
+        let Some(policy) = policy.or(pools.as_deref()) else {
+            return Err(Refusal::new(entry, RejectReason::ShutDown).into_rejected());
+        };
+        let verdict = FullPool::consult(self, policy, entry.into_job(), lane.as_ref());
+        let entry_of = |job| {
+            let stamp = Stamp { lane, ..Stamp::of(&job, engine.config.has_priorities) };
+            Entry::new(job, stamp)
+        };
+        let is_scoped = self.submitter == Submitter::Scope;
+        match verdict {
             Verdict::Placed => Ok(()),
-            Verdict::Reject(rejected) => Err(rejected),
+            Verdict::RunOnCaller(job) => self.start_here(entry_of(job), WhenFull::Refuse),
+            Verdict::Discard(job) if is_scoped => {
+                self.wait_for_room(entry_of(job), Deadline::NEVER)
+            }
             Verdict::Discard(job) => {
-                admission::discard(engine, Entry::new(job, Stamp::BLANK));
+                admission::discard(engine, entry_of(job));
                 Ok(())
             }
-            Verdict::RunOnCaller(job) => {
-                let stamp = Stamp { lane, ..Stamp::of(&job, engine.config.has_priorities) };
-                self.run_here(Entry::new(job, stamp), WhenFull::Refuse)
-            }
+            Verdict::Reject(rejected) => match rejected.reason() {
+                RejectReason::Full | RejectReason::TimedOut if is_scoped => {
+                    self.wait_for_room(entry_of(rejected.into_inner()), Deadline::NEVER)
+                }
+                _ => Err(rejected),
+            },
         }
     }
 
-    /// Runs `entry` on this thread. If its lane does not let it start, `when_held` decides.
-    fn run_here(&self, entry: Entry, when_held: WhenFull) -> Result<(), Rejected> {
-        if self.is_polled {
+    /// Has `entry` run on this thread. If its lane does not let it start, `when_held` decides.
+    fn start_here(&self, entry: Entry, when_held: WhenFull) -> Result<(), Rejected> {
+        if self.submitter == Submitter::Future {
             return Err(Refusal::new(entry, RejectReason::CallerCannotRun).into_rejected());
         }
-        match in_place::run_on_submitter(self.engine, entry) {
-            Ok(()) => Ok(()),
-            Err((entry, Hindrance::Lane)) => self.admit(entry, when_held),
-            Err((entry, Hindrance::Thread)) => self.admit(entry, WhenFull::Exceed),
+        match in_place::start_on_submitter(self.engine, entry) {
+            Ok(own_run) => self.own_run.set(Some(own_run)),
+            Err((entry, Hindrance::Lane)) => self.admit(entry, when_held)?,
+            Err((entry, Hindrance::Thread)) => self.admit(entry, WhenFull::Exceed)?,
         }
+        Ok(())
     }
 
     fn wait_for_room(&self, entry: Entry, deadline: Deadline) -> Result<(), Rejected> {

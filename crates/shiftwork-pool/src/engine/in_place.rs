@@ -25,9 +25,29 @@ pub(crate) enum Hindrance {
     Lane,
 }
 
-/// Runs an entry that was never accepted on its submitter's thread, or gives it back.
+/// A task that the pool counts as running on its submitter's thread.
+#[must_use]
+pub(super) struct OwnRun {
+    hand: Box<Hand>,
+    is_guest: bool,
+    _nesting: OnSubmitter,
+}
+
+impl OwnRun {
+    pub(super) fn run(self, engine: &Engine) {
+        run(engine, self.hand);
+        if self.is_guest {
+            engine.change(|locked| locked.state.life.guests -= 1);
+        }
+    }
+}
+
+/// Starts an entry that was never accepted on its submitter's thread, or gives it back.
 #[allow(clippy::result_large_err)]
-pub(crate) fn run_on_submitter(engine: &Engine, entry: Entry) -> Result<(), (Entry, Hindrance)> {
+pub(super) fn start_on_submitter(
+    engine: &Engine,
+    entry: Entry,
+) -> Result<OwnRun, (Entry, Hindrance)> {
     let role = role::of_this_thread(engine.number);
     // A task in no lane, or in another, may wait for the lane whose place its submitter holds.
     let is_other_lane = || !entry.stamp.lane.as_ref().is_some_and(|lane| lane.is_entered());
@@ -45,7 +65,7 @@ pub(crate) fn run_on_submitter(engine: &Engine, entry: Entry) -> Result<(), (Ent
         locked.state.life.guests += usize::from(is_guest);
         Ok((nesting, counted_in))
     });
-    let (_nesting, counted_in) = match started {
+    let (nesting, counted_in) = match started {
         Ok(started) => started,
         Err(hindrance) => return Err((entry, hindrance)),
     };
@@ -56,11 +76,7 @@ pub(crate) fn run_on_submitter(engine: &Engine, entry: Entry) -> Result<(), (Ent
     }
     hand.stamp = entry.stamp;
     hand.claim(counted_in, false, &Now::new(&engine.config.clock));
-    run(engine, hand);
-    if is_guest {
-        engine.change(|locked| locked.state.life.guests -= 1);
-    }
-    Ok(())
+    Ok(OwnRun { hand, is_guest, _nesting: nesting })
 }
 
 /// What a thread that waits for a task does next.

@@ -9,6 +9,7 @@ use std::sync::Weak;
 use std::time::Duration;
 
 use shiftwork_sync::atomic::Ordering;
+use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, Tick};
 use shiftwork_task::internal::{Dispatch, Ending};
 use shiftwork_task::{DropReason, ExecutorEnd, Job, RejectReason};
@@ -99,13 +100,13 @@ impl Locked<'_> {
     #[inline]
     pub(super) fn note_if_idle(&mut self, load: Load) {
         let (engine, state) = (self.engine, &mut *self.state);
-        if !load.has_no_work() || state.life.guests > 0 {
+        if !load.has_no_work() {
             return;
         }
-        if state.life.phase == Phase::Lingering {
+        if state.life.phase == Phase::Lingering && state.life.guests == 0 {
             state.crew.wake_all();
         }
-        if state.life.finishing > 0 || state.watch.is_busy() {
+        if state.life.finishing > 0 || state.watch.is_busy() || state.aides.has_work() {
             return;
         }
         if state.life.idle_is_awaited {
@@ -113,11 +114,13 @@ impl Locked<'_> {
             state.life.idle_moments += 1;
             engine.state_changed.notify_all();
         }
-        if state.life.is_shut_down() && state.crew.with_resting() + state.crew.dismissed == 0 {
+        let threads = state.crew.with_resting() + state.crew.dismissed + state.life.guests;
+        if state.life.is_shut_down() && threads == 0 {
             state.life.phase = Phase::Stopping;
             engine.terminated.store(true, Ordering::Release);
             if state.starts.under_way == 0 && !std::mem::replace(&mut state.is_closed, true) {
                 state.watch.wake(&engine.watch_wake);
+                engine.aide_wake.notify_all();
                 self.errands.push(Errand::Close);
             }
         }
@@ -129,6 +132,7 @@ impl Locked<'_> {
             life.warn_at = self.now.get().after(LONG_END);
         }
         life.phase = life.phase.max(phase);
+        self.engine.is_open.store(false, Relaxed);
         self.state.crew.wake_all();
         self.engine.state_changed.notify_all();
         let is_refused = |stamp: &Stamp| phase == Phase::Stopping || !stamp.outlasts_shutdown;
@@ -251,7 +255,7 @@ pub(crate) fn await_remains(engine: &Engine, deadline: Deadline) -> Remains {
     engine.change(|locked| {
         let (load, state) = (locked.load(), &locked.state);
         // These are there only for the sake of the tasks that are left, and go with them.
-        let standing_by = state.crew.sleepers() + state.watch.standing_by();
+        let standing_by = state.crew.sleepers() + state.watch.standing_by() + state.aides.free();
         let running = load.active() + state.life.guests;
         // A thread that is not listed may still be in the code of a user's factory.
         let at_least = usize::from(!has_ended && running == 0);

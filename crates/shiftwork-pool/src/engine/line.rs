@@ -100,7 +100,12 @@ impl Locked<'_> {
         }
     }
 
-    fn refuse_waiter(&mut self, node: NodeId, reason: RejectReason, cause: Option<&io::Error>) {
+    pub(super) fn refuse_waiter(
+        &mut self,
+        node: NodeId,
+        reason: RejectReason,
+        cause: Option<&io::Error>,
+    ) {
         let Removed { entry, waiter } = self.sorted().remove(node);
         let answer = waiter.flatten();
         let job = if answer.as_ref().is_some_and(|it| it.takes_job_back) {

@@ -10,6 +10,8 @@
 //! 3. Unlock, and run the [errands](Errand), which are all the user code that came of it.
 
 pub(crate) mod admission;
+mod aides;
+pub(crate) mod alarms;
 mod bell;
 mod chase;
 mod crew;
@@ -20,11 +22,12 @@ pub(crate) mod in_place;
 pub(crate) mod lifecycle;
 mod line;
 mod owner;
+mod parts;
+pub(crate) mod polling;
 mod reservation;
 mod role;
 mod rounds;
 mod run_errands;
-pub(crate) mod run_limits;
 pub(crate) mod settings;
 mod settle;
 mod start_hook;
@@ -38,10 +41,12 @@ use std::time::Duration;
 use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
-use shiftwork_sync::{CachePadded, Clock, Condvar, Latch, Mutex, MutexGuard};
+use shiftwork_sync::{CachePadded, Clock, Condvar, Deadline, Latch, Mutex, MutexGuard, Parker};
 use shiftwork_task::ThreadFactory;
-use shiftwork_task::internal::{Exits, Task, UntilEnd};
+use shiftwork_task::internal::{Exits, UntilEnd};
 
+use self::aides::Aides;
+use self::alarms::Alarm;
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
 use self::full::Rule;
@@ -90,9 +95,14 @@ pub(crate) struct Engine {
     state_changed: Condvar,
     /// Where the watch sleeps.
     watch_wake: Condvar,
+    aide_wake: Condvar,
     /// Whether deadlines have no thread, because that could not be started.
     lacks_watch: shiftwork_sync::tally::AtomicBool,
+    /// Copies for those who hold no lock.
+    is_open: shiftwork_sync::tally::AtomicBool,
+    is_unbounded: shiftwork_sync::tally::AtomicBool,
     terminated: AtomicBool,
+    parts: parts::Parts,
     /// Set by `shutdown_now`, for the tokens of running tasks.
     stop: Arc<Latch>,
     end_watchers: Mutex<EndWatchers>,
@@ -120,8 +130,8 @@ struct State {
     crew: Crew,
     starts: Starts,
     watch: Watch,
-    /// The running tasks that have a limit, by when it passes.
-    run_limits: DelayHeap<Arc<Task>>,
+    aides: Aides,
+    alarms: DelayHeap<Alarm>,
     rounds: Option<Box<Rounds>>,
     /// What the pool has added to its gauges.
     gauged: Levels,
@@ -161,7 +171,8 @@ impl Engine {
             crew: Crew::default(),
             starts: Starts::default(),
             watch: Watch::default(),
-            run_limits: DelayHeap::new(),
+            aides: Aides::default(),
+            alarms: DelayHeap::new(),
             rounds: Rounds::new(&config, limits.core, &observers),
             gauged: Levels::ZERO,
             life: Life::default(),
@@ -178,7 +189,11 @@ impl Engine {
             urgency: CachePadded::default(),
             state_changed: Condvar::new(),
             watch_wake: Condvar::new(),
+            aide_wake: Condvar::new(),
             lacks_watch: false.into(),
+            is_open: true.into(),
+            is_unbounded: (capacity == usize::MAX).into(),
+            parts: parts::Parts::default(),
             terminated: AtomicBool::new(false),
             stop: Arc::default(),
             end_watchers: Mutex::default(),
@@ -224,6 +239,11 @@ impl Engine {
         }
     }
 
+    /// Sleeps for `time` of real time.
+    fn pause(&self, time: Duration) {
+        Parker::default().park_until(Deadline::after(time));
+    }
+
     /// A share of the engine, for a thread. Whoever can call this holds another.
     fn share(&self) -> Arc<Self> {
         self.this.upgrade().expect("the engine is in use")
@@ -231,6 +251,7 @@ impl Engine {
 
     pub(crate) fn stats(&self) -> PoolStats {
         let mut stats = self.change(|locked| {
+            locked.collect_parts();
             let oldest_queued = self.config.times_tasks.then(|| locked.oldest_queued());
             let (load, state) = (locked.load(), &locked.state);
             PoolStats {

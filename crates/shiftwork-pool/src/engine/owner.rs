@@ -45,7 +45,7 @@ impl Follower for Engine {
         let now = self.config.clock.now();
         match (catch_up_workers(&state, now), state.watch.catch_up(&self.watch_wake, now)) {
             (Standing::AsleepUntil(one), Standing::AsleepUntil(other))
-                if state.answers_under_way == 0 =>
+                if state.answers_under_way == 0 && !state.aides.has_work() =>
             {
                 Standing::AsleepUntil(one.min(other))
             }

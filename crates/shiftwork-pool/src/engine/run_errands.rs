@@ -8,7 +8,7 @@ use std::sync::Arc;
 use shiftwork_task::internal::set_and_wake;
 
 use super::errand::Errand;
-use super::{Engine, Locked, lifecycle, starts, watch};
+use super::{Engine, Locked, aides, lifecycle, polling, starts, watch};
 use crate::entry::Entry;
 
 /// A fallback may submit, and so evict a task whose fallback does the same. Past this
@@ -31,6 +31,9 @@ fn take_put_off() -> PutOff {
 
 #[inline(never)]
 pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
+    if polling::is_polling() {
+        polling::leave_task_code_to_aides(engine, &mut errands);
+    }
     let nesting = NESTING.with(|it| it.replace(it.get() + 1));
     if nesting >= DEEPEST_NESTING {
         let drops = errands
@@ -83,7 +86,10 @@ fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
                 Errand::Stop => set_and_wake(&engine.stop, &|panic| observers.panics.report(panic)),
                 Errand::ReportLongEnd => observers.end_drags_on(),
                 Errand::Close => lifecycle::close(engine),
-                Errand::KeepHooks(hooks) => observers.panics.guard(|| drop(hooks)),
+                Errand::KeepHooks(value) | Errand::DropValue(value) => {
+                    observers.panics.guard(|| drop(value));
+                }
+                Errand::StartAide => errands.extend(aides::start(engine)),
                 Errand::StartWatch => errands.extend(watch::start(engine)),
             }
         }

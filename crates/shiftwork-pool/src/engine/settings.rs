@@ -6,6 +6,7 @@
 use std::time::Duration;
 use std::{io, mem};
 
+use shiftwork_sync::tally::Relaxed;
 use shiftwork_task::ConfigError;
 
 use super::{Engine, starts};
@@ -65,6 +66,9 @@ pub(crate) fn set_queue_capacity(engine: &Engine, tasks: usize) -> Result<(), Co
     if engine.config.has_custom_queue {
         return Err(ConfigError::Conflict("queue", "queue_capacity"));
     }
-    engine.change(|locked| locked.state.capacity = tasks);
+    engine.change(|locked| {
+        locked.state.capacity = tasks;
+        engine.is_unbounded.store(tasks == usize::MAX, Relaxed);
+    });
     Ok(())
 }

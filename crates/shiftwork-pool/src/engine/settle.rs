@@ -46,6 +46,7 @@ impl Locked<'_> {
         if self.state.rounds.is_some() {
             self.start_rounds();
         }
+        self.call_aides();
         self.set_watch();
 
         let sorted = &mut self.front.outbox.sorted;

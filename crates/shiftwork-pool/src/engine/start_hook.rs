@@ -6,8 +6,6 @@
 use std::io;
 use std::time::Duration;
 
-use shiftwork_sync::Deadline;
-
 use super::reservation::Reservation;
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked};
@@ -40,11 +38,7 @@ fn make_way(engine: &Engine, attempt: u32) {
     engine.observers.thread_failed(&error);
     let may_retry = attempt < ATTEMPTS;
     if may_retry && engine.change(|locked| locked.needs_thread()) {
-        let deadline = Deadline::after(FIRST_PAUSE * (1 << (attempt - 1)));
-        let mut state = engine.state.lock();
-        while !deadline.has_passed() {
-            engine.state_changed.wait_until(&mut state, deadline);
-        }
+        engine.pause(FIRST_PAUSE * (1 << (attempt - 1)));
     }
     engine.change(|locked| {
         locked.state.starts.in_hook -= 1;

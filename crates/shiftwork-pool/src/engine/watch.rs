@@ -1,5 +1,5 @@
 //! The watch: a thread that sleeps until the pool's next deadline, and then acts on it. That
-//! is a start deadline, a run limit, or one of its rounds.
+//! is a start deadline, an alarm, or one of its rounds. It leaves all user code to the aides.
 //!
 //! Watch:  act on what is due; set `alarm` to the next deadline, and sleep until then.
 //! Anyone: after a change, if the next deadline is before `alarm`, lower that and wake
@@ -8,6 +8,7 @@
 //! that start in time wakes it once for each length of their deadline.
 //! Checked by `an_earlier_deadline_wakes_the_watch` and `deadline_against_the_watch_retiring`.
 
+use std::io;
 use std::time::Duration;
 
 use shiftwork_sync::tally::Relaxed;
@@ -40,7 +41,7 @@ enum Activity {
     },
     /// It looks at the pool before it sleeps.
     Awake,
-    /// It is running errands, outside the locks.
+    /// It has errands in hand.
     Busy,
     Asleep,
 }
@@ -68,6 +69,21 @@ impl Watch {
     /// How many of its threads are there, and run no user code.
     pub(super) fn standing_by(&self) -> usize {
         matches!(self.activity, Activity::Awake | Activity::Asleep).into()
+    }
+
+    /// After a failure to start it, lets the next change try again.
+    pub(super) fn try_again_now(&mut self) {
+        if let Activity::Absent { retry_at } = &mut self.activity {
+            *retry_at = Tick::ZERO;
+        }
+    }
+
+    /// When to try again to start it, if that has failed.
+    pub(super) fn retry_at(&self) -> Tick {
+        match self.activity {
+            Activity::Absent { retry_at } if retry_at > Tick::ZERO => retry_at,
+            _ => Tick::NEVER,
+        }
     }
 
     pub(super) fn wake(&mut self, wake: &Condvar) {
@@ -98,7 +114,11 @@ impl Locked<'_> {
             return Tick::NEVER;
         }
         let next_round = self.state.rounds.as_ref().map_or(Tick::NEVER, |it| it.next_due());
-        self.backlog().next_expiry().min(self.next_run_limit()).min(next_round)
+        self.backlog()
+            .next_expiry()
+            .min(self.next_alarm())
+            .min(next_round)
+            .min(self.state.aides.stuck_at())
     }
 
     /// Has the watch awake by the next deadline.
@@ -152,7 +172,8 @@ impl Locked<'_> {
 
     pub(super) fn act_on_deadlines(&mut self) {
         self.drop_expired();
-        self.enforce_run_limits();
+        self.sound_alarms();
+        self.collect_parts();
         self.make_due_rounds();
     }
 
@@ -181,15 +202,23 @@ impl Locked<'_> {
     }
 }
 
-/// Starts the watch, which is no worker: the factory, the hooks and the counts never see it.
-pub(super) fn start(engine: &Engine) -> Vec<Errand> {
+/// Starts the watch or an aide. They are no workers: the factory, the hooks and the counts never
+/// see them.
+pub(super) fn spawn(engine: &Engine, live: fn(&Engine)) -> io::Result<()> {
     let (config, shared) = (&engine.config, engine.share());
     let mut builder = Builder::new().name(config.watch_name.clone());
     if let Some(bytes) = config.stack_size {
         builder = builder.stack_size(bytes);
     }
-    let live = move || shared.config.clock.awaited(|| live(&shared));
-    let spawned = engine.exits.spawn(live, |body| at_usual_priority(|| builder.spawn(body)));
+    let body = move || {
+        role::take_for_good(shared.number, Role::Aside);
+        shared.config.clock.awaited(|| live(&shared));
+    };
+    engine.exits.spawn(body, |body| at_usual_priority(|| builder.spawn(body)))
+}
+
+pub(super) fn start(engine: &Engine) -> Vec<Errand> {
+    let spawned = spawn(engine, live);
     engine.lacks_watch.store(spawned.is_err(), Relaxed);
     spawned.as_ref().err().inspect(|error| engine.observers.watch_failed(error));
     let note_outcome = |locked: &mut Locked<'_>| {
@@ -204,11 +233,16 @@ pub(super) fn start(engine: &Engine) -> Vec<Errand> {
 }
 
 fn live(engine: &Engine) {
-    role::take_for_good(engine.number, Role::Aside);
     let mut state = engine.state.lock();
     loop {
-        let (activity, errands) = engine.change_locked(&mut state, |locked| locked.look());
+        let (activity, mut errands) = engine.change_locked(&mut state, |locked| locked.look());
         if !errands.is_empty() {
+            // A busy watch keeps the pool open, and its next look calls an aide.
+            if activity == Activity::Busy {
+                errands
+                    .extract_if(.., |it| !it.is_housekeeping())
+                    .for_each(|it| state.aides.add(it));
+            }
             MutexGuard::unlocked(&mut state, || engine.run_errands(errands));
         } else if activity == Activity::Asleep && state.watch.activity == Activity::Asleep {
             let deadline = engine.config.clock.deadline(state.watch.alarm);

@@ -300,7 +300,10 @@ impl Worker<'_> {
             return leave(locked);
         }
         self.state = crew.sleep(idle, &self.wake);
-        Step::SleepUntil(retirement)
+        // With no watch, only a worker that is idle can try again to start one.
+        let retry_at = locked.state.watch.retry_at();
+        let needs_watch = retry_at != Tick::NEVER && locked.next_deadline() != Tick::NEVER;
+        Step::SleepUntil(if needs_watch { retirement.min(retry_at) } else { retirement })
     }
 }
 

@@ -150,9 +150,10 @@ fn a_worker_may_resize_and_shut_down_but_never_waits_for_its_own_pool() {
     let waits = on_worker(&pool, |pool| {
         pool.resize(1, 1).unwrap();
         drop(pool.shutdown_now());
-        [pool.wait_idle(), pool.wait_idle_timeout(HOUR), pool.await_termination(HOUR)]
+        assert_eq!(panic_of(|| pool.wait_idle()), "a task cannot wait for its own pool to be idle");
+        [pool.wait_idle_timeout(HOUR), pool.await_termination(HOUR)]
     });
-    assert_eq!(waits, [false; 3]);
+    assert_eq!(waits, [false; 2]);
 }
 
 #[test]
@@ -190,9 +191,10 @@ fn termination_waits_for_thread_local_destructors_of_early_retirees_too() {
         destructor.await_arrivals(1);
         eventually(|| pool.is_terminated());
 
-        let waiters = [(); 2].map(|()| (pool.handle(), ended.clone())).map(|(pool, ended)| {
-            blocked(move || (pool.await_termination(Duration::ZERO), ended.len()))
-        });
+        assert!(!pool.await_termination(MILLI));
+        let waiters = [(); 2]
+            .map(|()| (pool.handle(), ended.clone()))
+            .map(|(pool, ended)| blocked(move || (pool.await_termination(HOUR), ended.len())));
         drop(destructor);
         assert_eq!(waiters.map(|waiter| waiter.join().unwrap()), [(true, 3); 2]);
     }

@@ -144,18 +144,57 @@ fn a_panic_discards_only_the_states_that_it_unwinds_through() {
 }
 
 #[test]
-fn after_the_last_clone_each_thread_drops_its_state_at_its_next_use_of_any() {
+fn after_the_last_clone_its_thread_and_an_idle_worker_drop_their_states_at_once() {
     let ((local, dropped), pool) = (numbered(), Rig::new(fixed(1)));
     let last = on_worker(&pool, move |_| (number(&local), local).1);
     number(&last);
     drop(last.clone());
     use_another();
+    assert!(pool.wait_idle() && dropped.len() == 0);
     drop(last);
+    eventually(|| dropped.len() == 2);
+    assert_eq!((dropped.sorted(), pool.stats().threads), (vec![0, 1], 1));
+}
+
+#[test]
+fn a_thread_that_is_not_ours_drops_a_dead_state_at_its_next_use_of_any() {
+    let (local, dropped) = numbered();
+    number(&local);
+    thread::spawn(|| drop(local)).join().unwrap();
     assert_eq!(dropped.len(), 0);
-    on_worker(&pool, |_| use_another());
-    assert_eq!(dropped.take(), [0]);
     use_another();
-    assert_eq!(dropped.take(), [1]);
+    assert_eq!(dropped.take(), [0]);
+}
+
+#[test]
+fn a_worker_with_a_backlog_drops_a_dead_state_before_its_next_task() {
+    for builder in with_each_queue(100) {
+        let ((local, dropped), pool) = (numbered(), Rig::new(builder));
+        let last = on_worker(&pool, move |_| (number(&local), local).1);
+        let (first, second, seen) = (Gate::holding(&pool, 1), Gate::default(), Log::default());
+        let (log, dropped) = (seen.clone(), dropped.clone());
+        pool.execute(second.task()).unwrap();
+        pool.execute(move || log.push(dropped.len())).unwrap();
+        drop(first);
+        second.await_arrivals(1);
+        drop((last, second));
+        pool.wait_idle();
+        assert_eq!(seen.take(), [1]);
+    }
+}
+
+#[test]
+fn a_state_is_dropped_as_ordinary_code_that_may_use_any_thread_local() {
+    thread_local!(static BUFFER: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+    let (local, dropped) = numbered_then(|| BUFFER.with_borrow_mut(|it| it.push(0)));
+    let flushed = Log::default();
+    let log = flushed.clone();
+    let (second, _) = numbered_then(move || log.push(BUFFER.try_with(|_| ()).is_ok()));
+    let (pool, locals) = (Rig::new(fixed(1)), [local.clone(), second.clone()]);
+    // On Linux, what is first used after the states goes before them.
+    on_worker(&pool, move |_| (locals.each_ref().map(number), BUFFER.set(vec![1])).1);
+    drop(pool);
+    assert_eq!((dropped.take(), flushed.take()), (vec![0], vec![true]));
 }
 
 #[test]

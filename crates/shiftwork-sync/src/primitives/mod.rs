@@ -1,11 +1,18 @@
 //! The real primitives. `model::primitives` mirrors this module for loom.
 
 pub mod spin;
+#[cfg(shiftwork_timed_locks)]
+pub(crate) mod timed;
 
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub use parking_lot::{Mutex, MutexGuard};
+#[cfg(not(shiftwork_timed_locks))]
+use parking_lot as locks;
+#[cfg(shiftwork_timed_locks)]
+use timed as locks;
+
+pub use self::locks::{Mutex, MutexGuard};
 
 use crate::time::origin_before;
 use crate::{Deadline, Tick};
@@ -66,7 +73,7 @@ pub(crate) fn now() -> Tick {
 
 /// A condition variable. Any wait may end early, so callers loop.
 #[derive(Debug)]
-pub struct Condvar(parking_lot::Condvar);
+pub struct Condvar(locks::Condvar);
 
 impl Default for Condvar {
     #[inline]
@@ -82,7 +89,7 @@ impl Condvar {
         if cfg!(windows) {
             sleep_for_the_first_time();
         }
-        Self(parking_lot::Condvar::new())
+        Self(locks::Condvar::default())
     }
 
     /// Sleeps until notified.
@@ -117,7 +124,8 @@ fn sleep_for_the_first_time() {
     // A `Once` would make such a destructor wait for the first caller.
     static HAS_SLEPT: atomic::AtomicBool = atomic::AtomicBool::new(false);
     if !HAS_SLEPT.load(atomic::Ordering::Acquire) {
-        parking_lot::Condvar::new().wait_for(&mut Mutex::new(()).lock(), Duration::ZERO);
+        let lock = parking_lot::Mutex::new(());
+        parking_lot::Condvar::new().wait_for(&mut lock.lock(), Duration::ZERO);
         HAS_SLEPT.store(true, atomic::Ordering::Release);
     }
 }

@@ -65,7 +65,7 @@ fn shutdown_timeout_returns_and_counts_the_threads_that_have_not_exited() {
         pool.shutdown();
         gate.await_arrivals(3);
         let report = pool.shutdown_timeout(MILLI);
-        assert_eq!((report.is_complete(), report.threads_alive), (true, 3));
+        assert_eq!((report.is_complete(), report.threads_alive), (false, 3));
         drop(gate);
         assert!(handle.await_termination(HOUR));
     }
