@@ -74,7 +74,20 @@ impl Hand {
         desk: Option<&Desk>,
         now: &Now<'_>,
     ) -> Finished {
-        let Some(reason) = self.stale else { return observers.run(work, &self.stamp, desk, now) };
+        match self.stale {
+            None => observers.run(work, &self.stamp, desk, now),
+            Some(reason) => self.drop_stale(work, reason, observers, now),
+        }
+    }
+
+    #[inline(never)]
+    fn drop_stale(
+        &self,
+        work: impl Runnable,
+        reason: DropReason,
+        observers: &Observers,
+        now: &Now<'_>,
+    ) -> Finished {
         now.forget();
         // Its fallback holds the lane's place, so a join must see it inside that lane.
         let lane = self.stamp.lane.as_ref().filter(|_| self.counted_in.is_some());

@@ -43,10 +43,10 @@ pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
-    CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor, ExecutorEnd, Job,
-    Joinable, NewThread, OnCancelGuard, Outcome, Panic, Percentiles, RejectReason, Rejected,
-    TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory, ThreadPriority,
-    WorkerLocal, is_marked_failed, join_all, mark_failed, wait_any,
+    CancelReason, CancelSource, CancelToken, Cancelled, ConfigError, DropReason, Executor,
+    ExecutorEnd, Job, Joinable, NewThread, OnCancelGuard, Outcome, Panic, Percentiles,
+    RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory,
+    ThreadPriority, WhenCancelled, WorkerLocal, is_marked_failed, join_all, mark_failed, wait_any,
 };
 pub use stats::PoolStats;
 pub use task_builder::TaskBuilder;

@@ -160,6 +160,7 @@ impl<'a> FullPool<'a> {
     }
 
     fn follow(&self, rule: Rule, job: Job) -> Result<(), Rejected> {
+        self.submission.engine.take_back_from_policy(&job);
         let has_priorities = self.submission.engine.config.has_priorities;
         let stamp = Stamp { lane: self.lane.cloned(), ..Stamp::of(&job, has_priorities) };
         // If a custom queue panics, the engine counts the task.

@@ -210,11 +210,14 @@ impl Intake {
         let own_expiry =
             if brought.expiry_is_from_offer { Tick::NEVER } else { brought.expires_at };
         let mut expires_at = own_expiry.min(fresh.expires_at);
-        if let Some((task, owner)) =
-            job.task().filter(|_| brought.is_paced).and_then(|it| Some((it, self.owner()?)))
-        {
-            task.adopt(owner);
-            expires_at = Tick::NEVER;
+        match job.task() {
+            Some(task) if brought.is_paced => {
+                task.adopt(self.as_owner());
+                expires_at = Tick::NEVER;
+            }
+            // Its handle must find it here, to cancel it or to run it in place.
+            Some(task) => task.move_to(self.as_owner()),
+            None => {}
         }
         let (submitted_at, location) = (fresh.submitted_at, fresh.location);
         Stamp {

@@ -7,16 +7,18 @@ use std::ops::Range;
 
 // It is std's under loom too, where a model's stacks lie outside the range and are never low.
 std::thread_local! {
-    /// The addresses of the stack's last eighth.
+    /// The addresses of the stack's last sixteenth, or its last 32 KiB.
     static RESERVE: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
 }
 
-/// Whether less than an eighth of this thread's stack is left. It is false where the system does
+/// Whether less than a sixteenth of this thread's stack is left, or less than 32 KiB.
+/// It is false where the system does
 /// not say, and on a stack that is not the thread's own.
 #[inline(never)]
 pub fn stack_is_low() -> bool {
     let (start, end) = RESERVE.get().unwrap_or_else(|| {
-        let reserve = bounds().map_or((0, 0), |it| (it.start, it.start + it.len() / 8));
+        let reserve =
+            bounds().map_or((0, 0), |it| (it.start, it.start + (it.len() / 16).max(32 << 10)));
         RESERVE.set(Some(reserve));
         reserve
     });

@@ -40,13 +40,13 @@ pub struct FailureMark {
 
 impl FailureMark {
     /// Call it just before a task's code.
-    #[inline(always)]
+    #[inline]
     pub fn begin() -> Self {
         Self { outer: IS_MARKED.with(|mark| mark.replace(false)) }
     }
 
     /// Call it just after, with whether that returned.
-    #[inline(always)]
+    #[inline]
     pub fn end(self, has_returned: bool) -> Ending {
         let is_marked = IS_MARKED.with(|mark| mark.replace(self.outer));
         Ending::Ran(match (has_returned, is_marked) {

@@ -6,11 +6,10 @@ use std::time::Duration;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, Tick};
-use shiftwork_task::RejectReason;
 use shiftwork_task::internal::{Task, current_task};
+use shiftwork_task::{CancelReason, RejectReason};
 
 use super::admission::PlaceInLine;
-use super::errand::Errand;
 use super::{Engine, Locked};
 
 /// How long a task with a run limit waits for a watch that fails to start, and how often it tries.
@@ -51,7 +50,8 @@ impl<'a> RunLimit<'a> {
     pub(crate) fn start(engine: &'a Engine, limit: Duration) -> Option<Self> {
         let task = current_task()?;
         if limit.is_zero() {
-            task.set_token();
+            let report = |panic| engine.observers.panics.report(panic);
+            task.raise_token(CancelReason::RunLimit).wake(&report);
             return None;
         }
         let key = set(engine, limit, Alarm::RunLimit(task))?;
@@ -94,7 +94,7 @@ impl Locked<'_> {
     pub(super) fn sound_alarms(&mut self) {
         while let Some(alarm) = self.state.alarms.pop_due(self.now.get().0) {
             match alarm {
-                Alarm::RunLimit(task) => self.errands.push(Errand::SetToken(task)),
+                Alarm::RunLimit(task) => self.wake_later(task.raise_token(CancelReason::RunLimit)),
                 // Its future holds the answer too, so no waker goes under the locks.
                 Alarm::WaitLimit(PlaceInLine { node, answer }) => {
                     if self.sorted().is_waiting(node, &answer) {

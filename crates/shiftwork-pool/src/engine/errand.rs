@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_task::internal::{Dispatch, Ending, Task};
+use shiftwork_task::internal::{Dispatch, Ending, Wakeups};
 use shiftwork_task::{DropReason, Job, Panic};
 
 use super::reservation::Reservation;
@@ -39,7 +39,8 @@ pub(super) enum Errand {
     StartAide,
     /// What a thread that polls a future has let go of.
     DropValue(Box<dyn Send>),
-    SetToken(Arc<Task>),
+    /// Those who wait for tokens that have been set.
+    WakeCancelled(Wakeups),
     /// Sets the token of every running task.
     Stop,
     ReportLongEnd,
@@ -60,14 +61,14 @@ impl Errand {
         match self {
             Self::StartWatch | Self::StartAide => 0,
             Self::Answer(..) | Self::Wake(_) => 1,
-            Self::StartThreads(_) | Self::Stop => 2,
+            Self::StartThreads(_) | Self::Stop | Self::WakeCancelled(_) => 2,
             Self::KeepHooks(_) | Self::Close => 4,
             _ => 3,
         }
     }
 
     pub(super) fn wakes_someone(&self) -> bool {
-        matches!(self, Self::Answer(..) | Self::Wake(_) | Self::SetToken(_))
+        matches!(self, Self::Answer(..) | Self::Wake(_) | Self::WakeCancelled(_))
     }
 
     /// Whether it runs no user code, or has to be run before the pool can end.
@@ -82,6 +83,12 @@ impl Errand {
 }
 
 impl Locked<'_> {
+    pub(super) fn wake_later(&mut self, cancelled: Wakeups) {
+        if !cancelled.is_empty() {
+            self.errands.push(Errand::WakeCancelled(cancelled));
+        }
+    }
+
     /// Counts an entry that will never run, and has it dropped. Says whether that is
     /// for `reason`, and not because its handle has cancelled it already.
     pub(super) fn drop_later(&mut self, mut entry: Entry, reason: DropReason) -> bool {

@@ -6,8 +6,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use shiftwork_sync::{Deadline, spin};
-use shiftwork_task::internal::{Owner, block_until};
-use shiftwork_task::{RejectReason, Rejected};
+use shiftwork_task::internal::{Dispatch, Owner, block_until};
+use shiftwork_task::{Job, RejectReason, Rejected};
 
 use super::Engine;
 use super::admission::{self, PlaceInLine, Refusal, WhenFull, admit};
@@ -153,6 +153,7 @@ impl<'a> Submission<'a> {
         };
         let verdict = FullPool::consult(self, policy, entry.into_job(), lane.as_ref());
         let entry_of = |job| {
+            engine.take_back_from_policy(&job);
             let stamp = Stamp { lane, ..Stamp::of(&job, engine.config.has_priorities) };
             Entry::new(job, stamp)
         };
@@ -218,5 +219,14 @@ impl<'a> Submission<'a> {
         }
         let Poll::Ready(result) = answer.take() else { unreachable!("it has been given") };
         result.map_err(|rejected| rejected.map(|job| job.expect("this waiter takes its job back")))
+    }
+}
+
+impl Engine {
+    /// The policy may have offered `job` to another pool first, to which its handle would then turn.
+    pub(crate) fn take_back_from_policy(&self, job: &Job) {
+        if let Some(task) = job.task() {
+            task.move_to(self.share());
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use shiftwork_sync::stack_is_low;
 use shiftwork_task::DropReason;
-use shiftwork_task::internal::{Finished, Help, Need, Task, with_stop_latch};
+use shiftwork_task::internal::{Finished, Help, Need, Task, with_token};
 
 use super::role::{self, OnSubmitter, Role};
 use super::{Engine, Locked};
@@ -187,9 +187,10 @@ impl Locked<'_> {
     }
 }
 
+#[inline]
 fn run(engine: &Engine, mut hand: Box<Hand>) {
     let now = Now::new(&engine.config.clock);
-    let finished = with_stop_latch(&engine.stop, || hand.see_to(&engine.observers, None, &now));
+    let finished = with_token(&engine.stop_token, || hand.see_to(&engine.observers, None, &now));
     finish(engine, hand, finished);
 }
 

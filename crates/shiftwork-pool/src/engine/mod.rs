@@ -41,9 +41,9 @@ use std::time::Duration;
 use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
-use shiftwork_sync::{CachePadded, Clock, Condvar, Deadline, Latch, Mutex, MutexGuard, Parker};
-use shiftwork_task::ThreadFactory;
+use shiftwork_sync::{CachePadded, Clock, Condvar, Deadline, Mutex, MutexGuard, Parker};
 use shiftwork_task::internal::{Exits, UntilEnd};
+use shiftwork_task::{CancelSource, CancelToken, ThreadFactory};
 
 use self::aides::Aides;
 use self::alarms::Alarm;
@@ -104,7 +104,8 @@ pub(crate) struct Engine {
     terminated: AtomicBool,
     parts: parts::Parts,
     /// Set by `shutdown_now`, for the tokens of running tasks.
-    stop: Arc<Latch>,
+    stop: CancelSource,
+    pub(crate) stop_token: CancelToken,
     end_watchers: Mutex<EndWatchers>,
     pub(crate) exits: Arc<Exits>,
     /// For the threads that it starts.
@@ -182,6 +183,7 @@ impl Engine {
         };
         let outbox = Outbox::new(sorted);
         let front = Front { must_settle: true, endings: Endings::default(), outbox };
+        let stop = CancelSource::new();
         let engine = Arc::new_cyclic(|this| Self {
             state: CachePadded::new(Mutex::new(state)),
             front: CachePadded::new(Mutex::new(front)),
@@ -195,7 +197,8 @@ impl Engine {
             is_unbounded: (capacity == usize::MAX).into(),
             parts: parts::Parts::default(),
             terminated: AtomicBool::new(false),
-            stop: Arc::default(),
+            stop_token: stop.token(),
+            stop,
             end_watchers: Mutex::default(),
             exits: Exits::new(config.has_own_factory),
             this: this.clone(),

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use shiftwork_task::internal::set_and_wake;
+use shiftwork_task::CancelReason;
+use shiftwork_task::internal::set_source;
 
 use super::errand::Errand;
 use super::{Engine, Locked, aides, lifecycle, polling, starts, watch};
@@ -82,8 +83,13 @@ fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
                 Errand::GaugeLevels { from, to } => observers.levels_changed(from, to),
                 Errand::GaugeAge(age) => observers.oldest_queued(age),
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
-                Errand::SetToken(task) => observers.panics.guard(move || task.set_token()),
-                Errand::Stop => set_and_wake(&engine.stop, &|panic| observers.panics.report(panic)),
+                Errand::WakeCancelled(wakeups) => {
+                    wakeups.wake(&|panic| observers.panics.report(panic))
+                }
+                Errand::Stop => {
+                    let cancelled = set_source(&engine.stop, CancelReason::ShutDown);
+                    errands.push_front(Errand::WakeCancelled(cancelled));
+                }
                 Errand::ReportLongEnd => observers.end_drags_on(),
                 Errand::Close => lifecycle::close(engine),
                 Errand::KeepHooks(value) | Errand::DropValue(value) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{MutexGuard, Tick, spin};
 use shiftwork_task::DropReason;
-use shiftwork_task::internal::{Finished, SpinHabit, with_stop_latch};
+use shiftwork_task::internal::{Finished, SpinHabit, with_token};
 
 use super::bell::Bell;
 use super::chase::Chase;
@@ -82,7 +82,7 @@ pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<FirstEn
             hand: Hand::EMPTY,
             first_entry,
         };
-        with_stop_latch(&engine.stop, || worker.work());
+        with_token(&engine.stop_token, || worker.work());
     });
 }
 

@@ -102,6 +102,11 @@ impl Rig {
         self.clock.advance(Duration::ZERO);
     }
 
+    /// Waits for what a future has left to the pool's own threads.
+    pub(crate) fn await_aides(&self) {
+        self.clock.advance(Duration::ZERO);
+    }
+
     /// The counts, once no task is left.
     #[track_caller]
     pub(crate) fn at_rest(&self) -> PoolStats {

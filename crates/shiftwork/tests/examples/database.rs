@@ -145,12 +145,17 @@ fn a_client_that_leaves_cancels_its_query_queued_or_running() {
 fn each_worker_keeps_a_connection_of_its_own() {
     let service = Service::start(&[]);
     let [first, second] = service.occupy();
+    // They are queued first, so that the first worker has the last before the second comes free.
+    let mut queued = 0;
+    let [mut create, mut select, _third] =
+        ["CREATE TEMP TABLE mine(a)", "SELECT * FROM mine", ENDLESS].map(|query| {
+            let client = service.asked(query);
+            queued += 1;
+            service.await_stats(&format!("2 running, {queued} queued"));
+            client
+        });
     drop(first);
-    assert_eq!(service.asked("CREATE TEMP TABLE mine(a)").answer(), ["ok"]);
-    assert_eq!(service.asked("SELECT * FROM mine").answer(), ["ok"]);
-
-    let _third = service.asked(ENDLESS);
-    service.await_stats("2 running");
+    assert_eq!([create.answer(), select.answer()], [["ok"], ["ok"]]);
     drop(second);
     assert_eq!(service.asked("SELECT * FROM mine").answer(), ["error: no such table: mine"]);
 }

@@ -24,7 +24,9 @@ fn dropped_in_the_line_it_frees_its_closure_and_waker_and_the_next_moves_up() {
         let submit = Polled::pending(pool.submit_async(witness(&log)));
         let next = Polled::pending(pool.run(|| ()));
         assert!(!run.drop_leaves_waker() && !submit.drop_leaves_waker());
-        assert_eq!((log.take(), pool.counts().cancelled), (vec!["gone"; 2], 2));
+        assert_eq!(pool.counts().cancelled, 2);
+        pool.await_aides();
+        assert_eq!(log.take(), ["gone"; 2]);
         drop(gate);
         next.woken().unwrap();
         assert_eq!(log.len(), 0);
@@ -40,8 +42,10 @@ fn dropped_in_the_queue_it_gives_its_place_to_the_next() {
         let next = Polled::pending(pool.submit_async(|| ()));
 
         assert!(!run.drop_leaves_waker());
+        pool.await_aides();
         assert_eq!((log.take(), submit.was_woken(), next.was_woken()), (vec!["gone"], true, false));
         drop(submit);
+        pool.await_aides();
         assert_eq!(log.take(), ["gone"]);
         _ = next.woken().unwrap();
         assert_eq!((pool.counts().cancelled, pool.counts().queued), (2, 1));
@@ -123,4 +127,46 @@ fn a_handle_cancels_on_drop_only_if_it_was_told_to() {
 
     let ended = pool.submit(CancelToken::current).unwrap().cancel_on_drop();
     assert!(!ended.join().unwrap().is_cancelled());
+}
+
+/// A task that notes the name of the thread that drops it unrun.
+fn noting_its_dropper(names: &Log<String>) -> impl FnOnce() + Send + use<> {
+    let names = names.clone();
+    owning(on_drop(move || names.push(thread_name())))
+}
+
+#[test]
+fn a_closure_that_never_runs_is_dropped_on_a_thread_of_the_pool() {
+    let (pool, names) = (Rig::new(fixed(1).queue_capacity(1).name("p")), Log::default());
+    let (_gate, task) = (Gate::holding(&pool, 1), || noting_its_dropper(&names));
+    drop(pool.run(task()));
+    let queued = Polled::pending(pool.run(task()));
+    drop(Polled::pending(pool.run(task())));
+    assert!(Polled::new(pool.task().rejection(rejection::Abort).run(task())).ready().is_err());
+    let source = CancelSource::new();
+    source.cancel();
+    assert!(Polled::new(pool.task().token(&source.token()).run(task())).finish().is_err());
+    drop(queued);
+    pool.await_aides();
+    assert_eq!(names.take(), ["p-watch"; 5]);
+}
+
+#[test]
+fn a_poll_leaves_the_fallback_of_the_task_that_it_evicts_to_the_pool() {
+    let (pool, names) = (Rig::new(fixed(1).queue_capacity(1).name("p")), Log::default());
+    let _gate = Gate::holding(&pool, 1);
+    pool.execute_or_else(names.clone(), drop, |names, _| names.push(thread_name()));
+    let _run = Polled::pending(pool.task().rejection(rejection::DiscardOldest).run(|| ()));
+    pool.await_aides();
+    assert_eq!(names.take(), ["p-watch"]);
+}
+
+#[test]
+fn a_pool_that_has_ended_leaves_the_closure_to_the_thread_that_drops_it() {
+    let (pool, names) = (Rig::new(fixed(1)), Log::default());
+    let (unpolled, refused) =
+        (pool.run(noting_its_dropper(&names)), pool.run(noting_its_dropper(&names)));
+    drop((pool, unpolled));
+    assert!(Polled::new(refused).ready().is_err());
+    assert_eq!(names.take(), [thread_name(), thread_name()]);
 }

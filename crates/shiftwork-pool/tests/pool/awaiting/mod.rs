@@ -1,6 +1,7 @@
 //! Futures, polled by hand.
 
 mod dropping;
+mod policies;
 mod room;
 mod terminated;
 

@@ -1,5 +1,6 @@
 //! Who gets a turn, when, and at what cost. Nothing here is timed.
 
+mod in_place;
 mod maps;
 mod room;
 mod shedding;

@@ -96,8 +96,63 @@ fn a_chain_of_joins_goes_deep_on_the_default_stack() {
     let (pool, addresses) = (Rig::new(fixed(1)), Log::default());
     let log = addresses.clone();
     on_worker(&pool, |pool| descend(pool, 100, log));
-    let depth = (2 << 20) / (span(&addresses) / 100);
+    // The last sixteenth is left to the deepest task.
+    let depth = (2 << 20) / 16 * 15 / (span(&addresses) / 100);
     println!("a stack of 2 MiB holds {depth} joins");
     let in_debug = if cfg!(windows) { 350 } else { 500 };
     assert!(depth >= if cfg!(debug_assertions) { in_debug } else { 2000 }, "{depth}");
+}
+
+/// How far the chain got, and whether it then failed for its depth.
+type Depth = (usize, bool);
+
+fn passing_on(below: Result<Depth, TaskError>) -> Depth {
+    below.map_or_else(
+        |error| (0, error.drop_reason() == Some(DropReason::TooDeep)),
+        |(depth, failed)| (depth + 1, failed),
+    )
+}
+
+#[test]
+fn a_chain_of_joins_or_scopes_that_is_too_deep_fails_clearly() {
+    fn join(pool: PoolHandle, left: usize) -> Depth {
+        let next = move |pool| join(pool, left - 1);
+        if left == 0 {
+            (0, false)
+        } else {
+            passing_on(pool.submit_with(pool.clone(), next).unwrap().join())
+        }
+    }
+    fn scope(pool: PoolHandle, left: usize) -> Depth {
+        let mut below = (0, false);
+        let mut next = || below = scope(pool.clone(), left - 1);
+        let ended = pool.scope(|scope| scope.execute(&mut next).unwrap());
+        passing_on(ended.map(|()| below))
+    }
+    for threads in [1, 3] {
+        for chain in [join, scope] {
+            let pool = Rig::new(fixed(threads));
+            let (depth, is_too_deep) = on_worker(&pool, move |pool| chain(pool, 100_000));
+            assert!(depth > 100 && is_too_deep, "{depth}");
+            assert_eq!(pool.at_rest().discarded, 1);
+        }
+    }
+    let roomy = Rig::new(fixed(1).stack_size(128 << 20));
+    assert_eq!(on_worker(&roomy, |pool| join(pool, 10_000)), (10_000, false));
+}
+
+#[test]
+fn a_chain_through_serial_lanes_never_overflows_the_stack() {
+    let pool = Rig::new(fixed(1));
+    let (gate, lanes) = (Gate::holding(&pool, 1), pool.lanes().max_running(1).build().unwrap());
+    let link = |key: u32| {
+        let next = move |lanes: Lanes<u32>| lanes.task(key + 1).submit(|| ()).unwrap().join().err();
+        lanes.task(key).submit_with(lanes.clone(), next).unwrap()
+    };
+    let links = Vec::from_iter((0..10_000).map(link));
+    drop(gate);
+    let errors = Vec::from_iter(join_all(links).into_iter().filter_map(Result::unwrap));
+    assert!(
+        errors.len() < 100 && errors.iter().all(|it| it.drop_reason() == Some(DropReason::TooDeep))
+    );
 }
