@@ -80,76 +80,87 @@ pub struct PoolStats {
     pub run_time: Option<Percentiles>,
 }
 
-/// The ways in which a task can end, as the counts tell them apart.
-pub(crate) const ENDING_NAMES: [&str; 10] = [
-    "completed",
-    "panicked",
-    "rejected",
-    "cancelled",
-    "discarded",
-    "evicted",
-    "expired",
-    "shed",
-    "returned",
-    "failed",
-];
-
-/// The position of `ending` in [`ENDING_NAMES`].
-#[inline]
-pub(crate) fn ending_index(ending: Ending) -> usize {
-    match ending {
-        Ending::Ran(Outcome::Completed) => 0,
-        Ending::Ran(Outcome::Failed) => 9,
-        Ending::Ran(_) => 1,
-        Ending::Dropped(DropReason::Rejected(_)) => 2,
-        Ending::Dropped(DropReason::Cancelled) => 3,
-        Ending::Dropped(DropReason::Evicted) => 5,
-        Ending::Dropped(DropReason::Expired) => 6,
-        Ending::Dropped(DropReason::Shed) => 7,
-        Ending::Dropped(DropReason::ShutDown) => 8,
-        Ending::Dropped(_) => 4,
+impl PoolStats {
+    /// What a pool that has ended still adds to the metrics of its label.
+    pub(crate) fn without_limits(self) -> Self {
+        let queue_capacity = Some(0);
+        Self {
+            core_threads: 0,
+            max_threads: 0,
+            thread_limit: 0,
+            peak_threads: 0,
+            queue_capacity,
+            ..self
+        }
     }
 }
 
+/// The ways in which a task can end, as the counts tell them apart.
+enum Way {
+    Succeeded,
+    Failed,
+    Panicked,
+    Rejected,
+    Cancelled,
+    Discarded,
+    Evicted,
+    Expired,
+    Shed,
+    Returned,
+}
+
+/// How many tasks have ended in each way.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct Endings([u64; ENDING_NAMES.len()]);
+pub(crate) struct Endings([u64; Way::Returned as usize + 1]);
 
 impl Endings {
     #[inline]
     pub(crate) fn count(&mut self, ending: Ending) {
-        self.0[ending_index(ending)] += 1;
+        let way = match ending {
+            Ending::Ran(Outcome::Completed) => Way::Succeeded,
+            Ending::Ran(Outcome::Failed) => Way::Failed,
+            Ending::Ran(_) => Way::Panicked,
+            Ending::Dropped(DropReason::Rejected(_)) => Way::Rejected,
+            Ending::Dropped(DropReason::Cancelled) => Way::Cancelled,
+            Ending::Dropped(DropReason::Evicted) => Way::Evicted,
+            Ending::Dropped(DropReason::Expired) => Way::Expired,
+            Ending::Dropped(DropReason::Shed) => Way::Shed,
+            Ending::Dropped(DropReason::ShutDown) => Way::Returned,
+            Ending::Dropped(_) => Way::Discarded,
+        };
+        self.0[way as usize] += 1;
+    }
+
+    fn of(&self, way: Way) -> u64 {
+        self.0[way as usize]
+    }
+
+    pub(crate) fn successes(&self) -> u64 {
+        self.of(Way::Succeeded)
     }
 
     /// How many tasks have run.
     pub(crate) fn runs(&self) -> u64 {
-        self.0[0] + self.0[1] + self.0[9]
+        self.successes() + self.of(Way::Failed) + self.of(Way::Panicked)
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.0.iter().sum()
     }
 
     /// Stats with nothing but these counts.
     pub(crate) fn into_stats(self) -> PoolStats {
-        let [
-            succeeded,
-            panicked,
-            rejected,
-            cancelled,
-            discarded,
-            evicted,
-            expired,
-            shed,
-            returned,
-            failed,
-        ] = self.0;
         PoolStats {
-            completed: succeeded + failed,
-            failed,
-            panicked,
-            rejected,
-            cancelled,
-            discarded,
-            evicted,
-            expired,
-            shed,
-            returned,
+            completed: self.successes() + self.of(Way::Failed),
+            failed: self.of(Way::Failed),
+            panicked: self.of(Way::Panicked),
+            rejected: self.of(Way::Rejected),
+            cancelled: self.of(Way::Cancelled),
+            discarded: self.of(Way::Discarded),
+            evicted: self.of(Way::Evicted),
+            expired: self.of(Way::Expired),
+            shed: self.of(Way::Shed),
+            returned: self.of(Way::Returned),
             ..PoolStats::default()
         }
     }

@@ -1,40 +1,99 @@
-//! What shows how near a pool is to its limits, for its stats and its metrics.
+//! The pool's stats, and when they go out as metrics.
+//!
+//! While the pool has work, a round of the watch sends them, so a task costs them nothing. Whatever
+//! changes while that round is stopped is sent by the thread that changed it.
 
-use std::time::Duration;
+use shiftwork_task::internal::contain;
 
-use super::Locked;
 use super::errand::Errand;
-use crate::observe::Levels;
+use super::{Engine, Locked};
+use crate::observe::Notice;
+use crate::stats::PoolStats;
+
+impl Engine {
+    /// It also brings the metrics up to date.
+    pub(crate) fn stats(&self) -> PoolStats {
+        self.look_for_recorder();
+        let mut stats = self.change(|locked| {
+            locked.send_metrics();
+            locked.stats()
+        });
+        (stats.queue_wait, stats.run_time) = self.observers.timings();
+        stats
+    }
+
+    /// A recorder may be installed at any time, so this goes with each submit and each run.
+    /// No lock may be held.
+    #[inline(always)]
+    pub(crate) fn look_for_recorder(&self) {
+        match contain(|| self.observers.meters.find_recorder()) {
+            Ok(false) => {}
+            Ok(true) => self.start_metrics(),
+            Err(panic) => self.observers.panics.report(panic),
+        }
+    }
+
+    #[cold]
+    fn start_metrics(&self) {
+        self.change(|locked| {
+            locked.add_metrics_round();
+            locked.send_metrics();
+        });
+    }
+
+    /// Brings the metrics up to date, if there is a recorder.
+    pub(super) fn send_metrics(&self) {
+        if self.observers.meters.has_recorder() {
+            self.change(|locked| locked.send_metrics());
+        }
+    }
+}
 
 impl Locked<'_> {
-    pub(super) fn queue_capacity(&self) -> Option<usize> {
-        match &self.front.outbox.sorted.custom {
-            Some(custom) => custom.capacity,
-            None => Some(self.state.capacity).filter(|&it| it != usize::MAX),
+    /// All but the percentiles.
+    fn stats(&mut self) -> PoolStats {
+        let oldest_queued = self.engine.config.times_tasks.then(|| {
+            let submitted_at = self.backlog().oldest_queued();
+            self.now.get().since(submitted_at)
+        });
+        let (load, state, sorted) = (self.load(), &self.state, &self.front.outbox.sorted);
+        PoolStats {
+            threads: state.crew.with_resting(),
+            idle: load.idle() + state.crew.resting,
+            active: load.active(),
+            queued: load.queued(),
+            peak_threads: state.starts.peak,
+            core_threads: state.limits.core,
+            max_threads: state.limits.max,
+            thread_limit: state.limits.limit,
+            queue_capacity: match &sorted.custom {
+                Some(custom) => custom.capacity,
+                None => Some(state.capacity).filter(|&it| it != usize::MAX),
+            },
+            waiting_for_room: sorted.waiting,
+            oldest_queued,
+            submitted: state.submitted,
+            threads_started: state.starts.started,
+            threads_retired: state.crew.retired,
+            failed_starts: state.starts.failed,
+            ..self.front.endings.into_stats()
         }
     }
 
-    /// How long the oldest queued task has waited, if tasks are timed.
-    pub(super) fn oldest_queued(&mut self) -> Duration {
-        let submitted_at = self.backlog().oldest_queued();
-        self.now.get().since(submitted_at)
+    /// The last step of settling.
+    #[inline]
+    pub(super) fn settle_metrics(&mut self) {
+        if self.engine.observers.meters.has_recorder() && !self.will_watch_send_metrics() {
+            self.send_metrics();
+        }
     }
 
-    /// Has the gauges moved by what has changed. A pool that has ended takes its part back.
     #[inline(never)]
-    pub(super) fn renew_gauges(&mut self) {
-        let limits = self.state.limits;
-        let levels = Levels {
-            core_threads: limits.core,
-            max_threads: limits.max,
-            thread_limit: limits.limit,
-            queue_capacity: self.queue_capacity(),
-            waiting_for_room: self.front.outbox.sorted.waiting,
-        };
-        let to = if self.state.is_closed { Levels::ZERO } else { levels };
-        let from = std::mem::replace(&mut self.state.gauged, to);
-        if from != to {
-            self.errands.push(Errand::GaugeLevels { from, to });
-        }
+    pub(super) fn send_metrics(&mut self) {
+        let unsent = self.engine.observers.meters.note(|| {
+            let stats = self.stats();
+            if self.state.is_closed { stats.without_limits() } else { stats }
+        });
+        self.errands.extend(unsent.map(Notice::Metrics).map(Errand::Tell));
     }
 }

@@ -1,29 +1,32 @@
 //! What the watch looks at again and again, for as long as the pool has work.
 //!
 //! A worker takes its first task after a rest under both locks, and that sets each round
-//! going. A round that finds the pool at rest stops. So a task costs them nothing.
+//! going. The rounds stop when the pool is at rest. So a task costs them nothing.
 
 use std::time::Duration;
 
+use shiftwork_sizer::{Sample, Sizer};
 use shiftwork_sync::Tick;
+use shiftwork_sync::tally::Relaxed;
 
 use super::errand::Errand;
 use super::{Config, Locked};
-use crate::cpu_time;
-use crate::observe::Observers;
-use crate::sizer::{Sample, Sizer};
+use crate::observe::{Notice, Observers, cpu};
 
-/// How often the gauge of the oldest queued task is renewed.
-const GAUGE_INTERVAL: Duration = Duration::from_secs(1);
+const METRICS_INTERVAL: Duration = Duration::from_millis(250);
+
+/// However low the limit for slow tasks, the watch sleeps this long between its looks for them.
+const SHORTEST_INTERVAL: Duration = Duration::from_millis(1);
 
 /// How often an adaptive pool tries again to start a thread. In a stall, nobody else would.
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Each time is `Tick::NEVER` while that round is stopped.
+#[derive(Default)]
 pub(super) struct Rounds {
     sizing: Option<Sizing>,
     slow_tasks: Option<Round>,
-    age_gauge: Option<Round>,
+    metrics: Option<Round>,
     /// Whether a task has found no room since the last sample.
     pub(super) lacked_room: bool,
 }
@@ -31,6 +34,7 @@ pub(super) struct Rounds {
 struct Sizing {
     sizer: Sizer,
     cpus: usize,
+    samples: usize,
     due: Tick,
     next_retry: Tick,
 }
@@ -40,71 +44,96 @@ struct Round {
     due: Tick,
 }
 
+impl Round {
+    fn every(interval: Duration) -> Self {
+        Self { interval: interval.max(SHORTEST_INTERVAL), due: Tick::NEVER }
+    }
+}
+
 impl Rounds {
-    /// `None` if the pool needs no round at all.
+    /// `None` if the pool needs no round so far.
     pub(super) fn new(config: &Config, core: usize, observers: &Observers) -> Option<Box<Self>> {
-        let round = |interval| Round { interval, due: Tick::NEVER };
-        let sizing = |cpus| Sizing {
+        let sizing = config.adapts_to_cpus.map(|cpus| Sizing {
             sizer: Sizer::new(core),
             cpus,
+            samples: 0,
             due: Tick::NEVER,
             next_retry: Tick::ZERO,
-        };
-        let rounds = Self {
-            sizing: config.adapts_to_cpus.map(sizing),
-            slow_tasks: observers.slow_task_limit().map(round),
-            age_gauge: (config.times_tasks && observers.is_metered())
-                .then(|| round(GAUGE_INTERVAL)),
-            lacked_room: false,
-        };
-        let is_needed = rounds.times().next().is_some();
-        is_needed.then(|| Box::new(rounds))
-    }
-
-    fn times(&self) -> impl Iterator<Item = Tick> {
-        let others = self.slow_tasks.iter().chain(&self.age_gauge).map(|round| round.due);
-        self.sizing.iter().map(|sizing| sizing.due).chain(others)
+        });
+        let slow_tasks = observers.slow_task_limit.map(Round::every);
+        let is_needed = sizing.is_some() || slow_tasks.is_some();
+        is_needed.then(|| Box::new(Self { sizing, slow_tasks, ..Self::default() }))
     }
 
     pub(super) fn next_due(&self) -> Tick {
-        self.times().min().unwrap_or(Tick::NEVER)
+        let others = self.slow_tasks.iter().chain(&self.metrics).map(|round| round.due);
+        self.sizing.iter().map(|sizing| sizing.due).chain(others).min().unwrap_or(Tick::NEVER)
     }
 }
 
 impl Locked<'_> {
+    pub(super) fn add_metrics_round(&mut self) {
+        self.state.rounds.get_or_insert_default().metrics = Some(Round::every(METRICS_INTERVAL));
+    }
+
+    pub(super) fn will_watch_send_metrics(&self) -> bool {
+        let round = self.state.rounds.as_ref().and_then(|rounds| rounds.metrics.as_ref());
+        round.is_some_and(|round| round.due != Tick::NEVER)
+            && !self.state.is_closed
+            && !self.engine.lacks_watch.load(Relaxed)
+    }
+
+    /// Whether any task has yet to end, be it on a worker or on its submitter.
+    fn has_unfinished_tasks(&self) -> bool {
+        !self.load().has_no_work() || self.state.submitted > self.front.endings.total()
+    }
+
     /// Sets the rounds going that are stopped, if the pool has work.
     pub(super) fn start_rounds(&mut self) {
-        if self.load().has_no_work() {
+        let (are_workers_idle, has_tasks) =
+            (self.load().has_no_work(), self.has_unfinished_tasks());
+        let keep_alive = self.state.limits.keep_alive;
+        let Some(rounds) = &mut self.state.rounds else { return };
+        if !has_tasks {
+            // The other rounds stop at their next turn. This one's may be hours away.
+            if let Some(round) = rounds.slow_tasks.as_mut().filter(|it| it.due != Tick::NEVER) {
+                round.due = Tick::NEVER;
+                self.let_watch_retire();
+            }
             return;
         }
-        let Some(rounds) = &mut self.state.rounds else { return };
-        for round in rounds.slow_tasks.iter_mut().chain(&mut rounds.age_gauge) {
+        for round in rounds.slow_tasks.iter_mut().chain(&mut rounds.metrics) {
             if round.due == Tick::NEVER {
                 round.due = self.now.get().after(round.interval);
             }
+            if are_workers_idle {
+                // A task on its submitter ends without settling, so the watch must look for itself.
+                round.due = round.due.min(self.now.get().after(keep_alive.max(RETRY_INTERVAL)));
+            }
         }
-        if rounds.sizing.as_ref().is_some_and(|sizing| sizing.due == Tick::NEVER) {
+        if !are_workers_idle && rounds.sizing.as_ref().is_some_and(|it| it.due == Tick::NEVER) {
             self.take_sample();
         }
     }
 
+    /// Settling follows, which has each round go on or stop.
     pub(super) fn make_due_rounds(&mut self) {
-        let (now, has_work) = (self.now.get(), !self.load().has_no_work());
+        let now = self.now.get();
         let Some(rounds) = &mut self.state.rounds else { return };
         if let Some(round) = rounds.slow_tasks.as_mut().filter(|round| round.due <= now) {
             let (slow, next) = self.engine.observers.take_slow_tasks(now);
-            // A task that starts from now on is not slow before then.
-            round.due = next.min(if has_work { now.after(round.interval) } else { Tick::NEVER });
-            self.errands.extend(slow.into_iter().map(Errand::ReportSlowTask));
+            // A task that starts from now on is not slow before the interval is over.
+            round.due = next.clamp(now.after(SHORTEST_INTERVAL), now.after(round.interval));
+            self.errands.extend(slow.into_iter().map(Notice::SlowTask).map(Errand::Tell));
         }
-        let sizing_is_due = rounds.sizing.as_ref().is_some_and(|sizing| sizing.due <= now);
-        if let Some(round) = rounds.age_gauge.as_mut().filter(|round| round.due <= now) {
-            round.due = if has_work { now.after(round.interval) } else { Tick::NEVER };
-            let age = self.oldest_queued();
-            self.errands.push(Errand::GaugeAge(age));
-        }
-        if sizing_is_due {
+        let is_sizing_due = rounds.sizing.as_ref().is_some_and(|sizing| sizing.due <= now);
+        let metrics = rounds.metrics.as_mut().filter(|round| round.due <= now);
+        let are_metrics_due = metrics.map(|round| round.due = Tick::NEVER).is_some();
+        if is_sizing_due {
             self.take_sample();
+        }
+        if are_metrics_due {
+            self.send_metrics();
         }
     }
 
@@ -117,10 +146,14 @@ impl Locked<'_> {
         };
         let (now, from) = (self.now.get(), sizing.sizer.limit());
         let is_real_time = !self.engine.config.clock.is_manual();
+        sizing.samples = sizing.samples.wrapping_add(1);
+        let count_computing = || self.engine.observers.computing_workers(sizing.samples);
+        let computing = sizing.sizer.suspects_stall().then(count_computing).flatten();
         let decision = sizing.sizer.decide(Sample {
             now,
             resumed: sizing.due == Tick::NEVER,
             ended: self.front.endings.runs(),
+            succeeded: self.front.endings.successes(),
             queued: load.unserved(),
             lacked_room: std::mem::take(lacked_room)
                 || self.front.outbox.sorted.has_waiter_that_could_start(),
@@ -128,7 +161,8 @@ impl Locked<'_> {
             threads: load.threads,
             core: state.limits.core,
             max: state.limits.max,
-            cpu_time: is_real_time.then(cpu_time::of_process).flatten(),
+            cpu_time: is_real_time.then(cpu::time_of_process).flatten(),
+            computing,
             cpus: sizing.cpus,
         });
         sizing.due = if load.has_no_work() { Tick::NEVER } else { decision.next_sample };
@@ -138,7 +172,8 @@ impl Locked<'_> {
             sizing.next_retry = now.after(RETRY_INTERVAL);
         }
         if let Some(reason) = decision.reason {
-            self.errands.push(Errand::ReportLimit { from, to: decision.limit, reason });
+            let notice = Notice::LimitChanged { from, to: decision.limit, reason };
+            self.errands.push(Errand::Tell(notice));
         }
     }
 }

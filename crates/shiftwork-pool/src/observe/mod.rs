@@ -1,33 +1,30 @@
-//! Everything that observes the pool: hooks, timings, the running tasks and telemetry.
+//! Everything that observes the pool: hooks, timings, the running tasks, events and metrics.
 //!
 //! All user code runs outside the pool's locks, and nothing here unwinds.
 
-mod desk;
-mod levels;
-#[cfg(feature = "metrics")]
-mod meters;
-#[cfg(feature = "metrics")]
-mod peak;
+pub(crate) mod cpu;
+mod events;
+mod metrics;
+mod run_log;
 mod running;
-mod telemetry;
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use shiftwork_monitor::{Meters, Unsent};
+use shiftwork_sizer::Reason;
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler, UntilEnd, contain};
 use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskError, TaskInfo};
 
-pub(crate) use self::desk::Desk;
-use self::desk::Desks;
-pub(crate) use self::levels::Levels;
+use self::cpu::ThreadProbe;
+pub(crate) use self::run_log::RunLog;
+use self::run_log::RunLogs;
 pub use self::running::{RunningTask, RunningTasks};
-use self::telemetry::Telemetry;
 use crate::entry::{Runnable, Stamp};
 use crate::lane;
 use crate::now::Now;
-use crate::sizer::Reason;
+use crate::stats::PoolStats;
 
 type Hook<F> = Option<Box<F>>;
 type SlowTaskHook = Box<dyn Fn(&RunningTask) + Send + Sync>;
@@ -44,29 +41,33 @@ pub(crate) struct Observing {
     pub(crate) on_slow_task: Option<(Duration, SlowTaskHook)>,
     pub(crate) timings: bool,
     pub(crate) track_tasks: bool,
+    pub(crate) is_adaptive: bool,
 }
 
 pub(crate) struct Observers {
     /// Whether every run is of interest to someone.
     pub(crate) follows_runs: bool,
     pub(crate) has_start_hook: bool,
+    pub(crate) slow_task_limit: Option<Duration>,
     pub(crate) panics: PanicHandler,
+    pub(crate) meters: Meters<PoolStats>,
     hooks: UntilEnd<Observing>,
     has_run_hooks: bool,
-    timings: bool,
-    track_tasks: bool,
-    slow_task_limit: Option<Duration>,
+    tracks_tasks: bool,
+    probes_threads: bool,
     clock: Clock,
-    desks: Desks,
-    telemetry: Telemetry,
+    logs: RunLogs,
+    #[cfg(feature = "tracing")]
+    label: String,
 }
 
-/// What is known about a run when it starts.
-struct Started {
-    info: TaskInfo,
-    /// Zero unless it is timed or tracked.
-    at: Tick,
-    listed_as: Option<u32>,
+pub(crate) type Desk = RunLog;
+
+/// What was found under the pool's locks, and is told to the user's code after them.
+pub(crate) enum Notice {
+    SlowTask(RunningTask),
+    LimitChanged { from: usize, to: usize, reason: Reason },
+    Metrics(Unsent),
 }
 
 impl Observers {
@@ -77,53 +78,22 @@ impl Observers {
         label: String,
         times_tasks: bool,
     ) -> Self {
-        let telemetry = Telemetry::new(label, settings.timings, times_tasks);
         let has_run_hooks = settings.before_task.is_some() || settings.after_task.is_some();
         Self {
-            follows_runs: has_run_hooks
-                || settings.timings
-                || settings.track_tasks
-                || telemetry.is_metered(),
-            desks: Desks::new(settings.timings),
+            follows_runs: has_run_hooks || settings.timings || settings.track_tasks,
             has_start_hook: settings.on_thread_start.is_some(),
-            has_run_hooks,
-            timings: settings.timings,
-            track_tasks: settings.track_tasks,
             slow_task_limit: settings.on_slow_task.as_ref().map(|&(limit, _)| limit),
-            hooks: UntilEnd::new(Arc::new(settings)),
             panics,
+            meters: metrics::meters(&label, times_tasks, settings.timings),
+            has_run_hooks,
+            tracks_tasks: settings.track_tasks,
+            probes_threads: settings.is_adaptive && !clock.is_manual(),
             clock,
-            telemetry,
+            logs: RunLogs::new(settings.timings),
+            hooks: UntilEnd::new(Arc::new(settings)),
+            #[cfg(feature = "tracing")]
+            label,
         }
-    }
-
-    /// Queue wait and run time.
-    pub(crate) fn timings(&self) -> (Option<Percentiles>, Option<Percentiles>) {
-        self.desks.percentiles().unzip()
-    }
-
-    pub(crate) fn running_tasks(&self) -> RunningTasks {
-        RunningTasks::of(self.track_tasks.then(|| self.desks.runs()), &self.clock)
-    }
-
-    #[inline]
-    pub(crate) fn is_metered(&self) -> bool {
-        self.telemetry.is_metered()
-    }
-
-    pub(crate) fn slow_task_limit(&self) -> Option<Duration> {
-        self.slow_task_limit
-    }
-
-    /// The tasks that have turned slow, and when the next of those running will. It runs no user code.
-    pub(crate) fn take_slow_tasks(&self, now: Tick) -> (Vec<RunningTask>, Tick) {
-        let limit = self.slow_task_limit().unwrap_or(Duration::MAX);
-        let (runs, next) = self.desks.take_slow_runs(limit, now);
-        (runs.into_iter().filter_map(|run| RunningTask::of(run, now)).collect(), next)
-    }
-
-    pub(crate) fn slow_task(&self, task: &RunningTask) {
-        self.call(|hooks| hooks.on_slow_task.as_ref().map(|(_, hook)| hook(task)));
     }
 
     /// Keeps the hooks and the panic handler past [`Self::release`], until the result is dropped.
@@ -137,53 +107,95 @@ impl Observers {
         self.panics.release();
     }
 
-    /// Warns that the pool's tasks still submit more, long after it was shut down.
-    pub(crate) fn end_drags_on(&self) {
-        self.emit(Telemetry::end_drags_on);
+    /// Queue wait and run time.
+    pub(crate) fn timings(&self) -> (Option<Percentiles>, Option<Percentiles>) {
+        self.logs.percentiles().unzip()
     }
 
-    pub(crate) fn limit_changed(&self, from: usize, to: usize, reason: Reason) {
-        self.emit(|telemetry| telemetry.limit_changed(from, to, reason));
+    pub(crate) fn running_tasks(&self) -> RunningTasks {
+        RunningTasks(self.tracks_tasks.then(|| self.logs.running(self.clock.now())))
     }
 
-    pub(crate) fn levels_changed(&self, from: Levels, to: Levels) {
-        self.emit(|telemetry| telemetry.levels_changed(from, to));
+    /// The tasks that have turned slow, and when the next of those running will. It runs no user code.
+    pub(crate) fn take_slow_tasks(&self, now: Tick) -> (Vec<RunningTask>, Tick) {
+        self.logs.take_slow(self.slow_task_limit.unwrap_or(Duration::MAX), now)
     }
 
-    pub(crate) fn oldest_queued(&self, age: Duration) {
-        self.emit(|telemetry| telemetry.oldest_queued(age));
+    /// About how many workers are on a CPU or wait for one. Each `turn` looks at others of them.
+    pub(crate) fn computing_workers(&self, turn: usize) -> Option<f64> {
+        self.probes_threads.then(|| self.logs.count_computing(turn))?
     }
 
-    /// Calls `work` with a desk for the current worker.
-    pub(crate) fn with_desk(&self, work: impl FnOnce(&Desk)) {
-        if self.timings || self.track_tasks {
-            self.desks.with_own(work);
-        } else {
-            work(&self.desks.shared);
+    pub(crate) fn tell(&self, notice: Notice) {
+        match notice {
+            Notice::SlowTask(task) => {
+                self.call(|hooks| hooks.on_slow_task.as_ref().map(|(_, hook)| hook(&task)));
+            }
+            Notice::LimitChanged { from, to, reason } => self.log_limit(from, to, reason),
+            Notice::Metrics(unsent) => self.panics.guard(|| self.meters.send(unsent)),
         }
     }
 
-    /// Runs a task, at a worker's `desk` or in place. It starts `now`, and leaves there
+    /// Says whether the start hook returned.
+    pub(crate) fn thread_started(&self, number: u64, _peak_threads: usize) -> bool {
+        self.log_thread_start(number);
+        self.call(|hooks| hooks.on_thread_start.as_ref().map(|hook| hook()))
+    }
+
+    /// The stop hook is only for a thread that `was_set_up` by the start hook.
+    pub(crate) fn thread_stopped(&self, number: u64, was_set_up: bool) {
+        self.call(|hooks| hooks.on_thread_stop.as_ref().filter(|_| was_set_up).map(|hook| hook()));
+        self.log_thread_stop(number);
+    }
+
+    /// Calls `work`, the current worker's life, with a log for its runs.
+    pub(crate) fn with_desk(&self, work: impl FnOnce(&RunLog)) {
+        if !self.follows_runs && !self.probes_threads {
+            return work(&self.logs.shared);
+        }
+        let probe = self.probes_threads.then(ThreadProbe::of_this_thread).flatten();
+        let log = self.logs.with_own(self.run_hooks(), probe, work);
+        self.panics.guard(|| drop(log));
+    }
+
+    /// Dropping them may run their destructors, if the pool has ended meanwhile.
+    fn run_hooks(&self) -> Option<Arc<Observing>> {
+        self.has_run_hooks.then(|| self.hooks.get()).flatten()
+    }
+
+    /// Runs a task, on a worker with its `log` or in place. It starts `now`, and leaves there
     /// the time of its end if that was read and is still good.
     #[inline(always)]
     pub(crate) fn run(
         &self,
         work: impl Runnable,
         stamp: &Stamp,
-        desk: Option<&Desk>,
+        log: Option<&RunLog>,
         now: &Now<'_>,
     ) -> Finished {
         if let Some(lane) = &stamp.lane {
             lane.enter();
         }
-        let finished = if self.follows_runs || Telemetry::has_subscriber() {
-            self.run_followed(work, stamp, desk, now)
+        let finished = if self.follows_runs {
+            self.run_followed(work, stamp, log, now)
         } else {
-            now.forget();
-            work.run(&|panic| self.task_panicked(panic, stamp))
+            self.run_unfollowed(work, stamp, now)
         };
         if stamp.lane.is_some() {
             lane::leave();
+        }
+        finished
+    }
+
+    #[inline(always)]
+    fn run_unfollowed(&self, work: impl Runnable, stamp: &Stamp, now: &Now<'_>) -> Finished {
+        let named =
+            work.job().filter(|job| cfg!(feature = "tracing") && job.info().name().is_some());
+        let named = named.map(|job| job.info().clone());
+        now.forget();
+        let finished = work.run(&|panic| self.task_panicked(panic, stamp));
+        if finished.ending == Ending::Ran(Outcome::Panicked) {
+            self.log_panic(&named.unwrap_or(TaskInfo::NONE));
         }
         finished
     }
@@ -193,58 +205,38 @@ impl Observers {
         &self,
         work: impl Runnable,
         stamp: &Stamp,
-        desk: Option<&Desk>,
+        log: Option<&RunLog>,
         now: &Now<'_>,
     ) -> Finished {
-        let started = self.start_run(stamp.info(&work), desk, now);
-        now.forget();
-        let finished = work.run(&|panic| self.task_panicked(panic, stamp));
-        self.end_run(&started, finished.ending, stamp, desk, now);
-        finished
-    }
-
-    #[inline]
-    fn start_run(&self, info: TaskInfo, desk: Option<&Desk>, now: &Now<'_>) -> Started {
-        let Self { timings, track_tasks, .. } = *self;
-        let at = if timings || track_tasks { now.get() } else { Tick::ZERO };
-        let listed_as =
-            track_tasks.then(|| desk.unwrap_or(&self.desks.shared).list(info.clone(), at));
-        self.emit(|telemetry| telemetry.run_started(desk.is_some()));
-        if self.has_run_hooks {
-            self.call(|hooks| hooks.before_task.as_ref().map(|hook| hook(&info, ())));
+        let borrowed_hooks = log.is_none().then(|| self.run_hooks()).flatten();
+        let log = log.unwrap_or(&self.logs.shared);
+        let (hooks, info) = (log.hooks.as_ref().or(borrowed_hooks.as_ref()), stamp.info(&work));
+        let start = if log.timings.is_some() || self.tracks_tasks { now.get() } else { Tick::ZERO };
+        let listed_as = self.tracks_tasks.then(|| log.list(info.clone(), start));
+        if let Some(hook) = hooks.and_then(|it| it.before_task.as_ref()) {
+            self.panics.guard(|| hook(&info, ()));
         }
-        Started { info, at, listed_as }
-    }
-
-    #[inline]
-    fn end_run(
-        &self,
-        started: &Started,
-        ending: Ending,
-        stamp: &Stamp,
-        desk: Option<&Desk>,
-        now: &Now<'_>,
-    ) {
-        let (is_on_worker, desk) = (desk.is_some(), desk.unwrap_or(&self.desks.shared));
-        if let Some(timings) = &desk.timings {
-            let (wait, run_time) =
-                (started.at.since(stamp.submitted_at), now.get().since(started.at));
+        let finished = self.run_unfollowed(work, stamp, now);
+        if let Some(timings) = &log.timings {
+            let (wait, run_time) = (start.since(stamp.submitted_at), now.get().since(start));
             timings.queue_wait.record(wait);
             timings.run_time.record(run_time);
-            self.emit(|telemetry| telemetry.timed(wait, run_time));
+            self.panics.guard(|| self.meters.record(&[wait, run_time]));
         }
-        if let Ending::Ran(outcome) = ending {
-            if self.has_run_hooks {
-                self.call(|hooks| {
-                    hooks.after_task.as_ref().map(|hook| hook(&started.info, outcome))
-                });
-            }
-            self.emit(|telemetry| telemetry.run_ended(&started.info, outcome, is_on_worker));
-        }
-        started.listed_as.inspect(|&key| desk.unlist(key));
-        if self.has_run_hooks || self.clock.is_manual() {
+        if let Some(hook) = hooks.and_then(|it| it.after_task.as_ref())
+            && let Ending::Ran(outcome) = finished.ending
+        {
+            self.panics.guard(|| hook(&info, outcome));
             now.forget();
         }
+        if let Some(key) = listed_as {
+            log.unlist(key);
+        }
+        self.panics.guard(|| drop(borrowed_hooks));
+        if self.clock.is_manual() {
+            now.forget();
+        }
+        finished
     }
 
     #[cold]
@@ -259,7 +251,7 @@ impl Observers {
     #[cold]
     pub(crate) fn bare_task_panicked(&self, panic: Panic) {
         self.panics.report(panic);
-        self.emit(|telemetry| telemetry.run_ended(&TaskInfo::NONE, Outcome::Panicked, true));
+        self.log_panic(&TaskInfo::NONE);
     }
 
     pub(crate) fn discard(
@@ -285,49 +277,12 @@ impl Observers {
         finished.announce(&|panic| self.panics.report(panic));
     }
 
-    #[inline]
-    pub(crate) fn submitted(&self) {
-        if self.telemetry.is_metered() {
-            self.emit(Telemetry::submitted);
-        }
-    }
-
-    pub(crate) fn left_unrun(&self, reason: DropReason) {
-        self.emit(|telemetry| telemetry.left_unrun(reason));
-    }
-
-    /// Says whether the start hook returned.
-    pub(crate) fn thread_started(&self, number: u64, peak_threads: usize) -> bool {
-        self.emit(|telemetry| telemetry.thread_started(number, peak_threads));
-        self.call(|hooks| hooks.on_thread_start.as_ref().map(|hook| hook()))
-    }
-
-    /// The stop hook is only for a thread that `was_set_up` by the start hook.
-    pub(crate) fn thread_stopped(&self, number: u64, was_set_up: bool) {
-        self.call(|hooks| hooks.on_thread_stop.as_ref().filter(|_| was_set_up).map(|hook| hook()));
-        self.emit(|telemetry| telemetry.thread_stopped(number));
-    }
-
-    pub(crate) fn thread_failed(&self, error: &io::Error) {
-        self.emit(|telemetry| telemetry.thread_failed(error));
-    }
-
-    pub(crate) fn watch_failed(&self, error: &io::Error) {
-        self.emit(|telemetry| telemetry.watch_failed(error));
-    }
+    pub(crate) fn submitted(&self) {}
 
     /// Says whether `call` went without a panic.
     #[inline]
     fn call(&self, call: impl FnOnce(&Observing) -> Option<()>) -> bool {
         let called = contain(|| self.hooks.get().and_then(|hooks| call(&hooks)));
         called.map_err(|panic| self.panics.report(panic)).is_ok()
-    }
-
-    /// Subscribers and recorders are user code too.
-    #[inline]
-    fn emit(&self, event: impl FnOnce(&Telemetry)) {
-        if self.telemetry.is_metered() || Telemetry::has_subscriber() {
-            self.panics.guard(|| event(&self.telemetry));
-        }
     }
 }

@@ -5,10 +5,8 @@ use std::ops::Deref;
 use std::thread::Thread;
 use std::time::Duration;
 
-use shiftwork_sync::{Clock, Tick};
+use shiftwork_monitor::write_table;
 use shiftwork_task::TaskInfo;
-
-use super::desk::Run;
 
 /// A task that was running when the snapshot was taken.
 #[derive(Clone, Debug)]
@@ -32,16 +30,7 @@ pub struct RunningTask {
 ///
 /// It is empty unless the pool [tracks tasks](crate::PoolBuilder::track_tasks).
 #[derive(Clone, Debug)]
-pub struct RunningTasks(Option<Vec<RunningTask>>);
-
-impl RunningTasks {
-    pub(super) fn of(runs: Option<Vec<Run>>, clock: &Clock) -> Self {
-        Self(runs.map(|runs| {
-            let now = clock.now();
-            runs.into_iter().filter_map(|run| RunningTask::of(run, now)).collect()
-        }))
-    }
-}
+pub struct RunningTasks(pub(super) Option<Vec<RunningTask>>);
 
 impl Deref for RunningTasks {
     type Target = [RunningTask];
@@ -61,17 +50,11 @@ impl<'a> IntoIterator for &'a RunningTasks {
 }
 
 impl RunningTask {
-    pub(super) fn of(run: Run, now: Tick) -> Option<Self> {
-        Some(Self { thread: run.thread?, info: run.info, elapsed: now.since(run.started_at) })
-    }
-
-    /// Names are escaped, so that none can forge a row or drive a terminal.
     fn cells(&self) -> [String; 4] {
-        let escaped = |name: &str| name.escape_debug().to_string();
         [
-            self.thread.name().map_or_else(|| format!("{:?}", self.thread.id()), escaped),
+            self.thread.name().map_or_else(|| format!("{:?}", self.thread.id()), str::to_owned),
             format!("{:.1?}", self.elapsed),
-            self.info.name().map_or_else(|| "-".to_owned(), escaped),
+            self.info.name().unwrap_or("-").to_owned(),
             self.info.location().map_or_else(|| "-".to_owned(), ToString::to_string),
         ]
     }
@@ -84,17 +67,7 @@ impl fmt::Display for RunningTasks {
             Some(tasks) if tasks.is_empty() => return f.write_str("no task is running"),
             Some(_) => {}
         }
-        let header = ["THREAD", "RUNNING", "TASK", "SUBMITTED AT"].map(String::from);
-        let rows = Vec::from_iter([header].into_iter().chain(self.iter().map(RunningTask::cells)));
-        let [a, b, c] = [0, 1, 2]
-            .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
-        for (index, [thread, elapsed, name, location]) in rows.iter().enumerate() {
-            f.write_str(if index == 0 { "" } else { "\n" })?;
-            for (cell, width) in [(thread, a), (elapsed, b), (name, c)] {
-                write!(f, "{cell}{}  ", " ".repeat(width - cell.chars().count()))?;
-            }
-            f.write_str(location)?;
-        }
-        Ok(())
+        let header = ["THREAD", "RUNNING", "TASK", "SUBMITTED AT"];
+        write_table(f, header, self.iter().map(RunningTask::cells))
     }
 }

@@ -132,3 +132,49 @@ fn a_limit_of_zero_is_an_error_and_one_too_large_means_never() {
     pool.clock.advance(Duration::MAX);
     assert_eq!(pool.panics.len(), 0);
 }
+
+/// Where Linux describes the thread called `name`, if there is one.
+#[cfg(target_os = "linux")]
+pub(crate) fn status_file_of(name: &str) -> Option<std::path::PathBuf> {
+    use std::fs;
+
+    let mut threads = fs::read_dir("/proc/self/task").unwrap().flatten().map(|it| it.path());
+    let has_name = |text: String| text.trim_end() == name;
+    Some(threads.find(|it| fs::read_to_string(it.join("comm")).is_ok_and(has_name))?.join("status"))
+}
+
+#[test]
+fn a_tiny_limit_has_the_watch_look_only_once_a_millisecond() {
+    let reports = Log::default();
+    let log = reports.clone();
+    let pool = Rig::new(fixed(1).on_slow_task(NANO, move |task| log.push(task.elapsed)));
+    let _gate = Gate::holding(&pool, 1);
+    // With a look for each nanosecond, this would not return.
+    pool.clock.advance(SECOND);
+    assert_eq!(reports.take(), [MILLI]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_long_limit_does_not_keep_the_watch_past_its_keep_alive() {
+    let builder = fixed(1).name("outstay").keep_alive(10 * SECOND).on_slow_task(HOUR, |_| ());
+    let pool = Rig::new(builder.queue_capacity(0).rejection(CallerRuns));
+    for ends_on_submitter in [false, true] {
+        let gate = Gate::holding(&pool, 1);
+        pool.clock.advance(SECOND);
+        let watch = status_file_of("outstay-watch").unwrap();
+        let handle = pool.handle();
+        let open_gate = move || {
+            drop(gate);
+            handle.wait_idle();
+        };
+        if ends_on_submitter {
+            pool.execute(open_gate).unwrap();
+            pool.clock.advance(10 * SECOND);
+        } else {
+            open_gate();
+        }
+        pool.clock.advance(10 * SECOND);
+        eventually(|| !watch.exists());
+    }
+}

@@ -114,3 +114,33 @@ fn a_lower_max_holds_back_idle_workers_at_once() {
     pool.resize(1, 2).unwrap();
     assert_eq!(Turnstile::with_tasks(&pool, 20).held(&pool), 2);
 }
+
+#[test]
+fn the_largest_core_overflows_nothing() {
+    let pool = Rig::new(adaptive(usize::MAX, usize::MAX));
+    let tasks = Turnstile::default();
+    for _ in 0..100 {
+        pool.execute(tasks.task()).unwrap();
+        pool.execute(tasks.task()).unwrap();
+        tasks.serve(&pool, 2, TICK);
+    }
+    assert_eq!(pool.stats().thread_limit, usize::MAX);
+}
+
+#[test]
+fn tasks_that_fail_or_panic_are_no_throughput() {
+    let endings: [(fn(), bool); 3] =
+        [(|| (), true), (mark_failed, false), (|| fail("task"), false)];
+    for (end, grows) in endings {
+        let (pool, tasks) = (Rig::new(adaptive(1, 16)), Turnstile::default());
+        for _ in 0..6000 {
+            pool.execute_with(tasks.task(), move |wait| (wait(), end()).0).unwrap();
+        }
+        let running = median(tasks.serve(&pool, usize::MAX, 3 * SECOND));
+        assert_eq!(running, if grows { 16 } else { 1 });
+        pool.shutdown_now();
+        drop(tasks);
+        assert!(pool.await_termination(HOUR));
+        pool.panics.take();
+    }
+}

@@ -58,7 +58,7 @@ impl Turnstile {
         loop {
             let (stats, queue) = (pool.stats(), self.0.0.lock().unwrap());
             let (held, have_ended) = (queue.arrived - queue.let_through, queue.let_through as u64);
-            if (stats.active, stats.completed) == (held, have_ended) {
+            if (stats.active, stats.completed + stats.panicked) == (held, have_ended) {
                 return held;
             }
             drop(queue);

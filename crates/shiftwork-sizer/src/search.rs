@@ -10,9 +10,9 @@
 use std::f64::consts::LN_2;
 use std::mem;
 
-use super::evidence::{FEWEST_SLICES, Gain, change_of_load};
-use super::meter::{Reading, Slice};
-use super::sample::{Reason, Sample};
+use crate::evidence::{FEWEST_SLICES, Gain, change_of_load};
+use crate::meter::{Reading, Slice};
+use crate::sample::{Reason, Sample};
 
 const WIDEST_STEP: f64 = LN_2;
 const NARROWEST_STEP: f64 = LN_2 / 4.0;
@@ -27,7 +27,7 @@ const REST: f64 = 1.5;
 const THRIFT: f64 = 150.0;
 
 /// A new limit.
-pub(super) type Change = Option<(usize, Reason)>;
+pub(crate) type Change = Option<(usize, Reason)>;
 
 /// How the search stands in one direction.
 #[derive(Clone, Copy, Debug, Default)]
@@ -61,7 +61,7 @@ struct Trial {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Search {
+pub(crate) struct Search {
     /// The latest ones at the present limit.
     slices: Vec<Slice>,
     /// How many of those have come since the limit last changed.
@@ -77,23 +77,26 @@ pub(super) struct Search {
     /// Tasks have become slower, so fewer threads get a trial even if no task waits. That is how a
     /// map's window looks when it lies within the limit.
     has_slowed: bool,
+    /// Most tasks of some slice have failed, so overshooting is not cheap.
+    has_met_failures: bool,
 }
 
 impl Search {
     /// The shortest slice that it wants.
-    pub(super) fn slice_time(&self) -> f64 {
+    pub(crate) fn slice_time(&self) -> f64 {
         let stretch = if self.noise > 0.12 { self.failures.max(2) as f64 / 2.0 } else { 1.0 };
         stretch * SLICE_TIME
     }
 
     /// Takes in one more slice at `limit`.
-    pub(super) fn step(&mut self, limit: usize, sample: &Sample, slice: Slice) -> Change {
+    pub(crate) fn step(&mut self, limit: usize, sample: &Sample, slice: Slice) -> Change {
         self.ahead.rest -= slice.time;
         self.behind.rest -= slice.time;
         if self.slices.len() == MOST_SLICES {
             self.slices.remove(0);
         }
         self.slices.push(slice);
+        self.has_met_failures |= slice.succeeded < slice.ended / 2.0;
         self.fresh += 1;
         if self.fresh < FEWEST_SLICES {
             return None;
@@ -128,7 +131,7 @@ impl Search {
 
     /// Ends the trial as failed, if there is one and its old limit `fits`. It cost `lost` seconds
     /// of the pool's work.
-    pub(super) fn abandon(&mut self, fits: impl Fn(usize) -> bool, lost: f64) -> Change {
+    pub(crate) fn abandon(&mut self, fits: impl Fn(usize) -> bool, lost: f64) -> Change {
         let trial = self.trial.take_if(|trial| fits(trial.from))?;
         (self.slices, self.fresh) = (trial.base, 0);
         self.failures = (self.failures + 1).min(10);
@@ -165,8 +168,10 @@ impl Search {
         } else {
             let step = if base.is_backlogged { step } else { WIDEST_STEP };
             // A few threads are too few to average out uneven tasks, and cheap to overshoot.
-            let step = if limit <= 4 && self.noise > 0.15 { 2.0 * WIDEST_STEP } else { step };
-            let to = sample.bound(((limit as f64 * step.exp()).round() as usize).max(limit + 1));
+            let may_leap = limit <= 4 && self.noise > 0.15 && !self.has_met_failures;
+            let step = if may_leap { 2.0 * WIDEST_STEP } else { step };
+            let to = sample
+                .bound(((limit as f64 * step.exp()).round() as usize).max(limit.saturating_add(1)));
             (sample.has_waiters() && to > limit).then_some((limit, to, Reason::TryMore))?
         };
         (self.ahead.rest <= 0.0).then(|| {

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use super::meter::Slice;
-use super::sample::Sample;
+use crate::meter::Slice;
+use crate::sample::Sample;
 
 /// The time between doublings, which reach 256 threads in 2 s.
 const RUSH: f64 = 0.25;
@@ -14,14 +14,19 @@ const PROMPT: f64 = 0.05;
 /// A shorter time spans too few ticks of CPU time.
 const SHORTEST_REST: f64 = 0.1;
 
+/// After this long a silence, the sizer wants to know whether the workers compute.
+const SUSPICION: f64 = 0.05;
+
 #[derive(Debug, Default)]
-pub(super) struct Stall {
+pub(crate) struct Stall {
     /// The time since a task last ended.
     silence: f64,
     /// The longest recent silence that ended by itself.
     usual: f64,
     /// The part of the silence since threads were last added.
     recent: Slice,
+    /// How many workers have wanted a CPU of late, whether or not they got one.
+    computing: f64,
     /// The pool's idle times since `others` was last renewed.
     rest: Slice,
     /// How many CPUs the process kept busy while the pool was idle.
@@ -29,20 +34,29 @@ pub(super) struct Stall {
 }
 
 impl Stall {
-    pub(super) fn note_rest(&mut self, rest: Slice) {
+    pub(crate) fn note_rest(&mut self, rest: Slice) {
         self.rest = self.rest.plus(&rest);
         if self.rest.time >= SHORTEST_REST {
             self.others = mem::take(&mut self.rest).cpus();
         }
     }
 
+    pub(crate) fn is_suspected(&self) -> bool {
+        self.silence >= SUSPICION
+    }
+
     /// A higher limit, if one is due.
-    pub(super) fn rescue(&mut self, limit: usize, sample: &Sample, news: Slice) -> Option<usize> {
+    pub(crate) fn rescue(&mut self, limit: usize, sample: &Sample, news: Slice) -> Option<usize> {
         if news.ended > 0.0 || sample.busy == 0 {
             let (silence, recent) = (mem::take(&mut self.silence), mem::take(&mut self.recent));
             let was_rescued = recent.time < silence && recent.time < PROMPT;
+            self.computing = 0.0;
             self.usual = (0.9 * self.usual).max(if was_rescued { 0.0 } else { silence });
             return None;
+        }
+        if let Some(computing) = sample.computing {
+            // One look may catch a worker in a short wait, so a high count fades slowly.
+            self.computing = computing.max(0.8 * self.computing);
         }
         self.silence += news.time;
         self.recent = self.recent.plus(&news);
@@ -50,11 +64,12 @@ impl Stall {
         // Counting from the busy threads keeps the limit near them if starts fail.
         let (busy, used) = (sample.busy, self.recent.cpus());
         let is_more_than_others = used > 1.25 * self.others + 0.05;
+        let are_cpus_full = sample.is_mostly_used(used.max(self.computing));
         let (pause, raised) = if busy < sample.cpus {
             (RUSH, (2 * busy).min(sample.cpus))
-        } else if sample.is_mostly_used(used) || (sample.cpus == 1 && is_more_than_others) {
-            // Long tasks, perhaps under a quota of a fraction of a CPU. Each new thread would put
-            // off their ends, so at any steady pace the stall would feed itself.
+        } else if are_cpus_full || (sample.cpus == 1 && is_more_than_others) {
+            // Long tasks, which a quota or other processes may keep from the CPUs. Each new thread
+            // would put off their ends, so at any steady pace the stall would feed itself.
             ((self.silence / 2.0).max(2.0 * self.usual).max(4.0), busy + 1)
         } else if used > 1.1 && is_more_than_others {
             // Long tasks under a quota that `cpus` misses, or stuck ones beside other busy threads.

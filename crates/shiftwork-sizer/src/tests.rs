@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use shiftwork_sync::Tick;
 
-use super::simulation::{Arrivals, Load, Machine, Pool, Report, Spread};
-use super::{Reason, Sample, Sizer};
+use crate::simulation::{Arrivals, Load, Machine, Pool, Report, Spread};
+use crate::{Reason, Sample, Sizer};
 
 const MS: f64 = 1e-3;
 const FULL_QUEUE: Arrivals = Arrivals::Window(10_000);
@@ -19,6 +19,8 @@ const NOTHING: Load = Load {
     lock: 0.0,
     sleep: 0.0,
     service_limit: f64::INFINITY,
+    places: usize::MAX,
+    flakiness: 0.0,
     spread: Spread::Within(0.2),
     batch: 1,
     barrier: 0,
@@ -49,12 +51,23 @@ fn spread(spread: Spread, load: Load) -> Load {
 }
 
 fn cpus(cpus: usize) -> Machine {
-    let quota = cpus as f64;
-    Machine { cpus, quota, other_work: 0.0, tells_cpu_time: true, most_threads: usize::MAX }
+    Machine {
+        cpus,
+        quota: cpus as f64,
+        other_work: 0.0,
+        rivals: 0.0,
+        tells_who_computes: true,
+        tells_cpu_time: true,
+        most_threads: usize::MAX,
+    }
+}
+
+fn with_cpu_time_only(machine: Machine) -> Machine {
+    Machine { tells_who_computes: false, ..machine }
 }
 
 fn without_cpu_time(machine: Machine) -> Machine {
-    Machine { tells_cpu_time: false, ..machine }
+    Machine { tells_cpu_time: false, ..with_cpu_time_only(machine) }
 }
 
 type Verdict = Result<(), String>;
@@ -363,9 +376,78 @@ fn long_tasks_that_compute_cause_no_rush() {
         ("a quota of 4 in 16", (Machine { quota: 4.0, ..cpus(16) }, 48)),
     ];
     hold(&cases, |(machine, most), seed| {
-        let report = Pool::new(computes(3e3), FULL_QUEUE, machine, seed).run(30.0);
-        ensure!((machine.cpus..=most).contains(&report.highest_limit), "{:?}", report.changes);
+        [machine, with_cpu_time_only(machine)].into_iter().try_for_each(|machine| {
+            let report = Pool::new(computes(3e3), FULL_QUEUE, machine, seed).run(30.0);
+            ensure!((machine.cpus..=most).contains(&report.highest_limit), "{:?}", report.changes);
+            Ok(())
+        })
+    });
+}
+
+#[test]
+fn waiting_for_a_cpu_is_no_stall() {
+    let cases = [
+        ("moved to one of 2 CPUs", (Machine { quota: 1.0, ..cpus(2) }, computes(1e3))),
+        ("moved to one of 16 CPUs", (Machine { quota: 1.0, ..cpus(16) }, computes(1e3))),
+        ("beside 12 busy processes", (Machine { rivals: 12.0, ..cpus(2) }, computes(1e3))),
+        ("short tasks beside 100", (Machine { rivals: 100.0, ..cpus(2) }, computes(100.0))),
+    ];
+    hold(&cases, |(machine, load), seed| {
+        let report = Pool::new(load, FULL_QUEUE, machine, seed).run(15.0);
+        ensure!(report.highest_limit <= machine.cpus + 4, "{:?}", report.changes);
         Ok(())
+    });
+}
+
+#[test]
+fn a_service_that_refuses_more_callers_is_sent_few_more() {
+    let refusing = |ms, places| Load { places, ..sleeps(ms) };
+    let cases = [
+        ("8 for 10 ms", refusing(10.0, 8)),
+        ("8 for 20 ms", refusing(20.0, 8)),
+        ("8 for 20 ms, in step", spread(Spread::Within(0.0), refusing(20.0, 8))),
+        ("8 for 40 ms", refusing(40.0, 8)),
+        ("8 for 40 ms, in step", spread(Spread::Within(0.0), refusing(40.0, 8))),
+        ("8 of random length", spread(Spread::Exponential, refusing(10.0, 8))),
+        ("5 for 20 ms", refusing(20.0, 5)),
+        ("50 for 20 ms", refusing(20.0, 50)),
+    ];
+    hold(&cases, |load, seed| {
+        let mut pool = Pool::new(load, FULL_QUEUE, cpus(2), seed);
+        pool.core = 2;
+        // The search counts too.
+        let Report { rate, ended, failed, changes, .. } = pool.run(10.0);
+        let (share, served) = (rate / best(&pool).0, ended - failed);
+        ensure!(share >= 0.9 && failed < served, "{share:.2}, {served} to {failed}: {changes:.2?}");
+        Ok(())
+    });
+}
+
+#[test]
+fn failures_that_more_threads_do_not_cause_hold_no_growth_back() {
+    let flaky = |flakiness, load| Load { flakiness, ..load };
+    hold_loads(
+        cpus(2),
+        &[
+            ("a tenth fail", flaky(0.1, service(4.0, 16.0))),
+            ("half fail", flaky(0.5, sleeps(20.0))),
+            ("most fail", flaky(0.8, sleeps(10.0))),
+        ],
+    );
+}
+
+#[test]
+fn tasks_that_all_fail_bring_the_limit_down_until_they_succeed_again() {
+    hold(&[("sleeps", sleeps(20.0))], |load, seed| {
+        let mut pool = Pool::new(load, FULL_QUEUE, cpus(2), seed);
+        pool.run(4.0);
+        pool.load.places = 0;
+        pool.run(6.0);
+        let report = pool.run(10.0);
+        ensure!(report.mean_busy < 3.0, "{:.2?}", report.changes);
+        pool.load = load;
+        pool.run(2.0);
+        finds_its_size(&mut pool)
     });
 }
 
@@ -415,7 +497,7 @@ fn odd_samples_give_a_limit_within_the_bounds() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         values[(state >> 33) as usize % values.len()]
     };
-    for (core, max) in [(0, 1), (0, usize::MAX), (3, 3), (2, 9)] {
+    for (core, max) in [(0, 1), (0, usize::MAX), (3, 3), (2, 9), (usize::MAX, usize::MAX)] {
         let (mut sizer, mut now, mut ended) = (Sizer::new(core), Tick::ZERO, 0);
         for _ in 0..20_000 {
             now = now.after(Duration::from_millis(pick(&[0, 0, 10, 10, 10, 300, 1 << 24]) as u64));
@@ -425,6 +507,7 @@ fn odd_samples_give_a_limit_within_the_bounds() {
                 now,
                 resumed: pick(&[0, 0, 0, 1]) == 1,
                 ended,
+                succeeded: pick(&[0, 1, 1, 1]) as u64 * ended,
                 queued: pick(&[0, 5, 5]),
                 lacked_room: pick(&[0, 1]) == 1,
                 busy,
@@ -433,6 +516,7 @@ fn odd_samples_give_a_limit_within_the_bounds() {
                 max,
                 cpu_time: (pick(&[0, 1, 1]) == 1)
                     .then(|| now.since(Tick::ZERO) * pick(&[0, 2]) as u32),
+                computing: (pick(&[0, 1]) == 1).then(|| pick(&[0, busy]) as f64),
                 cpus: pick(&[1, 2]),
             });
             assert!((core.max(1)..=max).contains(&decision.limit) && decision.next_sample > now);

@@ -1,29 +1,33 @@
 //! What noisy readings show: whether more threads pay, and whether the load has changed.
 
-use super::meter::{Reading, Slice};
-use super::sample::Sample;
+use crate::meter::{Reading, Slice};
+use crate::sample::Sample;
 
 /// Fewer say nothing of their own noise.
-pub(super) const FEWEST_SLICES: usize = 3;
+pub(crate) const FEWEST_SLICES: usize = 3;
 /// The gain that more threads must bring for each unit of step: 9% for twice as many.
 const WORTH: f64 = 0.12;
 /// How far a machine's own speed wanders between readings, unseen within either.
 const DRIFT: f64 = 0.03;
+/// How much a falling share of successes counts against a gain.
+const COST_OF_FAILURES: f64 = 0.5;
+/// A fall this small costs nothing, or the search could not step onto a limit that it cannot hit exactly.
+const FAIR_SPOILAGE: f64 = 0.25;
 /// Some systems count CPU time no finer than this.
 const CPU_TICK: f64 = 0.01;
 
 /// What the larger of two limits brings.
-pub(super) struct Gain {
-    /// The logarithm of the ratio of their throughputs.
-    pub(super) size: f64,
-    pub(super) is_worth_it: bool,
+pub(crate) struct Gain {
+    /// The logarithm of the ratio of their throughputs, less the cost of more failures.
+    pub(crate) size: f64,
+    pub(crate) is_worth_it: bool,
     /// Measuring for longer would hardly change that.
-    pub(super) is_certain: bool,
+    pub(crate) is_certain: bool,
 }
 
 impl Gain {
     /// `tried` is the newer of the two readings, and `step` the logarithm of the limits' ratio.
-    pub(super) fn between(
+    pub(crate) fn between(
         fewer: Reading,
         more: Reading,
         tried: Reading,
@@ -41,6 +45,9 @@ impl Gain {
             && cpu_noise < noise
             && (by_cpu - counted).abs() < 3.0 * noise;
         let (size, error) = if trusts_cpu { (by_cpu, cpu_noise) } else { (counted, noise) };
+        // Threads that are turned away do harm, which also shows much sooner than a gain of zero.
+        let spoilage = (fewer.success_share() / more.success_share()).ln();
+        let size = size - COST_OF_FAILURES * (spoilage - FAIR_SPOILAGE).max(0.0);
 
         let needed = (WORTH * step).max(error).min(step / 4.0);
         let is_clear = (size - needed).abs() > 2.0 * error;
@@ -59,7 +66,7 @@ impl Gain {
 }
 
 /// Whether the latest slices show another load than the earlier ones, and if so, a slower one.
-pub(super) fn change_of_load(slices: &[Slice], sample: &Sample) -> Option<bool> {
+pub(crate) fn change_of_load(slices: &[Slice], sample: &Sample) -> Option<bool> {
     let split = slices.len().checked_sub(FEWEST_SLICES).filter(|&old| old >= FEWEST_SLICES)?;
     let (old, new) = (Reading::of(&slices[..split]), Reading::of(&slices[split..]));
     let (least_cpus, most_cpus) = (old.cpus.min(new.cpus), old.cpus.max(new.cpus));

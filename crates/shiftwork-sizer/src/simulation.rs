@@ -6,26 +6,32 @@ use std::time::Duration;
 
 use shiftwork_sync::Tick;
 
-use super::{Reason, Sample, Sizer};
+use crate::{Reason, Sample, Sizer};
+
+const REFUSAL_TIME: f64 = 0.004;
 
 /// A task computes, then holds the one lock, then sleeps or calls the service.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Load {
-    pub(super) compute: f64,
-    pub(super) lock: f64,
-    pub(super) sleep: f64,
+pub(crate) struct Load {
+    pub(crate) compute: f64,
+    pub(crate) lock: f64,
+    pub(crate) sleep: f64,
     /// With more callers than this, a sleep takes (callers / this)^1.5 times as long.
-    pub(super) service_limit: f64,
-    pub(super) spread: Spread,
+    pub(crate) service_limit: f64,
+    /// The service takes this many callers at once, and fails any more after `REFUSAL_TIME`.
+    pub(crate) places: usize,
+    /// The share of tasks that fail however few run.
+    pub(crate) flakiness: f64,
+    pub(crate) spread: Spread,
     /// How many tasks in a row one simulated task stands for, so that tiny ones are affordable.
-    pub(super) batch: u64,
+    pub(crate) batch: u64,
     /// Before all else, tasks wait until this many of them do.
-    pub(super) barrier: usize,
+    pub(crate) barrier: usize,
 }
 
 /// How the sizes of tasks vary around their mean of 1.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Spread {
+pub(crate) enum Spread {
     /// Evenly, by this much either way.
     Within(f64),
     Exponential,
@@ -34,15 +40,15 @@ pub(super) enum Spread {
 }
 
 impl Load {
-    pub(super) fn task_length(self) -> f64 {
+    pub(crate) fn task_length(self) -> f64 {
         (self.compute + self.lock + self.sleep) / self.batch as f64
     }
 
     /// The most simulated tasks that `threads` could end in a second. Noise only lowers it.
-    pub(super) fn ideal_rate(self, threads: usize, cpus: f64) -> f64 {
-        let threads = threads as f64;
+    pub(crate) fn ideal_rate(self, threads: usize, cpus: f64) -> f64 {
+        let threads = threads.min(self.places) as f64;
         let alone = self.compute + self.lock + self.sleep * self.overload(threads);
-        (threads / alone).min(cpus / self.compute).min(1.0 / self.lock)
+        (threads / alone).min(cpus / self.compute).min(1.0 / self.lock) * (1.0 - self.flakiness)
     }
 
     fn overload(self, callers: f64) -> f64 {
@@ -51,7 +57,7 @@ impl Load {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Arrivals {
+pub(crate) enum Arrivals {
     /// Whenever fewer tasks than this are queued or running, as from a map with that window.
     Window(usize),
     /// From a submitter that waits for room in a queue of capacity 0.
@@ -63,33 +69,38 @@ pub(super) enum Arrivals {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Machine {
-    pub(super) cpus: usize,
+pub(crate) struct Machine {
+    pub(crate) cpus: usize,
     /// How many CPUs' time the process really gets.
-    pub(super) quota: f64,
+    pub(crate) quota: f64,
     /// How many CPUs the process's other threads keep busy.
-    pub(super) other_work: f64,
-    pub(super) tells_cpu_time: bool,
+    pub(crate) other_work: f64,
+    /// How many threads of other processes compete for the CPUs.
+    pub(crate) rivals: f64,
+    pub(crate) tells_who_computes: bool,
+    pub(crate) tells_cpu_time: bool,
     /// Further starts fail.
-    pub(super) most_threads: usize,
+    pub(crate) most_threads: usize,
 }
 
 /// What happened during one call of [`Pool::run`].
 #[derive(Clone, Debug, Default)]
-pub(super) struct Report {
-    /// The sizes of the tasks that ended, for each second.
-    pub(super) rate: f64,
-    pub(super) ended: usize,
-    pub(super) mean_busy: f64,
-    pub(super) mean_queued: f64,
-    pub(super) highest_limit: usize,
-    pub(super) changes: Vec<(f64, usize, Reason)>,
+pub(crate) struct Report {
+    /// The sizes of the tasks that succeeded, for each second.
+    pub(crate) rate: f64,
+    pub(crate) ended: usize,
+    pub(crate) failed: usize,
+    pub(crate) mean_busy: f64,
+    pub(crate) mean_queued: f64,
+    pub(crate) highest_limit: usize,
+    pub(crate) changes: Vec<(f64, usize, Reason)>,
 }
 
 #[derive(Clone, Copy)]
 struct Task {
     load: Load,
     size: f64,
+    is_refused: bool,
 }
 
 /// Tasks by when they finish a stage, in nanoseconds.
@@ -110,20 +121,23 @@ impl Agenda {
     }
 }
 
-pub(super) struct Pool {
-    pub(super) load: Load,
-    pub(super) arrivals: Arrivals,
-    pub(super) machine: Machine,
-    pub(super) core: usize,
-    pub(super) max: usize,
-    pub(super) limit: usize,
-    pub(super) busy: usize,
+pub(crate) struct Pool {
+    pub(crate) load: Load,
+    pub(crate) arrivals: Arrivals,
+    pub(crate) machine: Machine,
+    pub(crate) core: usize,
+    pub(crate) max: usize,
+    pub(crate) limit: usize,
+    pub(crate) busy: usize,
     sizer: Sizer,
     random: u64,
     now: f64,
     threads: usize,
     queued: usize,
     ended: u64,
+    succeeded: u64,
+    /// How many of the sleeping tasks the service is refusing.
+    refused: usize,
     cpu_time: f64,
     tasks: Vec<Task>,
     free_slots: Vec<usize>,
@@ -146,7 +160,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    pub(super) fn new(load: Load, arrivals: Arrivals, machine: Machine, seed: u64) -> Self {
+    pub(crate) fn new(load: Load, arrivals: Arrivals, machine: Machine, seed: u64) -> Self {
         Self {
             load,
             arrivals,
@@ -161,6 +175,8 @@ impl Pool {
             threads: 0,
             queued: 0,
             ended: 0,
+            succeeded: 0,
+            refused: 0,
             cpu_time: 0.0,
             tasks: Vec::new(),
             free_slots: Vec::new(),
@@ -178,7 +194,7 @@ impl Pool {
         }
     }
 
-    pub(super) fn run(&mut self, seconds: f64) -> Report {
+    pub(crate) fn run(&mut self, seconds: f64) -> Report {
         let end = self.now + seconds;
         self.next_arrival = self.next_arrival.max(self.now);
         self.report.highest_limit = self.limit;
@@ -199,8 +215,8 @@ impl Pool {
     /// Goes to the next event, or to `end`.
     fn step(&mut self, end: f64) {
         let computing = self.computing.0.len() as f64;
-        let Machine { quota, other_work, .. } = self.machine;
-        let share = (quota / (computing + other_work)).min(1.0);
+        let Machine { quota, other_work, rivals, .. } = self.machine;
+        let share = (quota / (computing + other_work + rivals)).min(1.0);
         let work_left = (self.computing.next() - self.cpu_share).max(0.0);
         let computed = self.now + work_left / (share * self.speed);
         let woken = self.sleeping.next();
@@ -256,7 +272,7 @@ impl Pool {
         }
         for _ in 0..room.min(self.queued) {
             (self.queued, self.busy) = (self.queued - 1, self.busy + 1);
-            let task = Task { load: self.load, size: self.size() };
+            let task = Task { load: self.load, size: self.size(), is_refused: false };
             let slot = self.free_slots.pop().unwrap_or(self.tasks.len());
             if slot == self.tasks.len() {
                 self.tasks.push(task);
@@ -273,7 +289,7 @@ impl Pool {
     }
 
     fn compute(&mut self, task: usize) {
-        let Task { load, size } = self.tasks[task];
+        let Task { load, size, .. } = self.tasks[task];
         if load.compute == 0.0 {
             return self.lock(task);
         }
@@ -296,30 +312,43 @@ impl Pool {
     }
 
     fn sleep(&mut self, task: usize) {
-        let Task { load, size } = self.tasks[task];
+        let Task { load, size, .. } = self.tasks[task];
         if load.sleep == 0.0 {
             return self.end(task);
+        }
+        if self.sleeping.0.len() - self.refused >= load.places {
+            self.tasks[task].is_refused = true;
+            self.refused += 1;
+            return self.sleeping.add(self.now + REFUSAL_TIME, task);
         }
         let overload = load.overload(self.sleeping.0.len() as f64 + 1.0);
         self.sleeping.add(self.now + load.sleep * size * overload, task);
     }
 
     fn end(&mut self, task: usize) {
-        let Task { load, size } = self.tasks[task];
+        let Task { load, size, is_refused } = self.tasks[task];
         self.free_slots.push(task);
         self.busy -= 1;
         self.ended += load.batch;
         self.report.ended += 1;
-        self.report.rate += size;
+        self.refused -= usize::from(is_refused);
+        if is_refused || load.flakiness > 0.0 && self.uniform() < load.flakiness {
+            self.report.failed += 1;
+        } else {
+            self.succeeded += load.batch;
+            self.report.rate += size;
+        }
     }
 
     fn sample(&mut self, resumed: bool) {
         // Some systems count CPU time in hundredths of a second.
         let cpu_time = Duration::from_millis((self.cpu_time * 100.0) as u64 * 10);
+        let tells_who_computes = self.machine.tells_who_computes && self.sizer.suspects_stall();
         let decision = self.sizer.decide(Sample {
             now: Tick((self.now * 1e9) as u64),
             resumed,
             ended: self.ended,
+            succeeded: self.succeeded,
             queued: self.queued,
             lacked_room: matches!(self.arrivals, Arrivals::HandOff),
             busy: self.busy,
@@ -327,6 +356,7 @@ impl Pool {
             core: self.core,
             max: self.max,
             cpu_time: self.machine.tells_cpu_time.then_some(cpu_time),
+            computing: tells_who_computes.then_some(self.computing.0.len() as f64),
             cpus: self.machine.cpus,
         });
         assert!((self.core.max(1)..=self.max).contains(&decision.limit), "{decision:?}");

@@ -7,55 +7,64 @@ use shiftwork_sync::Tick;
 
 /// The pool's counts at one moment.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Sample {
-    pub(crate) now: Tick,
+pub struct Sample {
+    /// By the pool's clock.
+    pub now: Tick,
     /// Sampling had stopped because the pool was idle, so the time since the last one is left out.
-    pub(crate) resumed: bool,
+    pub resumed: bool,
     /// Tasks that have run, in all. Not those that were dropped without running.
-    pub(crate) ended: u64,
+    pub ended: u64,
+    /// Those of them that neither panicked nor said that they failed. Only these are throughput.
+    pub succeeded: u64,
     /// Tasks that only the limit, or a failed thread start, keeps from running.
-    pub(crate) queued: usize,
+    pub queued: usize,
     /// A submitter waits for room, or was refused since the last sample.
-    pub(crate) lacked_room: bool,
+    pub lacked_room: bool,
     /// Workers with a task.
-    pub(crate) busy: usize,
+    pub busy: usize,
     /// Workers, with those that are starting.
-    pub(crate) threads: usize,
-    pub(crate) core: usize,
-    pub(crate) max: usize,
+    pub threads: usize,
+    /// The lowest limit.
+    pub core: usize,
+    /// The highest limit.
+    pub max: usize,
     /// Of the whole process.
-    pub(crate) cpu_time: Option<Duration>,
+    pub cpu_time: Option<Duration>,
+    /// How many workers are on a CPU or wait for one, if that is known. It may be an estimate.
+    pub computing: Option<f64>,
     /// As from `available_parallelism`, which follows a quota.
-    pub(crate) cpus: usize,
+    pub cpus: usize,
 }
 
 impl Sample {
-    pub(super) fn has_waiters(&self) -> bool {
+    pub(crate) fn has_waiters(&self) -> bool {
         self.queued > 0 || self.lacked_room
     }
 
-    pub(super) fn bound(&self, limit: usize) -> usize {
+    pub(crate) fn bound(&self, limit: usize) -> usize {
         limit.max(self.core).min(self.max).max(1)
     }
 
-    pub(super) fn is_mostly_used(&self, busy_cpus: f64) -> bool {
+    pub(crate) fn is_mostly_used(&self, busy_cpus: f64) -> bool {
         busy_cpus > 0.75 * self.cpus as f64
     }
 }
 
+/// The answer to a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Decision {
+pub struct Decision {
     /// How many tasks may run at once: within the bounds, and at least 1.
-    pub(crate) limit: usize,
+    pub limit: usize,
     /// When to sample again, if the pool still has work then.
-    pub(crate) next_sample: Tick,
+    pub next_sample: Tick,
     /// Present exactly if the limit changed.
-    pub(crate) reason: Option<Reason>,
+    pub reason: Option<Reason>,
 }
 
 /// Why the limit changed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reason {
+#[allow(missing_docs, reason = "each has its words in `Display`")]
+pub enum Reason {
     Bounds,
     TryMore,
     TryFewer,
