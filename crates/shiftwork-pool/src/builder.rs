@@ -328,6 +328,7 @@ impl PoolBuilder {
         };
         let shedder = self.shedding.map(Shedder::new).transpose()?;
 
+        self.observing.is_adaptive = growth == Growth::Adaptive;
         self.observing.track_tasks |= self.observing.on_slow_task.is_some();
         let name = self.threads.name.clone().unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let times_tasks =

@@ -6,7 +6,6 @@ mod builder;
 mod bundle;
 #[cfg(doctest)]
 mod compile_fail;
-mod cpu_time;
 mod engine;
 mod entry;
 mod futures;
@@ -24,7 +23,6 @@ pub mod rejection;
 mod rules;
 mod scope;
 mod shedding;
-mod sizer;
 mod stats;
 mod submit;
 mod task_builder;

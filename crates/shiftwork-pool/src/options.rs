@@ -161,6 +161,6 @@ impl Options {
 
 #[cold]
 fn refuse(intake: &Intake, entry: Entry, reason: RejectReason) -> Rejected {
-    intake.engine.observers.submitted();
+    intake.engine.look_for_recorder();
     intake.reject(Rejected::new(entry.into_job(), reason))
 }

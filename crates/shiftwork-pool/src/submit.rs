@@ -111,7 +111,7 @@ impl Intake {
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
         let (work, stamp) = (Kept::new(work), Kept::new(stamp));
-        self.engine.observers.submitted();
+        self.engine.look_for_recorder();
         match admission::sure_room(&self.engine, &stamp, work.job()) {
             Some(room) => {
                 room.push(work, stamp);
@@ -171,7 +171,7 @@ impl Intake {
     /// Gives the entry back unless there surely is room for it.
     #[inline(always)]
     fn push_if_sure(&self, job: Job, stamp: Stamp) -> Option<Entry> {
-        self.engine.observers.submitted();
+        self.engine.look_for_recorder();
         let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) else {
             return Some(Entry::new(job, stamp));
         };

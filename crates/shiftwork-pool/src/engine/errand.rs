@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 use std::task::Waker;
-use std::time::Duration;
 
 use shiftwork_task::internal::{Dispatch, Ending, Wakeups};
 use shiftwork_task::{DropReason, Job, Panic};
@@ -12,8 +11,7 @@ use super::{Engine, Locked};
 use crate::answer::{Admitted, Answer};
 use crate::backlog::Removed;
 use crate::entry::{Entry, Runnable};
-use crate::observe::{Levels, RunningTask};
-use crate::sizer::Reason;
+use crate::observe::Notice;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost each dropped task an allocation")]
 pub(super) enum Errand {
@@ -23,17 +21,7 @@ pub(super) enum Errand {
     Wake(Waker),
     DropSpares(Vec<Job>),
     Report(Panic),
-    ReportSlowTask(RunningTask),
-    ReportLimit {
-        from: usize,
-        to: usize,
-        reason: Reason,
-    },
-    GaugeLevels {
-        from: Levels,
-        to: Levels,
-    },
-    GaugeAge(Duration),
+    Tell(Notice),
     StartThreads(Vec<Reservation>),
     StartWatch,
     StartAide,

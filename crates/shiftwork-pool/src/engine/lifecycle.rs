@@ -234,7 +234,10 @@ pub(crate) fn wait_idle(engine: &Engine, deadline: Deadline) -> bool {
     while state.life.idle_moments == seen && !deadline.has_passed() {
         engine.state_changed.wait_until(&mut state, deadline);
     }
-    state.life.idle_moments != seen
+    let was_idle = state.life.idle_moments != seen;
+    drop(state);
+    engine.send_metrics();
+    was_idle
 }
 
 pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {

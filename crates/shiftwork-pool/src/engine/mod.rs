@@ -56,10 +56,10 @@ use self::starts::Starts;
 use self::watch::Watch;
 use crate::backlog::{self, Backlog, Inbox, Outbox, Sorted};
 use crate::now::Now;
-use crate::observe::{Levels, Observers};
+use crate::observe::Observers;
 use crate::rejection::RejectionPolicy;
 use crate::rules::{Limits, Load};
-use crate::stats::{Endings, PoolStats};
+use crate::stats::Endings;
 
 /// What never changes after the pool is built.
 pub(crate) struct Config {
@@ -134,8 +134,6 @@ struct State {
     aides: Aides,
     alarms: DelayHeap<Alarm>,
     rounds: Option<Box<Rounds>>,
-    /// What the pool has added to its gauges.
-    gauged: Levels,
     life: Life,
     /// Whether it has terminated, and every thread's handle is known.
     is_closed: bool,
@@ -175,7 +173,6 @@ impl Engine {
             aides: Aides::default(),
             alarms: DelayHeap::new(),
             rounds: Rounds::new(&config, limits.core, &observers),
-            gauged: Levels::ZERO,
             life: Life::default(),
             is_closed: false,
             clock_is_waiting: false,
@@ -207,8 +204,8 @@ impl Engine {
             observers,
         });
         engine.config.clock.add_follower(Arc::<Self>::downgrade(&engine));
-        // It sets the gauges.
         engine.change(|_| ());
+        engine.look_for_recorder();
         engine
     }
 
@@ -250,34 +247,6 @@ impl Engine {
     /// A share of the engine, for a thread. Whoever can call this holds another.
     fn share(&self) -> Arc<Self> {
         self.this.upgrade().expect("the engine is in use")
-    }
-
-    pub(crate) fn stats(&self) -> PoolStats {
-        let mut stats = self.change(|locked| {
-            locked.collect_parts();
-            let oldest_queued = self.config.times_tasks.then(|| locked.oldest_queued());
-            let (load, state) = (locked.load(), &locked.state);
-            PoolStats {
-                threads: state.crew.with_resting(),
-                idle: load.idle() + state.crew.resting,
-                active: load.active(),
-                queued: load.queued(),
-                peak_threads: state.starts.peak,
-                core_threads: state.limits.core,
-                max_threads: state.limits.max,
-                thread_limit: state.limits.limit,
-                queue_capacity: locked.queue_capacity(),
-                waiting_for_room: locked.front.outbox.sorted.waiting,
-                oldest_queued,
-                submitted: state.submitted,
-                threads_started: state.starts.started,
-                threads_retired: state.crew.retired,
-                failed_starts: state.starts.failed,
-                ..locked.front.endings.into_stats()
-            }
-        });
-        (stats.queue_wait, stats.run_time) = self.observers.timings();
-        stats
     }
 
     pub(crate) fn max_threads(&self) -> usize {

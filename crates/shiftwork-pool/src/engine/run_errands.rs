@@ -76,12 +76,7 @@ fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
                     spares.into_iter().for_each(|spare| observers.panics.guard(|| drop(spare)));
                 }
                 Errand::Report(panic) => observers.panics.report(panic),
-                Errand::ReportSlowTask(task) => observers.slow_task(&task),
-                Errand::ReportLimit { from, to, reason } => {
-                    observers.limit_changed(from, to, reason)
-                }
-                Errand::GaugeLevels { from, to } => observers.levels_changed(from, to),
-                Errand::GaugeAge(age) => observers.oldest_queued(age),
+                Errand::Tell(notice) => observers.tell(notice),
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
                 Errand::WakeCancelled(wakeups) => {
                     wakeups.wake(&|panic| observers.panics.report(panic))

@@ -23,9 +23,7 @@ impl Locked<'_> {
         self.wake_workers(load);
         self.renew_fast_paths(load);
         self.wake_callers(load);
-        if self.engine.observers.is_metered() {
-            self.renew_gauges();
-        }
+        self.settle_metrics();
     }
 
     /// Gives out the room, the workers and the threads that there are. Doing it twice

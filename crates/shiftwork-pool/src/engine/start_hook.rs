@@ -17,7 +17,11 @@ const FIRST_PAUSE: Duration = Duration::from_millis(10);
 /// Says whether the thread is set up. If not, it no longer counts as a worker.
 pub(super) fn run(engine: &Engine, number: u64, peak_threads: usize, attempt: u32) -> bool {
     let observers = &engine.observers;
-    let is_set_up = engine.config.clock.awaited(|| observers.thread_started(number, peak_threads));
+    let is_set_up = engine.config.clock.awaited(|| {
+        // A peak may be over by the next round.
+        engine.send_metrics();
+        observers.thread_started(number, peak_threads)
+    });
     if observers.has_start_hook {
         engine.change(|locked| {
             let starts = &mut locked.state.starts;

@@ -90,6 +90,7 @@ impl Worker<'_> {
     fn work(&mut self) {
         let mut has_entry = self.seek(None);
         while has_entry {
+            self.engine.look_for_recorder();
             let finished = self.hand.see_to(&self.engine.observers, Some(self.desk), &self.now);
             let Hand { stamp, counted_in, .. } = &mut self.hand;
             let (counted_in, lane, bundle) = (*counted_in, stamp.lane.take(), stamp.bundle.take());
@@ -143,9 +144,15 @@ impl Worker<'_> {
             && !self.wake.has_dead_states()
         {
             let ending = if let Some(closure) = front.outbox.batch.pop_bare() {
-                MutexGuard::unlocked(&mut front, || closure.run(&report))
+                MutexGuard::unlocked(&mut front, || {
+                    self.engine.look_for_recorder();
+                    closure.run(&report)
+                })
             } else if let Some(closure) = front.outbox.batch.pop_wide() {
-                MutexGuard::unlocked(&mut front, || closure.run(&report))
+                MutexGuard::unlocked(&mut front, || {
+                    self.engine.look_for_recorder();
+                    closure.run(&report)
+                })
             } else {
                 break;
             };
