@@ -42,7 +42,7 @@ pub use worker_local::WorkerLocal;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cancel::{
-        CancelWatch, Wakeups, can_be_set, child_of_all, set_and_wake, set_source,
+        CancelWatch, Wakeups, can_be_set, child_of_all, count_sharers, set_and_wake, set_source,
     };
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};

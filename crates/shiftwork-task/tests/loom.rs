@@ -105,7 +105,7 @@ fn cancel_wakes_a_task_that_sleeps_on_its_token() {
 
 #[test]
 fn wait_any_is_woken_by_either_task() {
-    check([0, 1], || {
+    check_with_preemptions(1, [0, 1], || {
         let (jobs, handles): (Vec<_>, Vec<_>) = (0..2).map(|_| Job::with_handle(|| ())).unzip();
         let runners = Vec::from_iter(jobs.into_iter().map(|job| thread::spawn(|| job.run())));
         let first = wait_any(&handles).unwrap();

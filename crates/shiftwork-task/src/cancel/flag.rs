@@ -86,6 +86,11 @@ impl Flag {
         self.0.reason()
     }
 
+    #[inline]
+    pub(super) fn count_sharers(&self) -> usize {
+        Arc::strong_count(&self.0)
+    }
+
     /// Has this flag set whenever `parent` is, which may be now.
     pub(crate) fn follow(&self, parent: &Self) -> Wakeups {
         parent.0.adopt(&self.0).map_or_else(|reason| self.set(reason), |()| Wakeups::default())

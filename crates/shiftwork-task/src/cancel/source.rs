@@ -60,6 +60,13 @@ pub fn child_of_all<'a>(parents: impl IntoIterator<Item = &'a CancelToken>) -> C
     CancelSource(child)
 }
 
+/// How many sources, tokens and children share the flag of `source`. It orders nothing.
+#[inline]
+#[must_use]
+pub fn count_sharers(source: &CancelSource) -> usize {
+    source.0.count_sharers()
+}
+
 /// Sets the tokens of `source` and its children. It runs no user code, so a lock may be held.
 pub fn set_source(source: &CancelSource, reason: CancelReason) -> Wakeups {
     source.0.set(reason)
