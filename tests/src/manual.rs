@@ -11,6 +11,7 @@ pages! {
     lanes: "docs/lanes.md",
     jobs: "docs/jobs.md",
     asynchronous: "docs/async.md",
+    migrating: "docs/migrating.md",
     overload: "docs/overload.md",
     pools: "docs/pools.md",
     queues: "docs/queues.md",
