@@ -222,6 +222,10 @@ impl Driver {
             Submitter::Future => {
                 let mut future = Box::pin(task.submit_async(run));
                 match future.as_mut().poll(&mut Context::from_waker(&Arc::clone(&wakes).into())) {
+                    Poll::Ready(Err(_)) if options.aborts => {
+                        state = State::Refused;
+                        Receipt::None
+                    }
                     Poll::Ready(handle) => Receipt::Handle(handle?),
                     Poll::Pending => Receipt::Future(future),
                 }

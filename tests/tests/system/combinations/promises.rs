@@ -178,8 +178,10 @@ impl Moment {
         let turn = |id: usize| (Reverse(self.tasks[id].options.priority), id);
         for (id, task) in self.tasks.iter().enumerate() {
             ensure!(task.wakes <= usize::from(task.state != State::Waiting), "{id} woke in vain");
+            ensure!(!(task.options.aborts && task.state == State::Waiting), "{id} may not wait");
             let was_outside = before.tasks.get(id).is_none_or(|it| it.state == State::Waiting);
             let may_evict = task.submitter == Submitter::Thread
+                && !task.options.aborts
                 && self.settings.policy == Policy::DiscardOldest;
             if !was_outside || may_evict || !(task.state == State::Queued || task.is_running()) {
                 continue;

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use fastrand::Rng;
+use shiftwork::rejection::Abort;
 use shiftwork::{
     CancelToken, Growth, Lanes, ManualClock, PoolBuilder, PoolHandle, Shedding, TaskBuilder,
     ThreadPool,
@@ -39,6 +40,8 @@ pub(super) struct Options {
     pub(super) start_within: Option<Duration>,
     pub(super) run_within: Option<Duration>,
     pub(super) has_token: bool,
+    /// Its own policy is `Abort`, which a future follows too.
+    pub(super) aborts: bool,
 }
 
 /// A pool as its submitters see it.
@@ -97,6 +100,7 @@ impl Settings {
             start_within: (rng.u8(..4) == 0).then(|| rng.u32(..8) * TICK),
             run_within: (rng.u8(..6) == 0).then(|| rng.u32(1..4) * TICK),
             has_token: rng.u8(..6) == 0,
+            aborts: rng.u8(..8) == 0,
         }
     }
 }
@@ -113,6 +117,9 @@ impl Target {
         }
         if let Some(limit) = options.run_within {
             task = task.run_within(limit);
+        }
+        if options.aborts {
+            task = task.rejection(Abort);
         }
         if options.has_token { task.token(token) } else { task }
     }

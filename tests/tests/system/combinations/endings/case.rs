@@ -28,6 +28,8 @@ pub(super) struct Node {
     /// Where its form allows one. Each depth has keys of its own, so joins form no circle.
     pub(super) lane: Option<usize>,
     pub(super) priority: i32,
+    /// Its own policy is `Abort`, where its form allows one.
+    pub(super) aborts: bool,
     pub(super) marks_failed: bool,
     /// It makes its scope or map inside a shield.
     pub(super) shields: bool,
@@ -168,6 +170,7 @@ impl Case {
             form: pick(rng, Form::ALL),
             lane: (self.settings.has_lanes && rng.bool()).then(|| 2 * depth + rng.usize(..2)),
             priority: if self.settings.priorities { pick(rng, [-1, 0, 0, 1]) } else { 0 },
+            aborts: rng.u8(..8) == 0,
             marks_failed: rng.u8(..8) == 0,
             shields: rng.u8(..6) == 0,
             children,
@@ -224,12 +227,13 @@ impl fmt::Display for Case {
         for &(origin, root) in &self.roots {
             writeln!(f, "  {origin:?}:")?;
             for (id, depth) in self.tree(root) {
-                let Node { form, lane, priority, marks_failed, shields, children } =
+                let Node { form, lane, priority, aborts, marks_failed, shields, children } =
                     &self.nodes[id];
                 write!(f, "    {}node {id}", "  ".repeat(depth))?;
                 if (*lane, *priority) != (None, 0) {
                     write!(f, " (lane {lane:?}, priority {priority})")?;
                 }
+                f.write_str(if *aborts { " (aborts)" } else { "" })?;
                 f.write_str(if *marks_failed { " (marks failed)" } else { "" })?;
                 f.write_str(if *shields { " (shields)" } else { "" })?;
                 if children.is_empty() { writeln!(f) } else { writeln!(f, " does {form:?}") }?;

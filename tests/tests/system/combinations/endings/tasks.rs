@@ -125,8 +125,9 @@ impl World {
     }
 
     fn task(&self, id: usize) -> TaskBuilder<'_> {
-        let Node { lane, priority, .. } = self.nodes[id];
-        self.target.task(Options { lane, priority, ..Options::default() }, &self.group.token())
+        let Node { lane, priority, aborts, .. } = self.nodes[id];
+        self.target
+            .task(Options { lane, priority, aborts, ..Options::default() }, &self.group.token())
     }
 
     fn submit_children(self: &Arc<Self>, id: usize, form: Form, own_token: &CancelToken) {

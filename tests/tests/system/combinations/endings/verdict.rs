@@ -105,7 +105,7 @@ impl Judge<'_> {
                 let is_too_late = inherited > Reach::Perhaps && record.cancel_had_returned;
                 ensure!(!is_too_late, "node {child} was made after the cancel, and ran");
             } else if !form.has_parts() && inherited.max(aimed) == Reach::Spared {
-                self.loss(record, form, its_record.loss).with_context(|| {
+                self.loss(record, form, child).with_context(|| {
                     format!("node {child} did not run; its parent is {record:?}")
                 })?;
             }
@@ -149,12 +149,15 @@ impl Judge<'_> {
     }
 
     /// Judges why a task in its own right, which no cancel reached, did not run.
-    fn loss(&mut self, parent: &Record, form: Form, reason: Option<DropReason>) -> Result<()> {
+    fn loss(&mut self, parent: &Record, form: Form, id: usize) -> Result<()> {
         use DropReason::{Discarded, Evicted, Rejected};
         use Policy::*;
-        // A future waits for room, and then is a task like any other.
+        let reason = self.outcome.records[id].loss;
+        // Unless it has a policy of its own, a future waits for room, and then is a task like any other.
         let policy = self.policy().filter(|_| form != Form::KeepFutures || reason == Some(Evicted));
         match (reason, policy) {
+            (Some(Rejected(RejectReason::Full)), _)
+                if self.case.nodes[id].aborts && self.policy().is_some() => {}
             (Some(reason), _) if is_outsider_refused(parent, reason) => {}
             (Some(Rejected(RejectReason::Full)), Some(Abort | DiscardOldest))
             | (Some(Rejected(RejectReason::TimedOut)), Some(BlockBriefly))
