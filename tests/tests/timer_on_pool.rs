@@ -5,15 +5,15 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::task::{Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use shiftwork::{
-    CancelToken, DropReason, Executor, Job, ManualClock, Next, Periodic, PoolBuilder, PoolHandle,
-    Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle,
+    CancelToken, DropReason, Executor, ExecutorEnd, Job, ManualClock, Next, Periodic, PoolBuilder,
+    PoolHandle, Rejected, ScheduledTask, Shedding, ThreadPool, Timer, TimerHandle, mark_failed,
 };
 use shiftwork_tests::step_limit;
 
@@ -41,6 +41,10 @@ impl Executor for Counted {
         self.1.fetch_add(1, SeqCst);
         self.0.offer_in_turn(job, left_line)
     }
+
+    fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+        self.0.watch_end(watcher);
+    }
 }
 
 /// Releases blocked submitters, even if the test fails.
@@ -58,6 +62,10 @@ fn on_one_worker(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
 }
 
 fn on_pool(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
+    owning_the_rig(pool, |rig| test(&rig));
+}
+
+fn owning_the_rig(pool: PoolBuilder, test: impl FnOnce(Rig) + Send + 'static) {
     let (clock, offers) = (ManualClock::new(), Arc::default());
     let pool = pool.name("worker").clock(&clock).build().unwrap();
     let executor = Counted(pool.handle(), Arc::clone(&offers));
@@ -65,7 +73,7 @@ fn on_pool(pool: PoolBuilder, test: impl FnOnce(&Rig) + Send + 'static) {
     let (alive, ended) = mpsc::channel::<()>();
     let runner = thread::spawn(move || {
         let _alive = alive;
-        test(&Rig { timer, pool, clock, offers });
+        test(Rig { timer, pool, clock, offers });
     });
     assert_eq!(ended.recv_timeout(step_limit()), Err(RecvTimeoutError::Disconnected), "it hangs");
     runner.join().unwrap_or_else(|panic| resume_unwind(panic));
@@ -153,14 +161,15 @@ fn a_schedule_survives_eviction() {
 }
 
 #[test]
-fn a_task_ends_with_a_reason_when_it_finds_the_pool_shut_down() {
+fn a_pool_that_is_shut_down_by_a_call_shuts_its_timer_down_at_once() {
     on_one_worker(ThreadPool::builder(), |rig| {
         let (task, runs) = rig.ticker(SECOND);
         rig.clock.advance(SECOND);
         rig.pool.shutdown();
-        rig.clock.advance(SECOND);
+        assert_eq!((rig.timer.is_shutdown(), rig.timer.pending()), (true, 0));
         assert_eq!(task.join().unwrap_err().drop_reason(), Some(DropReason::ShutDown));
-        assert_eq!((runs.iter().count(), rig.timer.pending()), (1, 0));
+        assert_eq!(runs.iter().count(), 1);
+        assert!(Timer::builder().executor(rig.pool.handle()).build().unwrap().is_shutdown());
     });
 }
 
@@ -236,12 +245,12 @@ fn the_token_of_a_run_follows_both_its_handle_and_the_pool() {
 }
 
 #[test]
-fn a_full_pool_is_offered_one_run_once_however_long_it_stays_full() {
+fn a_full_pool_is_offered_each_run_once_however_long_it_stays_full() {
     on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
         let gate = rig.occupy();
         let tickers = [(); 3].map(|()| rig.ticker(SECOND).1);
         rig.clock.advance(3600 * SECOND);
-        assert_eq!((rig.offers.load(SeqCst), rig.timer.stats().deferred), (1, 1));
+        assert_eq!((rig.offers.load(SeqCst), rig.timer.stats().deferred), (3, 3));
         assert_eq!(rig.pool.stats().queued, 0);
 
         drop(gate);
@@ -331,7 +340,7 @@ fn what_a_timer_leaves_in_a_pool_is_bounded_by_its_live_tasks() {
         |_, handle| assert!(handle.cancel()),
         |_, handle| assert!(handle.reset(SECOND)),
         |_, handle| assert!(handle.pause()),
-        |rig, _| rig.timer.shutdown(),
+        |rig, _| drop(rig.timer.shutdown_now()),
     ];
     on_one_worker(ThreadPool::builder(), move |rig| {
         let _gate = rig.occupy();
@@ -358,7 +367,7 @@ fn what_a_timer_leaves_in_a_pool_is_bounded_by_its_live_tasks() {
 }
 
 #[test]
-fn a_cancelled_run_gives_its_place_in_the_line_to_the_next() {
+fn a_cancelled_run_leaves_the_line_and_the_next_keeps_its_place() {
     on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
         let gate = rig.occupy();
         let first = rig.timer.schedule(NOW, || unreachable!()).unwrap();
@@ -373,15 +382,24 @@ fn a_cancelled_run_gives_its_place_in_the_line_to_the_next() {
 }
 
 #[test]
-fn runs_in_and_behind_the_line_end_with_a_reason_when_the_pool_shuts_down() {
-    on_one_worker(ThreadPool::builder().queue_capacity(0), |rig| {
-        let _gate = rig.occupy();
-        let tasks = [(); 2].map(|()| rig.ticker(NOW).0);
-        rig.clock.advance(NOW);
-        rig.pool.shutdown();
-        let reasons = tasks.map(|task| task.join().unwrap_err().drop_reason());
-        assert_eq!(reasons, [Some(DropReason::ShutDown); 2]);
-    });
+fn runs_in_the_line_are_made_when_the_pool_shuts_down_and_end_with_a_reason_when_it_stops() {
+    for is_graceful in [true, false] {
+        on_one_worker(ThreadPool::builder().queue_capacity(0), move |rig| {
+            let gate = rig.occupy();
+            let tickers = [(); 2].map(|()| rig.ticker(NOW));
+            rig.clock.advance(NOW);
+            if is_graceful {
+                rig.pool.shutdown()
+            } else {
+                drop(rig.pool.shutdown_now())
+            }
+            drop(gate);
+            for (task, runs) in tickers {
+                assert_eq!(task.join().unwrap_err().drop_reason(), Some(DropReason::ShutDown));
+                assert_eq!(Vec::from_iter(runs), if is_graceful { vec![0] } else { vec![] });
+            }
+        });
+    }
 }
 
 #[test]
@@ -406,7 +424,7 @@ fn a_run_shows_in_the_pool_under_its_name_and_where_it_was_scheduled() {
         };
         let (timer, first_line) = (&rig.timer, line!() + 1);
         timer.schedule(NOW, look()).unwrap();
-        timer.submit_after(NOW, look()).unwrap();
+        _ = timer.submit_after(NOW, look()).unwrap();
         timer.schedule_at_fixed_rate(NOW, SECOND, look()).unwrap();
         timer.task().name("once").schedule(NOW, look()).unwrap();
         timer.task().name("sync").schedule_with_fixed_delay(NOW, SECOND, look()).unwrap();
@@ -415,5 +433,144 @@ fn a_run_shows_in_the_pool_under_its_name_and_where_it_was_scheduled() {
             let place = info.location().unwrap();
             assert_eq!((info.name(), place.file(), place.line()), (name, file!(), line));
         }
+    });
+}
+
+#[test]
+fn what_is_due_runs_on_the_pool_in_whichever_order_the_two_end() {
+    let ends: [fn(Timer, &ThreadPool); 5] = [
+        |timer, _| drop(timer),
+        |timer, _| timer.detach(),
+        |timer, _| timer.shutdown(),
+        |timer, pool| (pool.shutdown(), drop(timer)).0,
+        // The pool is dropped while the timer is still open.
+        |timer, _| std::mem::forget(timer),
+    ];
+    for (end, capacity) in ends.into_iter().flat_map(|end| [0, 3, 100].map(|it| (end, it))) {
+        owning_the_rig(
+            ThreadPool::builder().core_threads(1).queue_capacity(capacity),
+            move |rig| {
+                let gate = rig.occupy();
+                let tickers = [(); 10].map(|()| rig.ticker(NOW).1);
+                end(rig.timer, &rig.pool);
+                drop((gate, rig.pool));
+                assert_eq!(tickers.map(|runs| Vec::from_iter(runs.try_iter())), [[0]; 10]);
+            },
+        );
+    }
+}
+
+#[test]
+fn a_timer_whose_pool_is_dropped_or_detached_goes_on_with_its_own_thread() {
+    for end in [drop, ThreadPool::detach] {
+        owning_the_rig(ThreadPool::builder().core_threads(1), move |rig| {
+            let (_, runs) = rig.ticker(SECOND);
+            let earlier = rig.timer.submit_after(2 * SECOND, || 7).unwrap();
+            rig.clock.advance(SECOND);
+            let handle = rig.pool.handle();
+            end(rig.pool);
+            let later = rig.timer.submit_after(SECOND, || 8).unwrap();
+            rig.clock.advance(SECOND);
+            assert_eq!(Vec::from_iter(runs.try_iter()), [1000, u128::MAX]);
+            assert_eq!((earlier.join().unwrap(), later.join().unwrap()), (7, 8));
+
+            let built_later = Timer::builder().executor(handle).build().unwrap();
+            assert_eq!(built_later.submit_after(NOW, || 9).unwrap().join().unwrap(), 9);
+        });
+    }
+}
+
+#[test]
+fn a_pending_task_runs_although_both_are_detached() {
+    for is_the_timer_first in [true, false] {
+        owning_the_rig(ThreadPool::builder(), move |rig| {
+            let task = rig.timer.submit_after(SECOND, || 7).unwrap();
+            match is_the_timer_first {
+                true => (rig.timer.detach(), rig.pool.detach()),
+                false => (rig.pool.detach(), rig.timer.detach()),
+            };
+            rig.clock.advance(SECOND);
+            assert_eq!(task.join().unwrap(), 7);
+        });
+    }
+}
+
+#[test]
+fn the_drop_of_a_timer_that_owns_its_pool_waits_for_what_is_due() {
+    let (timer, runs) =
+        (Timer::builder().executor(ThreadPool::new(1)), Arc::new(AtomicU64::new(0)));
+    let timer = timer.build().unwrap();
+    for runs in vec![Arc::clone(&runs); 1000] {
+        timer.schedule(NOW, move || _ = runs.fetch_add(1, SeqCst)).unwrap();
+    }
+    drop(timer);
+    assert_eq!(runs.load(SeqCst), 1000);
+}
+
+#[test]
+fn a_worker_may_drop_the_timer_that_owns_its_pool() {
+    let pool = ThreadPool::new(1);
+    let (handle, timer) = (pool.handle(), Timer::builder().executor(pool).build().unwrap());
+    timer.submit_after(NOW, || ()).unwrap().join().unwrap();
+    assert!(handle.submit(|| drop(timer)).unwrap().join_timeout(step_limit()).is_ok(), "it hangs");
+}
+
+#[test]
+fn a_pool_that_stops_hands_back_the_runs_in_its_queue() {
+    on_one_worker(ThreadPool::builder(), |rig| {
+        let _gate = rig.occupy();
+        let [due, later] = [NOW, SECOND].map(|it| rig.timer.submit_after(it, || 7).unwrap());
+        rig.await_queued();
+        let jobs = rig.pool.shutdown_now();
+        assert!(rig.timer.is_shutdown() && later.try_join().unwrap().is_err());
+        assert_eq!(jobs.into_iter().map(Job::run).count(), 1);
+        assert_eq!(due.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn a_backup_that_was_asked_for_just_before_a_timed_shutdown_is_made() {
+    let (sender, backups) = mpsc::channel();
+    let pool = ThreadPool::new(2);
+    let timer = Timer::builder().executor(pool.handle()).build().unwrap();
+    let minute = 60 * SECOND;
+
+    let nightly = move |time| Some(time + 24 * 60 * minute);
+    let backup = timer.task().name("backup").schedule_on(nightly, move |_| _ = sender.send(()));
+    let sync = timer.task().name("sync").jitter(minute);
+    let sync = sync.schedule_at_fixed_rate(minute, 15 * minute, || unreachable!()).unwrap();
+
+    sync.pause();
+    assert!(backup.unwrap().run_now());
+    assert_eq!(timer.shutdown_timeout(minute).to_string(), "all tasks ended in time");
+    assert_eq!(backups.try_iter().count(), 1);
+}
+
+#[test]
+fn a_run_that_fails_or_panics_counts_as_failed_in_the_pool() {
+    on_one_worker(ThreadPool::builder(), |rig| {
+        rig.timer.schedule(SECOND, mark_failed).unwrap();
+        rig.timer.schedule(SECOND, || resume_unwind(Box::new(()))).unwrap();
+        rig.timer.schedule_with_fixed_delay(SECOND, SECOND, mark_failed).unwrap();
+        rig.timer.schedule(SECOND, || ()).unwrap();
+        rig.clock.advance(SECOND);
+        let (pool, timer) = (rig.pool.stats(), rig.timer.stats());
+        assert_eq!((pool.completed, pool.failed, timer.failed, timer.panicked), (4, 3, 2, 1));
+    });
+}
+
+#[test]
+fn runs_that_came_due_in_a_full_pool_start_before_tasks_that_came_later() {
+    on_one_worker(ThreadPool::builder().queue_capacity(1).rejection(Block::forever()), |rig| {
+        let gate = rig.occupy();
+        rig.pool.execute(|| ()).unwrap();
+        (0..200).for_each(|_| _ = rig.timer.schedule(SECOND, || ()).unwrap());
+        rig.clock.advance(SECOND);
+        let timer = rig.timer.scheduler();
+        thread::scope(|scope| {
+            let later = scope.spawn(|| rig.pool.submit(move || timer.stats().fired).unwrap());
+            drop(gate);
+            assert_eq!(later.join().unwrap().join().unwrap(), 200);
+        });
     });
 }

@@ -3,7 +3,7 @@
 #![cfg(shiftwork_loom)]
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -11,6 +11,7 @@ use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_sync::{Deadline, Mutex, Parker};
+use shiftwork_task::WorkerLocal;
 use shiftwork_task::internal::{Dispatch, HasTaskHandle, Owner, Task};
 use shiftwork_timer::*;
 
@@ -70,14 +71,14 @@ struct Line(Arc<LineState>);
 
 #[derive(Default)]
 struct LineState {
-    waiter: Mutex<Option<(Job, Waker)>>,
+    waiters: Mutex<Vec<(Job, Waker)>>,
     arrived: Arc<Parker>,
 }
 
 impl Line {
     fn admit_next(&self) -> Job {
         loop {
-            let waiter = self.0.waiter.lock().take();
+            let waiter = self.0.waiters.lock().pop();
             if let Some((job, left_line)) = waiter {
                 left_line.wake();
                 return job;
@@ -94,8 +95,7 @@ impl Executor for Line {
 
     fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
         job.task().unwrap().adopt(self.0.clone());
-        let former = self.0.waiter.lock().replace((job, left_line.clone()));
-        assert!(former.is_none(), "the timer holds two places");
+        self.0.waiters.lock().insert(0, (job, left_line.clone()));
         self.0.arrived.wake_by_ref();
         Poll::Pending
     }
@@ -103,11 +103,53 @@ impl Executor for Line {
 
 impl Owner for LineState {
     fn withdraw(&self, task: &Arc<Task>) -> bool {
-        let waiter = self.waiter.lock().take_if(|(job, _)| Arc::ptr_eq(job.task().unwrap(), task));
+        let is_it = |(job, _): &mut (Job, Waker)| Arc::ptr_eq(job.task().unwrap(), task);
+        let waiter = self.waiters.lock().extract_if(.., is_it).next();
         waiter.map(|(_job, left_line)| left_line.wake()).is_some()
     }
 
     fn unobserved(&self, _: TaskError) {}
+}
+
+/// An executor that ends as a pool does: it tells its watcher, starts to refuse, and runs the rest.
+#[derive(Clone, Default)]
+struct Pool(Arc<Mutex<PoolState>>);
+
+#[derive(Default)]
+struct PoolState {
+    watcher: Option<Weak<dyn Fn(ExecutorEnd) + Send + Sync>>,
+    queue: Vec<Job>,
+    is_closed: bool,
+}
+
+impl Pool {
+    /// Returns how many jobs it ran.
+    fn end(&self, how: ExecutorEnd) -> usize {
+        let watcher = self.0.lock().watcher.take();
+        if let Some(watcher) = watcher.and_then(|watcher| watcher.upgrade()) {
+            watcher(how);
+        }
+        let mut state = self.0.lock();
+        state.is_closed = true;
+        let queue = std::mem::take(&mut state.queue);
+        drop(state);
+        queue.into_iter().map(Job::run).count()
+    }
+}
+
+impl Executor for Pool {
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        let mut state = self.0.lock();
+        if state.is_closed {
+            return Err(Rejected::new(job, RejectReason::ShutDown));
+        }
+        state.queue.push(job);
+        Ok(())
+    }
+
+    fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
+        self.0.lock().watcher = Some(watcher);
+    }
 }
 
 /// Lets the timer run its one-shots, and waits for its end.
@@ -355,26 +397,30 @@ fn runs_that_crowd_each_other_out_keep_their_time() {
 }
 
 #[test]
-fn a_run_that_leaves_the_line_lets_the_next_one_be_offered() {
-    check([(3, 3)], || {
-        let (line, runs) = (Line::default(), Runs::default());
-        let timer = Timer::builder().executor(line.clone()).build().unwrap();
-        (0..3).for_each(|_| _ = timer.schedule(NOW, runs.task()).unwrap());
-        // All leave the line before any runs, since a run would wake the thread too.
-        [(); 3].map(|()| line.admit_next()).into_iter().for_each(Job::run);
-        drain(&timer);
-        (runs.count(), timer.stats().deferred)
+fn a_manual_clock_waits_for_a_run_that_has_left_the_line() {
+    check([1], || {
+        let (clock, line, runs) = (ManualClock::new(), Line::default(), Runs::default());
+        let timer = Timer::builder().clock(&clock).executor(line.clone()).build().unwrap();
+        timer.schedule(NOW, runs.task()).unwrap();
+        let job = line.admit_next();
+        let worker = thread::spawn(|| job.run());
+        clock.advance(SECOND);
+        let count = runs.count();
+        worker.join().unwrap();
+        count
     });
 }
 
 #[test]
 fn a_manual_clock_does_not_wait_for_a_run_in_the_line() {
-    check([1], || {
+    check([2], || {
         let (clock, line) = (ManualClock::new(), Line::default());
         let timer = Timer::builder().clock(&clock).executor(line).build().unwrap();
         (0..2).for_each(|_| _ = timer.schedule(SECOND, || unreachable!()).unwrap());
         clock.advance(2 * SECOND);
-        timer.stats().deferred
+        let deferred = timer.stats().deferred;
+        drop(timer.shutdown_now());
+        deferred
     });
 }
 
@@ -385,7 +431,7 @@ fn a_cancel_that_overtakes_its_carrier_still_frees_the_place() {
         let timer = Timer::builder().executor(line.clone()).build().unwrap();
         assert!(timer.schedule(NOW, || unreachable!()).unwrap().cancel());
         drain(&timer);
-        assert!(line.0.waiter.lock().is_none(), "a dead carrier keeps its place");
+        assert!(line.0.waiters.lock().is_empty(), "a dead carrier keeps its place");
         timer.stats().deferred
     });
 }
@@ -396,9 +442,9 @@ fn a_shutdown_that_overtakes_a_carrier_still_frees_the_place() {
         let line = Line::default();
         let timer = Timer::builder().executor(line.clone()).build().unwrap();
         timer.schedule(NOW, || unreachable!()).unwrap();
-        timer.shutdown();
+        drop(timer.shutdown_now());
         assert!(timer.await_termination(Duration::MAX));
-        assert!(line.0.waiter.lock().is_none(), "a dead carrier keeps its place");
+        assert!(line.0.waiters.lock().is_empty(), "a dead carrier keeps its place");
         timer.stats().deferred
     });
 }
@@ -490,5 +536,75 @@ fn a_wall_schedule_that_answers_late_leaves_a_reset_standing() {
         // The thread has given its answer by the time that it runs this.
         timer.submit_after(NOW, || ()).unwrap().join().unwrap();
         task.next_run()
+    });
+}
+
+#[test]
+fn a_timer_loses_nothing_to_the_drop_of_its_pool() {
+    check([0, 1], || {
+        let pool = Pool::default();
+        let timer = Timer::builder().executor(pool.clone()).build().unwrap();
+        let task = timer.submit_after(SECOND, || 7).unwrap();
+        let dropper = thread::spawn(move || pool.end(ExecutorEnd::Dropped));
+        pass_time(SECOND);
+        let run_by_the_pool = dropper.join().unwrap();
+        assert_eq!((task.join().unwrap(), timer.is_shutdown()), (7, false));
+        run_by_the_pool
+    });
+}
+
+#[test]
+fn a_pool_that_is_shut_down_first_gets_the_run_that_is_due() {
+    check([(1, 1)], || {
+        let (pool, runs) = (Pool::default(), Runs::default());
+        let timer = Timer::builder().executor(pool.clone()).build().unwrap();
+        timer.schedule_at_fixed_rate(NOW, SECOND, runs.task()).unwrap();
+        let ran = (pool.end(ExecutorEnd::ShutDown), runs.count());
+        assert!(timer.await_termination(Duration::MAX));
+        ran
+    });
+}
+
+#[test]
+fn a_timer_that_is_dropped_as_its_pool_is_leaves_it_the_run_that_is_due() {
+    check([(1, 1)], || {
+        let (pool, runs) = (Pool::default(), Runs::default());
+        let timer = Timer::builder().executor(pool.clone()).build().unwrap();
+        timer.schedule(NOW, runs.task()).unwrap();
+        let scheduler = timer.scheduler();
+        let dropper = thread::spawn(|| drop(timer));
+        let ran = (pool.end(ExecutorEnd::Dropped), runs.count());
+        dropper.join().unwrap();
+        assert!(scheduler.await_termination(Duration::MAX));
+        ran
+    });
+}
+
+#[test]
+fn the_drop_outlasts_the_run_that_is_due() {
+    check([1], || {
+        let (timer, runs) = (Timer::new(), Runs::default());
+        timer.schedule_at_fixed_rate(NOW, SECOND, runs.task()).unwrap();
+        drop(timer);
+        runs.count()
+    });
+}
+
+#[test]
+fn a_dead_state_wakes_the_thread_to_drop_it() {
+    struct State(Arc<Parker>);
+    impl Drop for State {
+        fn drop(&mut self) {
+            self.0.wake_by_ref();
+        }
+    }
+    check([true], || {
+        let (timer, dropped) = (Timer::new(), Arc::<Parker>::default());
+        let tell = Arc::clone(&dropped);
+        let local = WorkerLocal::new(move || Ok::<_, ()>(State(Arc::clone(&tell))));
+        let theirs = local.clone();
+        timer.submit_after(NOW, move || theirs.with(|_| ())).unwrap().join().unwrap().unwrap();
+        drop(local);
+        dropped.park_until(Deadline::NEVER)
     });
 }

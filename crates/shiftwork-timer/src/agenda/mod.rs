@@ -15,6 +15,7 @@
 //! the monotonic clock. One that waits for the wall clock is due once that has reached it.
 
 pub(crate) mod action;
+mod closing;
 mod entry;
 mod leftovers;
 mod offers;
@@ -32,6 +33,7 @@ use shiftwork_sync::{Reading, Tick};
 use shiftwork_task::internal::Dispatch;
 use shiftwork_task::{DropReason, Job, Outcome, TaskError, TaskInfo};
 
+pub(crate) use self::closing::Keep;
 pub(crate) use self::entry::Record;
 use self::entry::{Entry, Form, Stage};
 pub(crate) use self::leftovers::Leftovers;
@@ -45,7 +47,7 @@ use crate::api::stats::TimerStats;
 use crate::repeat::jitter::Jitter;
 use crate::repeat::repeating::{Repeating, RunReport, Sequel};
 use crate::repeat::rhythm::WallSchedule;
-use crate::repeat::timing::{Start, Timing, WallNeed};
+use crate::repeat::timing::{Start, Time, Timing, WallNeed};
 use crate::run::thread_id::ThreadId;
 
 #[derive(Default)]
@@ -58,6 +60,7 @@ pub(crate) struct Agenda {
     rows: BTreeMap<u64, (Key, NamedTask)>,
     /// Without `pending`, `active` and `lateness`.
     pub(crate) totals: TimerStats,
+    keeps: Option<Keep>,
 }
 
 /// A task that was taken off the agenda.
@@ -86,7 +89,18 @@ impl Agenda {
     /// When there is next something to run or offer.
     #[inline]
     pub(crate) fn next_start(&self) -> Tick {
-        self.heap.next_due().map_or(Tick::NEVER, Tick).max(self.offers.next_try())
+        self.first_due().max(self.offers.next_try())
+    }
+
+    /// The [turn](Timing::turn) of a task that is behind lies one tick ahead, which a manual clock
+    /// does not reach by itself.
+    #[inline]
+    fn first_due(&self) -> Tick {
+        let Some(turn) = self.heap.next_due().filter(|&turn| turn != Tick::NEVER.0) else {
+            return Tick::NEVER;
+        };
+        let first = self.heap.peek().and_then(Entry::record);
+        Tick(turn - u64::from(first.is_some_and(|record| record.timing.is_behind())))
     }
 
     #[inline]
@@ -102,13 +116,17 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn peek_due(&mut self, now: Tick) -> Option<Key> {
-        self.heap.peek_due_key(now.0).filter(|_| self.offers.next_try() <= now)
+        let mut first = self.heap.peek_due_key(now.0);
+        if first.is_none() && self.first_due() <= now {
+            first = self.heap.peek_due_key(now.0 + 1);
+        }
+        first.filter(|_| self.offers.next_try() <= now)
     }
 
     /// Whether a run that has not started is due before `limit`.
     pub(crate) fn has_run_before(&self, limit: Tick) -> bool {
-        let first = self.heap.next_due().map_or(Tick::NEVER, Tick).min(self.wall.next_due());
-        first < limit || !self.offers.is_empty()
+        let first = self.first_due().min(self.wall.next_due());
+        first < limit || self.offers.len() > 0
     }
 
     pub(crate) fn state_of(&self, key: Key) -> TimerState {
@@ -117,6 +135,14 @@ impl Agenda {
             (None, Some(_)) => TimerState::Pending,
             (None, None) => TimerState::Gone,
         }
+    }
+
+    /// Whether the task cannot start until the timer's thread sees to it.
+    pub(crate) fn waits_for_the_thread(&self, key: Key) -> bool {
+        self.heap.get(key).is_some_and(|entry| match entry.stage {
+            Stage::Offered(slot) => !self.offers.is_delivered(slot),
+            _ => entry.is_waiting(),
+        })
     }
 
     pub(crate) fn is_paused(&self, key: Key) -> bool {
@@ -159,7 +185,7 @@ impl Agenda {
     }
 
     /// Whether the task has no run unless someone resets or resumes it.
-    pub(crate) fn is_never_due(&self, key: Key) -> bool {
+    fn is_never_due(&self, key: Key) -> bool {
         match self.timing(key) {
             Some(timing) => timing.due().min(wall::deadline(&timing.wall_need())) == Tick::NEVER,
             None => self.deadline(key) == Some(Tick::NEVER),
@@ -191,7 +217,7 @@ impl Agenda {
             self.rows.insert(number, (key, NamedTask::new(name)));
         }
         if record.timing.follows_wall_clock() {
-            record.wall_key = Some(self.wall.insert(key));
+            record.wall_key = Some(self.wall.insert(key, record.timing.has_wall_schedule()));
             self.place(key);
         }
         key
@@ -232,7 +258,7 @@ impl Agenda {
         let Some(entry) = self.heap.get(key) else { return };
         let Some(Record { timing, wall_key, .. }) = entry.record() else { return };
         let (due, need) = if entry.is_waiting() {
-            (timing.due(), timing.wall_need())
+            (timing.turn(), timing.wall_need())
         } else {
             (Tick::NEVER, WallNeed::Nothing)
         };
@@ -247,8 +273,10 @@ impl Agenda {
 impl Agenda {
     /// Takes a reading that was made under the lock, and so is the latest.
     pub(crate) fn observe(&mut self, now: Reading) {
-        for key in self.wall.observe(now) {
-            self.adjust(key, |timing| timing.start_afresh(now.wall));
+        // A run that is owed must not give way to a later one.
+        let Some(step) = self.wall.observe(now).filter(|_| !self.is_closed()) else { return };
+        for key in self.wall.schedules() {
+            self.adjust(key, |timing| timing.step_back(step));
         }
     }
 
@@ -259,9 +287,35 @@ impl Agenda {
             if self.question(key).is_some() {
                 return Some(key);
             }
-            self.adjust(key, |timing| timing.reach(reached_at));
+            self.adjust(key, |timing| timing.reach(reached_at, now.tick));
         }
         None
+    }
+
+    /// Takes a wall schedule's answer. Gives the task back if that ends it.
+    pub(crate) fn set_wall_plan(&mut self, key: Key, next: Option<SystemTime>) -> Option<Removed> {
+        let next = match next {
+            Some(time) => Time::Wall(time),
+            None if self.timing(key)?.awaits_its_first_time() && !self.is_closed() => Time::NEVER,
+            None => return self.complete(key),
+        };
+        self.adjust(key, |timing| timing.set_wall_plan(next));
+        None
+    }
+
+    /// Every few minutes: each wall schedule, with its task and its last known revision.
+    pub(crate) fn schedules_to_review(
+        &mut self,
+        now: Tick,
+    ) -> Vec<(Key, Weak<dyn WallSchedule>, u64)> {
+        if !self.wall.begin_review(now) {
+            return Vec::new();
+        }
+        let with_schedule = |key| {
+            let (schedule, revision) = self.timing(key)?.wall_schedule()?;
+            Some((key, Weak::clone(schedule), revision))
+        };
+        self.wall.schedules().into_iter().filter_map(with_schedule).collect()
     }
 
     /// What to ask the wall schedule of a task that waits for a new plan.
@@ -305,9 +359,6 @@ impl Agenda {
     /// Notes that the run stands in the executor's line, unless it has left that already.
     pub(crate) fn defer_in_line(&mut self, ticket: Ticket) {
         self.offers.stand_in_line(ticket);
-        if let Some(offer) = self.offers.get_mut(ticket) {
-            offer.was_deferred = true;
-        }
         self.totals.deferred += u64::from(!ticket.was_deferred);
     }
 
@@ -355,6 +406,8 @@ impl Agenda {
         match action {
             Action::Once(_) if self.heap.get(key).is_some() => _ = self.complete(key),
             Action::Once(_) => {}
+            // This is the one run that a closed agenda owed it.
+            Action::Repeating(_) if self.is_closed() => _ = self.abandon(key),
             Action::Repeating(_) => self.place(key),
         }
         Some((action, start))
@@ -365,8 +418,13 @@ impl Agenda {
         &mut self,
         key: Key,
         task: Box<dyn Repeating>,
-        RunReport { sequel, missed, outcome }: RunReport,
+        RunReport { mut sequel, missed, outcome, ended_at }: RunReport,
     ) -> Option<Ended> {
+        if let Sequel::End(Ok(())) = sequel
+            && self.timing(key).is_some_and(Timing::awaits_its_first_time)
+        {
+            sequel = Sequel::RunAt(Time::NEVER);
+        }
         self.totals.missed += missed;
         if let Some((_, row)) = self.runs.get(key).and_then(|run| self.rows.get_mut(&run.row?)) {
             row.missed += missed;
@@ -381,6 +439,7 @@ impl Agenda {
                 if let Sequel::RunAt(next) = sequel {
                     record.timing.go_on(next);
                 }
+                record.timing.end_run(ended_at);
                 record.action = Some(Action::Repeating(task));
                 self.place(key);
                 self.end_run(key, outcome);
@@ -394,6 +453,7 @@ impl Agenda {
 
     #[inline]
     pub(crate) fn end_run(&mut self, key: Key, outcome: Outcome) {
+        self.totals.failed += u64::from(outcome == Outcome::Failed);
         let Some(number) = self.runs.end(key) else { return };
         if self.heap.get(key).is_none() {
             self.rows.remove(&number);
@@ -436,22 +496,6 @@ impl Agenda {
 
     pub(crate) fn abandon(&mut self, key: Key) -> Option<Removed> {
         self.remove(key).inspect(|_| self.totals.abandoned += 1)
-    }
-
-    /// Abandons the repeating tasks, and those that `also` picks.
-    pub(crate) fn abandon_repeating(&mut self, also: fn(&Self, Key) -> bool) -> Vec<Removed> {
-        let is_picked =
-            |&key: &Key| self.heap.get(key).is_some_and(Entry::repeats) || also(self, key);
-        let picked = Vec::from_iter(self.heap.keys().filter(is_picked));
-        picked.into_iter().filter_map(|key| self.abandon(key)).collect()
-    }
-
-    pub(crate) fn abandon_all(&mut self, now: Reading) -> Leftovers {
-        self.totals.abandoned += self.pending() as u64;
-        self.rows.retain(|_, (key, _)| self.runs.get(*key).is_some());
-        self.wall = WallOrder::default();
-        let (heap, offers) = (mem::take(&mut self.heap), self.offers.take_open());
-        Leftovers { heap, offers, now }
     }
 
     fn remove(&mut self, key: Key) -> Option<Removed> {

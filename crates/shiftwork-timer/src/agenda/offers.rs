@@ -1,7 +1,7 @@
 //! The runs that an executor has been offered, and when it may be offered the next.
 //!
-//! While one run waits for room, all later ones wait on the agenda. That keeps their order, and
-//! costs one place in the executor's line, or one try for each back-off.
+//! An executor with a line is offered every run as it comes due, so that each waits as long as any
+//! other task. One without a line gets one try for each back-off, and later runs wait on the agenda.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -43,15 +43,14 @@ pub(super) struct Offer {
     pub(super) carrier: Option<Carrier>,
     /// Whether the run has counted as deferred.
     pub(super) was_deferred: bool,
+    line: Line,
 }
 
-/// The timer's place in the executor's line for room. `offering.rs` has the protocol.
-#[derive(Clone, Copy, Default)]
-enum InLine {
-    #[default]
-    NotTaken,
-    Held(Ticket),
-    /// The executor has called the waker since the last offer began.
+/// A run's place in the executor's line for room. `run/offering.rs` has the protocol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Line {
+    NotJoined,
+    Standing,
     Left,
 }
 
@@ -63,22 +62,25 @@ pub(crate) struct Offers {
     last_delivered: u64,
     /// Carriers that may have been withdrawn too early to free their place.
     taken_back_on_the_way: Vec<Carrier>,
-    in_line: InLine,
+    /// How many of `open` stand in the line. Only on a manual clock is a run seen to leave that.
+    in_line: usize,
     back_off_until: Tick,
     last_back_off: Duration,
 }
 
 impl Offers {
     pub(super) fn open(&mut self, key: Key, due: Tick, was_deferred: bool) -> (u32, Ticket) {
-        self.in_line = InLine::NotTaken;
         self.last_number += 1;
         let number = self.last_number;
-        let slot = self.open.insert(Offer { number, due, carrier: None, was_deferred });
+        let offer = Offer { number, due, carrier: None, was_deferred, line: Line::NotJoined };
+        let slot = self.open.insert(offer);
         (slot, Ticket { key, slot, number, was_deferred })
     }
 
     pub(super) fn close(&mut self, slot: u32) -> Offer {
-        self.open.remove(slot).expect("an offered task has an offer")
+        let offer = self.open.remove(slot).expect("an offered task has an offer");
+        self.in_line -= usize::from(offer.line == Line::Standing);
+        offer
     }
 
     /// Closes an offer whose run does not start.
@@ -100,9 +102,14 @@ impl Offers {
         std::mem::take(&mut self.taken_back_on_the_way)
     }
 
+    pub(super) fn is_delivered(&self, slot: u32) -> bool {
+        self.open[slot].number <= self.last_delivered
+    }
+
     pub(super) fn take_open(&mut self) -> Slab<Offer> {
         let open = std::mem::take(&mut self.open);
         open.iter().for_each(|(_, offer)| self.remember_if_on_the_way(offer));
+        self.in_line = 0;
         open
     }
 
@@ -123,30 +130,35 @@ impl Offers {
         self.get_mut(ticket).map(|offer| offer.carrier = carrier.cloned().map(Carrier)).is_some()
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.open.is_empty()
+    pub(crate) fn len(&self) -> usize {
+        self.open.len()
     }
 
     /// Whether the executor has a run that does not merely stand in its line.
     pub(crate) fn any_accepted(&self) -> bool {
-        let in_line = matches!(self.in_line, InLine::Held(ticket) if self.honours(ticket));
-        self.open.len() > usize::from(in_line)
+        self.open.len() > self.in_line
     }
 
     /// Nothing is offered before this.
     #[inline]
     pub(super) fn next_try(&self) -> Tick {
-        if matches!(self.in_line, InLine::Held(_)) { Tick::NEVER } else { self.back_off_until }
+        self.back_off_until
     }
 
+    /// Notes that the run stands in the line, unless it has left that already.
     pub(super) fn stand_in_line(&mut self, ticket: Ticket) {
-        if !matches!(self.in_line, InLine::Left) {
-            self.in_line = InLine::Held(ticket);
+        let Some(offer) = self.get_mut(ticket) else { return };
+        offer.was_deferred = true;
+        if offer.line == Line::NotJoined {
+            offer.line = Line::Standing;
+            self.in_line += 1;
         }
     }
 
-    pub(crate) fn leave_line(&mut self) {
-        self.in_line = InLine::Left;
+    pub(crate) fn leave_line(&mut self, ticket: Ticket) {
+        let Some(offer) = self.get_mut(ticket) else { return };
+        let was_standing = std::mem::replace(&mut offer.line, Line::Left) == Line::Standing;
+        self.in_line -= usize::from(was_standing);
     }
 
     /// For an executor that has no line. Returns how long nothing is offered.

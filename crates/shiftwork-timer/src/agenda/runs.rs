@@ -2,11 +2,11 @@
 //!
 //! A run on an executor is inside a [`Task`], its own or its carrier, and has
 //! that task's token, which also follows the executor's shutdown. Runs on the
-//! timer's thread share one latch, which the thread replaces after a run that
+//! timer's thread share one source, which the thread replaces after a run that
 //! leaves it set or keeps a token. So a plain task allocates nothing for its token.
 //!
-//! Canceller: under the lock, find the run and set the latch; then wake its sleepers.
-//! Thread:    under the lock, end the run; then look at the latch.
+//! Canceller: under the lock, find the run and set its token; then wake its sleepers.
+//! Thread:    under the lock, end the run; then look at the token.
 //! So a cancel that found the run is seen before the next run starts.
 //! Checked by `a_cancel_that_races_the_end_of_a_run_spares_the_next_task`.
 //!
@@ -17,8 +17,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
-use shiftwork_sync::{Condvar, Latch};
-use shiftwork_task::internal::{Report, Task, set_and_wake};
+use shiftwork_sync::Condvar;
+use shiftwork_task::internal::{Task, Wakeups, set_source};
+use shiftwork_task::{CancelReason, CancelSource};
 
 use crate::run::thread_id::ThreadId;
 
@@ -33,29 +34,24 @@ pub(super) struct Run {
     pub(super) is_cancelled: bool,
 }
 
+impl Run {
+    fn watch(&mut self, key: Key) -> RunWatch {
+        RunWatch { key, ended: Arc::clone(self.ended.get_or_insert_default()) }
+    }
+}
+
+/// One run, for whoever waits for its end.
+pub(crate) struct RunWatch {
+    key: Key,
+    pub(crate) ended: Arc<Condvar>,
+}
+
 #[derive(Default)]
 pub(crate) struct Runs {
     /// There is often only one, which is then not hashed.
     first: Option<(Key, Run)>,
     others: HashMap<Key, Run>,
-    latch: Arc<Latch>,
-}
-
-/// The part of setting a run's token that calls wakers, and so must wait for the unlock.
-#[must_use]
-pub(crate) enum RunToken {
-    Latch(Arc<Latch>),
-    Task(Arc<Task>),
-}
-
-impl RunToken {
-    /// No lock may be held.
-    pub(crate) fn finish_setting(self, report: Report<'_>) {
-        match self {
-            Self::Latch(latch) => set_and_wake(&latch, report),
-            Self::Task(task) => task.set_token(),
-        }
-    }
+    source: CancelSource,
 }
 
 impl Runs {
@@ -72,10 +68,10 @@ impl Runs {
         self.iter().any(|run| run.thread == thread)
     }
 
-    /// A new latch for the coming runs on the timer's thread.
-    pub(crate) fn renew_latch(&mut self) -> Arc<Latch> {
-        self.latch = Arc::default();
-        Arc::clone(&self.latch)
+    /// A new source for the token of the coming runs on the timer's thread.
+    pub(crate) fn renew_source(&mut self) -> CancelSource {
+        self.source = CancelSource::new();
+        self.source.clone()
     }
 
     #[inline]
@@ -104,25 +100,35 @@ impl Runs {
         run.row
     }
 
-    /// What the end of the task's run will notify, unless it has none, or that is on `waiter`.
-    pub(crate) fn end_to_await(&mut self, key: Key, waiter: ThreadId) -> Option<Arc<Condvar>> {
-        let run = self.get_mut(key).filter(|run| run.thread != waiter)?;
-        Some(Arc::clone(run.ended.get_or_insert_default()))
+    /// A way to wait for the task's run, unless it has none, or that is on `waiter`.
+    pub(crate) fn watch(&mut self, key: Key, waiter: ThreadId) -> Option<RunWatch> {
+        Some(self.get_mut(key).filter(|run| run.thread != waiter)?.watch(key))
     }
 
-    pub(crate) fn begin_setting_token(&self, key: Key) -> Option<RunToken> {
-        self.get(key).map(|run| self.begin_setting(run))
+    pub(crate) fn watch_all(&mut self) -> Vec<RunWatch> {
+        let first = self.first.iter_mut().map(|(key, run)| (&*key, run));
+        first.chain(&mut self.others).map(|(&key, run)| run.watch(key)).collect()
     }
 
-    pub(crate) fn begin_setting_all_tokens(&self) -> Vec<RunToken> {
-        self.iter().map(|run| self.begin_setting(run)).collect()
+    /// Whether the watched run goes on. A later run of its task does not count.
+    pub(crate) fn is_in_progress(&self, watch: &RunWatch) -> bool {
+        let ended = self.get(watch.key).and_then(|run| run.ended.as_ref());
+        ended.is_some_and(|ended| Arc::ptr_eq(ended, &watch.ended))
     }
 
-    fn begin_setting(&self, run: &Run) -> RunToken {
-        run.task.clone().map(RunToken::Task).unwrap_or_else(|| {
-            self.latch.set();
-            RunToken::Latch(Arc::clone(&self.latch))
-        })
+    pub(crate) fn set_token(&self, key: Key) -> Wakeups {
+        self.get(key).map(|run| self.set(run, CancelReason::Requested)).unwrap_or_default()
+    }
+
+    pub(crate) fn set_all_tokens(&self) -> Vec<Wakeups> {
+        self.iter().map(|run| self.set(run, CancelReason::ShutDown)).collect()
+    }
+
+    fn set(&self, run: &Run, reason: CancelReason) -> Wakeups {
+        match &run.task {
+            Some(task) => task.raise_token(reason),
+            None => set_source(&self.source, reason),
+        }
     }
 
     pub(super) fn get(&self, key: Key) -> Option<&Run> {

@@ -2,16 +2,16 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use shiftwork_sync::{Clock, Condvar, ManualClock, Mutex};
-use shiftwork_task::internal::{PanicHandler, ThreadSettings};
-use shiftwork_task::{ConfigError, Executor, Panic, ThreadFactory};
+use shiftwork_task::internal::{Exits, PanicHandler, ThreadSettings, UntilEnd};
+use shiftwork_task::{ConfigError, Executor, ExecutorEnd, Panic, ThreadFactory, ThreadPriority};
 
 use crate::api::timer::Timer;
 use crate::engine::Engine;
+use crate::engine::shutdown;
 use crate::observers::Observers;
-use crate::run::exit::Exit;
 
 const DEFAULT_NAME: &str = "shiftwork-timer";
 
@@ -33,7 +33,7 @@ pub struct TimerBuilder {
     thread: ThreadSettings,
     label: Option<String>,
     clock: Clock,
-    executor: Option<Box<dyn Executor>>,
+    executor: Option<Arc<dyn Executor>>,
     on_panic: PanicHandler,
     jitter_seed: Option<u64>,
     max_pending: Option<usize>,
@@ -73,6 +73,12 @@ impl TimerBuilder {
         self
     }
 
+    /// Sets how the system schedules the timer's thread, also one from a `thread_factory`.
+    pub fn thread_priority(mut self, priority: ThreadPriority) -> Self {
+        self.thread.priority = priority;
+        self
+    }
+
     /// Starts the thread through `factory`, in place of `name` and `stack_size`.
     ///
     /// The first call that schedules a task calls it, and calls on other threads
@@ -97,19 +103,18 @@ impl TimerBuilder {
     /// Runs tasks on `executor`, such as a pool's handle, so that a slow task
     /// does not delay the others.
     ///
-    /// No rejection policy applies. If a pool is full, the next run waits its turn in the pool's
-    /// line for room and counts as [`deferred`](crate::TimerStats::deferred), and later runs wait
-    /// behind it. An executor that has no [line](Executor::offer_in_turn) is asked again after 1 ms,
-    /// doubling up to 64 ms until a run starts. Once the executor is shut down, each
-    /// task ends with [`ShutDown`](crate::DropReason::ShutDown) as it comes due.
+    /// No rejection policy applies. If a pool is full, a due run waits its turn in the pool's line
+    /// for room, and counts as [`deferred`](crate::TimerStats::deferred). An executor that has no
+    /// [line](Executor::offer_in_turn) is asked again after 1 ms, doubling up to 64 ms until a run starts.
+    ///
+    /// If the pool is shut down by a call, so is the timer. If it is dropped or detached, the
+    /// timer goes on, and runs its tasks on its own thread.
     ///
     /// The timer contains the panics of its tasks. They count in its own
     /// [`panicked`](crate::TimerStats::panicked) and go to its [`on_panic`](Self::on_panic),
-    /// while a pool counts the run as completed.
-    ///
-    /// `executor` is dropped only with the last of the timer, its schedulers and its handles.
+    /// while a pool counts the run as `failed`.
     pub fn executor(mut self, executor: impl Executor + 'static) -> Self {
-        self.executor = Some(Box::new(executor));
+        self.executor = Some(Arc::new(executor));
         self
     }
 
@@ -149,34 +154,46 @@ impl TimerBuilder {
 
     /// Builds the timer. Its thread starts with the first task.
     ///
-    /// With the `metrics` feature, it reports to the recorder that is installed now.
-    ///
     /// # Errors
     ///
-    /// If `max_pending` is zero, the name contains a NUL, or `thread_factory` is
-    /// combined with `name` or `stack_size`.
+    /// If `max_pending` is zero, the name contains a NUL, `thread_factory` is combined with
+    /// `name` or `stack_size`, or the system refuses the `thread_priority`.
     pub fn build(self) -> Result<Timer, ConfigError> {
         if self.max_pending == Some(0) {
             return Err(ConfigError::Zero("max_pending"));
         }
         let label = self.label.or_else(|| self.thread.name.clone());
         let label = label.unwrap_or_else(|| DEFAULT_NAME.to_owned());
-        let exit = Arc::new(Exit::new(self.thread.factory.is_some()));
-        let engine = Arc::new(Engine {
-            factory: self.thread.into_factory(DEFAULT_NAME)?,
+        let exits = Exits::new(self.thread.factory.is_some());
+        let factory = UntilEnd::new(Arc::from(self.thread.into_factory(DEFAULT_NAME)?));
+        let engine = Arc::new_cyclic(|engine| Engine {
             state: Mutex::default(),
             thread_wake: Condvar::new(),
             state_changed: Condvar::new(),
-            exit,
+            exits,
             clock: self.clock,
-            executor: self.executor,
+            executor: self.executor.map(UntilEnd::new),
+            end_watcher: Arc::new(end_watcher(Weak::clone(engine))),
+            factory,
             observers: Observers::new(label, self.on_panic, self.timings),
             max_pending: self.max_pending.unwrap_or(usize::MAX),
             precise: self.precise,
             jitter_seed: self.jitter_seed.unwrap_or_else(|| RandomState::new().hash_one(())),
         });
         engine.clock.add_follower(Arc::<Engine>::downgrade(&engine));
+        engine.publish_counts();
+        if let Some(executor) = engine.executor() {
+            executor.watch_end(Arc::downgrade(&engine.end_watcher));
+        }
         Ok(Timer::owning(engine))
+    }
+}
+
+fn end_watcher(engine: Weak<Engine>) -> impl Fn(ExecutorEnd) + Send + Sync {
+    move |end| {
+        if let Some(engine) = engine.upgrade() {
+            shutdown::executor_ends(&engine, end);
+        }
     }
 }
 

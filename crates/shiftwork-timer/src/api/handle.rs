@@ -41,10 +41,9 @@ impl TimerHandle {
     /// ended and its closure is dropped. Inside that run, it does not wait.
     pub fn cancel_and_wait(&self) -> bool {
         let prevented = self.cancel();
-        let me = ThreadId::current();
         let mut state = self.engine.state.lock();
-        while let Some(ended) = state.agenda.runs.end_to_await(self.key, me) {
-            ended.wait(&mut state);
+        while let Some(run) = state.agenda.runs.watch(self.key, ThreadId::current()) {
+            run.ended.wait(&mut state);
         }
         prevented
     }
@@ -53,7 +52,8 @@ impl TimerHandle {
     ///
     /// It does not allocate, so it suits idle time-outs and debouncing. A
     /// periodic task goes on from the new deadline. A one-shot that has started
-    /// cannot be reset. On a timer that is shut down, a reset to never drops the task.
+    /// cannot be reset. A timer that is shut down drops a task whose run is put off beyond what
+    /// that shutdown waits for.
     ///
     /// After [`run_now`](Self::run_now), it moves a one-shot's only run, and leaves a repeating
     /// task's extra run as it is.
@@ -65,7 +65,7 @@ impl TimerHandle {
     /// Holds back the task's runs until [`resume`](Self::resume), and says whether it has one to
     /// come. A run in progress finishes.
     ///
-    /// The task stays [`Pending`](TimerState::Pending). On a timer that is shut down, it is dropped.
+    /// The task stays [`Pending`](TimerState::Pending). A timer that is shut down drops it.
     pub fn pause(&self) -> bool {
         control::pause(&self.engine, self.key)
     }

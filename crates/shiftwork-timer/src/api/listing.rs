@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::time::{Duration, SystemTime};
 
+use shiftwork_monitor::write_table;
 use shiftwork_task::Outcome;
 
 /// Where a scheduled task is in its life.
@@ -92,10 +93,11 @@ impl NamedTask {
         let last_run = match self.last_outcome {
             None => "-",
             Some(Outcome::Panicked) => "panicked",
+            Some(Outcome::Failed) => "failed",
             Some(_) => "completed",
         };
         [
-            printable(&self.name),
+            self.name.clone(),
             state.to_owned(),
             wait.map_or_else(|| "-".to_owned(), in_words),
             last_run.to_owned(),
@@ -103,16 +105,6 @@ impl NamedTask {
             self.missed.to_string(),
         ]
     }
-}
-
-/// Escapes what would break the table or not show.
-fn printable(name: &str) -> String {
-    const AS_THEY_ARE: [char; 3] = ['\'', '"', '\\'];
-    let pieces = name.split_inclusive(AS_THEY_ARE).flat_map(|piece| {
-        let (text, kept) = piece.split_at(piece.trim_end_matches(AS_THEY_ARE).len());
-        text.escape_debug().chain(kept.chars())
-    });
-    pieces.collect()
 }
 
 fn in_words(wait: Duration) -> String {
@@ -132,19 +124,7 @@ impl fmt::Display for NamedTasks {
         if self.is_empty() {
             return f.write_str("no task has a name");
         }
-        let header = ["TASK", "STATE", "NEXT RUN", "LAST RUN", "RUNS", "MISSED"].map(String::from);
-        let tasks = self.iter().map(|task| task.cells(self.taken_at));
-        let rows = Vec::from_iter([header].into_iter().chain(tasks));
-        let length = |cell: &str| cell.chars().count();
-        let widths =
-            [0, 1, 2, 3, 4].map(|n| rows.iter().map(|row| length(&row[n])).fold(0, Ord::max));
-        for (index, [cells @ .., last]) in rows.iter().enumerate() {
-            f.write_str(if index == 0 { "" } else { "\n" })?;
-            for (cell, width) in cells.iter().zip(widths) {
-                write!(f, "{cell}{}  ", " ".repeat(width - length(cell)))?;
-            }
-            f.write_str(last)?;
-        }
-        Ok(())
+        let header = ["TASK", "STATE", "NEXT RUN", "LAST RUN", "RUNS", "MISSED"];
+        write_table(f, header, self.iter().map(|task| task.cells(self.taken_at)))
     }
 }

@@ -3,6 +3,7 @@
 pub(crate) mod builder;
 pub(crate) mod handle;
 pub(crate) mod listing;
+pub(crate) mod report;
 pub(crate) mod scheduled_task;
 pub(crate) mod scheduler;
 pub(crate) mod stats;

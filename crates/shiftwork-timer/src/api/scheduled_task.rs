@@ -4,12 +4,12 @@ use std::fmt;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::Relaxed;
-use shiftwork_task::internal::{HasTaskHandle, Owner, Task};
+use shiftwork_task::internal::{HasTaskHandle, Help, Need, Owner, Task};
 use shiftwork_task::{Joinable, TaskError, TaskHandle};
 
 use crate::api::handle::TimerHandle;
@@ -22,7 +22,14 @@ use crate::repeat::repeating::Progress;
 ///
 /// It always resolves, and is a [`Future`] for any runtime. Dropping it does not
 /// cancel the task. A panic that nobody takes from it goes to
-/// [`on_panic`](crate::TimerBuilder::on_panic).
+/// [`on_panic`](crate::TimerBuilder::on_panic). The compiler warns if it is not used:
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// let (timer, soon) = (shiftwork_timer::Timer::new(), std::time::Duration::from_secs(1));
+/// timer.submit_after(soon, || std::fs::write("state.json", "{}")).unwrap();
+/// ```
+#[must_use = "what the task returns is lost with its handle: write `_ =` if that is meant"]
 pub struct ScheduledTask<T> {
     handle: TimerHandle,
     result: TaskHandle<T>,
@@ -43,7 +50,7 @@ impl<T> ScheduledTask<T> {
 
     /// Waits for the task to end.
     ///
-    /// It never runs the task, so do not call it on the only thread that could.
+    /// It never runs the task.
     ///
     /// # Errors
     ///
@@ -51,7 +58,8 @@ impl<T> ScheduledTask<T> {
     ///
     /// # Panics
     ///
-    /// If the task joins itself, or the handle has already given its result as a future.
+    /// If the task joins itself, if the timer's own thread would wait for a task that it has yet to
+    /// start, or if the handle has already given its result as a future.
     pub fn join(self) -> Result<T, TaskError> {
         let is_inside = self.progress.as_deref().is_some_and(Progress::is_on_this_thread);
         assert!(!is_inside, "a task cannot join itself");
@@ -152,6 +160,18 @@ impl TaskOwner {
 impl Owner for TaskOwner {
     fn withdraw(&self, _task: &Arc<Task>) -> bool {
         self.key.get().is_some_and(|&key| control::cancel(&self.engine, key))
+    }
+
+    fn help(&self, _task: &Arc<Task>, need: Need, _ask_again: Option<&Waker>) -> Help {
+        let is_endless = self.key.get().is_some_and(|&key| {
+            let state = self.engine.state.lock();
+            state.thread.is_current() && state.agenda.waits_for_the_thread(key)
+        });
+        assert!(
+            !is_endless || need != Need::ThisTask,
+            "a task on the timer's thread cannot join another task of that timer, which starts only after it"
+        );
+        if is_endless { Help::Never } else { Help::NotNeeded }
     }
 
     fn unobserved(&self, error: TaskError) {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use shiftwork_sync::Deadline;
-use shiftwork_task::{Job, Rejected};
+use shiftwork_task::{Job, Rejected, Terminated};
 
+use crate::agenda::Keep;
 use crate::api::handle::TimerHandle;
 use crate::api::listing::NamedTasks;
 use crate::api::scheduled_task::ScheduledTask;
@@ -96,8 +97,7 @@ impl Scheduler {
     /// Runs `task` after `first_delay`, and then once every `period`.
     ///
     /// Missed runs are made up, and a panic is reported and does not end the task.
-    /// [`schedule_periodic`](Self::schedule_periodic) offers the alternatives. Choose one if runs can
-    /// keep outlasting `period`: on the timer's own thread, every other task would get ever later.
+    /// [`schedule_periodic`](Self::schedule_periodic) offers the alternatives.
     ///
     /// # Errors
     ///
@@ -143,7 +143,7 @@ impl Scheduler {
     ///
     /// let timer = Timer::new();
     /// let frames = Periodic::fixed_rate(Duration::from_millis(16)).missed_ticks(MissedTicks::Skip);
-    /// timer.schedule_periodic(frames, |run| println!("{} frames dropped", run.missed()))?;
+    /// _ = timer.schedule_periodic(frames, |run| println!("{} frames dropped", run.missed()))?;
     /// # Ok::<(), shiftwork_timer::Rejected>(())
     /// ```
     #[track_caller]
@@ -208,7 +208,7 @@ impl Scheduler {
     ///     _ => Some(last.ended + Duration::from_secs(60)),
     /// };
     /// let timer = Timer::new();
-    /// timer.schedule_custom(Duration::ZERO, sooner_after_a_failure, |_| println!("renewing"))?;
+    /// _ = timer.schedule_custom(Duration::ZERO, sooner_after_a_failure, |_| println!("renewing"))?;
     /// # Ok::<(), shiftwork_timer::Rejected>(())
     /// ```
     #[track_caller]
@@ -240,10 +240,11 @@ impl Scheduler {
     /// Runs `task` whenever the wall clock reaches a time of `schedule`, such as a cron schedule.
     ///
     /// Times that pass during a suspend, a step forward or a long run give one run, which is told
-    /// how many more it has [`missed`](TimerRun::missed). After a step back nothing is repeated,
-    /// unless the step is over three hours: then the schedule starts afresh.
+    /// how many more it has [`missed`](TimerRun::missed). After a step back of up to three hours,
+    /// [fixed times](WallSchedule::has_fixed_times) are not repeated.
     ///
     /// A panic of `task` is reported. The task ends when `schedule` has no more times, or panics.
+    /// If it never had one, the task stays, for [`run_now`](TimerHandle::run_now).
     ///
     /// # Errors
     ///
@@ -276,11 +277,12 @@ impl Scheduler {
         TimerStats { lateness: self.0.observers.lateness(), ..stats }
     }
 
-    /// Refuses new tasks, and drops the pending ones. Runs in progress finish.
+    /// Refuses new tasks. Each task that is due, or was granted a [`run_now`](TimerHandle::run_now),
+    /// gets that one run, and the rest is dropped. Runs in progress finish.
     ///
     /// It does not wait: [`await_termination`](Self::await_termination) does.
     pub fn shutdown(&self) {
-        shutdown::dropping_pending(&self.0);
+        shutdown::close(&self.0, Keep::Due);
     }
 
     /// Refuses new tasks, and hands back the pending ones in order of deadline.
@@ -293,32 +295,39 @@ impl Scheduler {
 
     /// Refuses new tasks, but still runs each pending one-shot at its deadline.
     ///
-    /// Repeating tasks end, and so do one-shots that are paused or never due. Dropping
-    /// the `Timer` discards the rest, so [`await_termination`](Self::await_termination)
-    /// first, or [`detach`](crate::Timer::detach) it.
+    /// A repeating task gets one more run if that is due now, and ends. One-shots that are paused
+    /// or never due are dropped. Dropping the `Timer` after this neither waits nor drops anything.
     pub fn shutdown_after_pending(&self) {
-        shutdown::after_pending(&self.0);
+        shutdown::close(&self.0, Keep::ComingOneShots);
     }
 
     /// Waits at most `timeout` for the timer to terminate, and says whether it did.
     ///
-    /// After `true`, no run is in progress and the thread has exited, even if its
-    /// thread-local destructors overran the time-out. In one of the timer's own
-    /// tasks, it returns `false` at once.
+    /// After `true`, no run is in progress, the thread has exited, and the timer has let go of its
+    /// executor, factory and panic handler. In one of its own tasks, it returns `false` at once.
+    #[must_use = "the timer may not have terminated"]
     pub fn await_termination(&self, timeout: Duration) -> bool {
-        shutdown::await_termination(&self.0, Deadline::after(timeout), Deadline::NEVER)
+        shutdown::await_termination(&self.0, Deadline::after(timeout))
+    }
+
+    /// Resolves once the timer has terminated, after which dropping it waits for no task.
+    ///
+    /// It does not shut the timer down. Async code awaits this before it drops the `Timer`: the drop
+    /// blocks its thread, and a run may need that thread's runtime.
+    pub fn terminated(&self) -> Terminated {
+        self.0.exits.terminated()
     }
 
     /// Whether the timer refuses new tasks.
     #[must_use]
     pub fn is_shutdown(&self) -> bool {
-        self.0.state.lock().is_shut_down
+        self.0.state.lock().agenda.is_closed()
     }
 
     /// Whether the timer is shut down, with nothing pending or running.
     #[must_use]
     pub fn is_terminated(&self) -> bool {
-        self.0.state.lock().is_terminated()
+        self.0.state.lock().is_terminated
     }
 }
 

@@ -21,12 +21,14 @@ pub struct TimerStats {
     pub spent: u64,
     /// Tasks cancelled.
     pub cancelled: u64,
-    /// Tasks dropped or handed back at shutdown, or that the executor will never take.
+    /// Tasks that a shutdown ended or handed back, or that the executor will never take.
     pub abandoned: u64,
     /// Runs started.
     pub fired: u64,
     /// Runs that panicked.
     pub panicked: u64,
+    /// Runs that returned after a call to [`mark_failed`](crate::mark_failed).
+    pub failed: u64,
     /// Ticks of a fixed rate or a wall schedule that came due while an earlier one had not started.
     pub missed: u64,
     /// How often a due run had to wait in the executor's line, or was refused or dropped by it.

@@ -4,9 +4,10 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::api::report::TimerShutdownReport;
 use crate::api::scheduler::Scheduler;
 use crate::engine::Engine;
-use crate::engine::shutdown::{self, TimerShutdownReport};
+use crate::engine::shutdown;
 
 /// A thread that runs tasks at their deadlines, or hands them to an
 /// [`executor`](crate::TimerBuilder::executor).
@@ -14,8 +15,10 @@ use crate::engine::shutdown::{self, TimerShutdownReport};
 /// It has all the methods of [`Scheduler`], the cloneable form that other
 /// threads and tasks use.
 ///
-/// Dropping it discards what is pending, and waits for the runs in progress. It
-/// does not wait when one of its own tasks drops it.
+/// Dropping it does what [`shutdown`](Scheduler::shutdown) does, and waits for the runs in progress
+/// and those that are due on its own thread. Runs that are due on an executor are left for that to
+/// finish. It does not wait when one of its own tasks drops it, and after
+/// [`shutdown_after_pending`](Scheduler::shutdown_after_pending) it acts as [`detach`](Self::detach).
 ///
 /// # Examples
 ///
@@ -55,15 +58,15 @@ impl Timer {
     /// that long to finish. Then it does what [`shutdown_now`](Scheduler::shutdown_now) does, and
     /// leaves without waiting any longer.
     ///
-    /// Repeating tasks end at once, and it does not wait for a one-shot that is due too late.
-    /// In one of the timer's own tasks it does not wait at all.
+    /// A repeating task gets one more run if that is due now, and ends. A one-shot that is due too
+    /// late is not waited for. In one of the timer's own tasks it does not wait at all.
     pub fn shutdown_timeout(mut self, timeout: Duration) -> TimerShutdownReport {
         self.waits_on_drop = false;
         shutdown::within(&self.scheduler.0, timeout)
     }
 
     /// Calls [`shutdown_after_pending`](Scheduler::shutdown_after_pending), and leaves
-    /// without waiting. To drop what is pending instead, call [`shutdown`](Scheduler::shutdown) first.
+    /// without waiting. To drop what is not due instead, call [`shutdown`](Scheduler::shutdown) first.
     pub fn detach(mut self) {
         self.waits_on_drop = false;
         self.shutdown_after_pending();
@@ -82,8 +85,7 @@ impl Deref for Timer {
 impl Drop for Timer {
     fn drop(&mut self) {
         if self.waits_on_drop {
-            self.shutdown();
-            shutdown::await_on_drop(&self.scheduler.0);
+            shutdown::on_drop(&self.scheduler.0);
         }
     }
 }

@@ -65,6 +65,6 @@ pub struct LastRun {
     pub started: Instant,
     /// When it ended.
     pub ended: Instant,
-    /// Whether it panicked.
+    /// Whether it completed, failed or panicked.
     pub outcome: Outcome,
 }

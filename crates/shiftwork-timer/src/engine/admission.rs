@@ -11,8 +11,8 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 use crate::agenda::Record;
 use crate::agenda::action::Action;
 use crate::api::handle::TimerHandle;
-use crate::engine::control;
 use crate::engine::{Engine, State};
+use crate::engine::{control, planning};
 use crate::repeat::timing::Timing;
 use crate::run::thread;
 
@@ -69,14 +69,16 @@ pub(crate) fn add(
     let key = change.agenda.add(Record::new(action, timing, info), jitter, engine.jitter_seed);
     change.commit();
     if needs_plan {
-        control::plan_anew(engine, key);
+        planning::plan_anew(engine, key);
     }
     Ok(TimerHandle::new(Arc::clone(engine), key))
 }
 
 #[inline]
 fn is_open(engine: &Engine, state: &State) -> bool {
-    state.thread.is_ready() && !state.is_shut_down && state.agenda.pending() < engine.max_pending
+    state.thread.is_ready()
+        && !state.agenda.is_closed()
+        && state.agenda.pending() < engine.max_pending
 }
 
 /// Starts the thread if it is missing, and says why the timer takes no task, if it takes none.
@@ -84,7 +86,7 @@ fn open(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> Result<(), R
     if !state.thread.is_ready() {
         thread::start(engine, state).map_err(|cause| Rejected::no_thread((), cause))?;
     }
-    if state.is_shut_down {
+    if state.agenda.is_closed() {
         Err(Rejected::new((), RejectReason::ShutDown))
     } else if state.agenda.pending() >= engine.max_pending {
         Err(Rejected::new((), RejectReason::Full))

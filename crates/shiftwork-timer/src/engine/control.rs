@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, contain_and_report};
+use shiftwork_task::internal::Dispatch;
 use shiftwork_task::{DropReason, Job, Panic, TaskError};
 
 use crate::agenda::action::Action;
 use crate::agenda::{Agenda, Carrier, Removed};
+use crate::engine::planning::plan_anew;
 use crate::engine::{Change, Engine};
 use crate::repeat::repeating::{Repeating, Sequel};
-use crate::repeat::rhythm;
 use crate::repeat::timing::Start;
 
 /// Says whether it prevented a run.
@@ -33,22 +33,20 @@ pub(crate) fn cancel(engine: &Engine, key: Key) -> bool {
 /// Out of line, so that the common case above stays small.
 #[inline(never)]
 fn cancel_any(engine: &Engine, mut change: Change<'_>, key: Key) -> bool {
-    let (removed, token) = (change.agenda.cancel(key), change.agenda.runs.begin_setting_token(key));
+    let (removed, wakeups) = (change.agenda.cancel(key), change.agenda.runs.set_token(key));
     change.commit();
-    if let Some(token) = token {
-        token.finish_setting(&engine.reporter());
-    }
+    wakeups.wake(&engine.reporter());
     removed.map(|removed| discard(engine, removed, DropReason::Cancelled)).is_some()
 }
 
 /// This and the three below say whether the task has a run to come.
 #[inline]
 pub(crate) fn reset(engine: &Engine, key: Key, due: Tick) -> bool {
-    postpone(engine, key, due == Tick::NEVER, |agenda| agenda.reset(key, due))
+    postpone(engine, key, |agenda| agenda.reset(key, due))
 }
 
 pub(crate) fn pause(engine: &Engine, key: Key) -> bool {
-    postpone(engine, key, true, |agenda| {
+    postpone(engine, key, |agenda| {
         let carrier = agenda.recall(key);
         agenda.adjust(key, |timing| timing.pause(engine.clock.read())).then_some(carrier)
     })
@@ -69,52 +67,31 @@ pub(crate) fn run_now(engine: &Engine, key: Key) -> bool {
     engine.change(|state| state.agenda.adjust(key, |timing| timing.request_run(now)))
 }
 
-/// Makes an `edit` that takes back the task's offer, and may put its run off `for_good`.
+/// Makes an `edit` that takes back the task's offer, and may put its run off.
 #[inline]
 fn postpone(
     engine: &Engine,
     key: Key,
-    for_good: bool,
     edit: impl FnOnce(&mut Agenda) -> Option<Option<Carrier>>,
 ) -> bool {
     let mut change = engine.begin();
-    if for_good && change.is_shut_down {
+    let carrier = edit(&mut change.agenda);
+    if change.agenda.is_closed()
+        && let Some(removed) = change.agenda.abandon_unless_kept(key, engine.clock.now())
+    {
         // It would keep the timer from terminating.
-        let removed = change.agenda.abandon(key);
         change.commit();
-        removed.into_iter().for_each(|removed| discard(engine, removed, DropReason::ShutDown));
+        discard(engine, Removed { carrier: carrier.flatten(), ..removed }, DropReason::ShutDown);
         return false;
     }
-    let carrier = edit(&mut change.agenda);
     change.commit();
     carrier.map(free_place).is_some()
-}
-
-/// Asks the task's wall schedule for its next time, if the task waits for that.
-pub(crate) fn plan_anew(engine: &Engine, key: Key) {
-    let state = engine.state.lock();
-    let question = state.agenda.question(key).and_then(|(it, from)| Some((it.upgrade()?, from)));
-    drop(state);
-    let Some((schedule, asked_from)) = question else { return };
-    let answer = rhythm::ask(&*schedule, asked_from);
-    contain_and_report(&engine.reporter(), || drop(schedule));
-
-    let removed = engine.change(|state| {
-        state.agenda.observe(engine.clock.read());
-        // Another thread or a reset may have been faster. After a correction, the thread asks again.
-        state.agenda.question(key).filter(|&(_, from)| from == asked_from)?;
-        let Ok(Some(next)) = answer else { return state.agenda.complete(key) };
-        state.agenda.adjust(key, |timing| timing.set_wall_plan(next));
-        None
-    });
-    if let Some(Removed { action: Some(Action::Repeating(task)), .. }) = removed {
-        end(engine, task, answer.map(drop));
-    }
 }
 
 /// Ends a repeating task by its own doing. No lock may be held.
 pub(crate) fn end(engine: &Engine, task: Box<dyn Repeating>, how: Result<(), Panic>) {
     if let Some(finished) = task.end(how.map_err(TaskError::Panicked), &engine.reporter()) {
+        engine.observers.on_panic.outlast(&finished);
         finished.announce(&engine.reporter());
     }
 }
@@ -151,5 +128,10 @@ pub(crate) fn hand_back(engine: &Arc<Engine>, action: Action, reason: DropReason
         ),
     };
     job.set_drop_reason(reason);
+    if let Some(task) = job.task() {
+        // It may be run or dropped, and panic, after the timer has terminated.
+        let on_panic = engine.observers.on_panic.keep();
+        task.after_end(move || drop(on_panic));
+    }
     job
 }

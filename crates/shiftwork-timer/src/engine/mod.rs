@@ -4,7 +4,7 @@
 //!               on `thread_wake` until then.
 //! Anyone:       after a change, if the next deadline is before `alarm`, lower
 //!               `alarm` and notify `thread_wake`. Notify it too when the timer is shut
-//!               down and nothing is pending.
+//!               down and nothing is pending or running.
 //! Both happen under the lock, so the thread is always awake by the next deadline.
 //! A cancel leaves `alarm` alone, so time-outs that are set and cancelled all day
 //! wake the thread once per time-out's length, and not once each.
@@ -16,28 +16,32 @@
 
 pub(crate) mod admission;
 pub(crate) mod control;
+pub(crate) mod planning;
 pub(crate) mod shutdown;
 
+use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
 
 use shiftwork_sync::{Clock, Condvar, Follower, Mutex, MutexGuard, Standing, Tick};
-use shiftwork_task::{Executor, Panic, ThreadFactory};
+use shiftwork_task::internal::{Exits, UntilEnd};
+use shiftwork_task::{Executor, ExecutorEnd, Panic, ThreadFactory};
 
 use crate::agenda::Agenda;
-use crate::observers::{Counts, Observers};
-use crate::run::exit::Exit;
+use crate::observers::Observers;
 use crate::run::thread_id::ThreadId;
 
 pub(crate) struct Engine {
     pub(crate) state: Mutex<State>,
     pub(crate) thread_wake: Condvar,
     pub(crate) state_changed: Condvar,
-    pub(crate) exit: Arc<Exit>,
+    pub(crate) exits: Arc<Exits>,
     pub(crate) clock: Clock,
-    pub(crate) executor: Option<Box<dyn Executor>>,
-    pub(crate) factory: Box<dyn ThreadFactory>,
+    pub(crate) executor: Option<UntilEnd<dyn Executor>>,
+    /// The executor holds it weakly.
+    pub(crate) end_watcher: Arc<dyn Fn(ExecutorEnd) + Send + Sync>,
+    pub(crate) factory: UntilEnd<dyn ThreadFactory>,
     pub(crate) observers: Observers,
     pub(crate) max_pending: usize,
     pub(crate) precise: bool,
@@ -54,7 +58,13 @@ pub(crate) struct State {
     pub(crate) thread: ThreadState,
     /// The thread looks at the agenda by this time at the latest.
     pub(crate) alarm: Tick,
-    pub(crate) is_shut_down: bool,
+    /// Whether the thread runs the tasks itself, since its executor has ended.
+    pub(crate) has_taken_over: bool,
+    /// Someone waits for the thread to see to all that is due by then.
+    pub(crate) catch_up_to: Option<Tick>,
+    /// The thread has `WorkerLocal` states to drop.
+    pub(crate) has_dead_states: bool,
+    pub(crate) is_terminated: bool,
     /// A timed shutdown waits only for the runs that are due before this.
     pub(crate) drain_limit: Option<Tick>,
     /// Carriers that a manual clock waits for the executor to let go of.
@@ -83,13 +93,28 @@ impl ThreadState {
     pub(crate) fn is_absent(&self) -> bool {
         !self.is_alive && self.starter.is_none()
     }
+
+    /// Whether the caller is on the timer's thread, or is starting it.
+    pub(crate) fn is_current(&self) -> bool {
+        [self.id, self.starter].contains(&Some(ThreadId::current()))
+    }
 }
 
 impl State {
-    /// Whether nothing will ever be due again.
+    /// Whether nothing runs, or ever will again.
     #[inline]
-    pub(crate) fn has_no_run_to_come(&self) -> bool {
-        self.is_shut_down && self.agenda.pending() == 0
+    pub(crate) fn is_over(&self) -> bool {
+        self.agenda.is_closed() && self.agenda.pending() == 0 && self.agenda.runs.is_empty()
+    }
+
+    /// Whether the timer cannot end while this thread waits for it to.
+    pub(crate) fn waits_for_this_thread(&self) -> bool {
+        self.thread.is_current() || self.agenda.runs.any_on(ThreadId::current())
+    }
+
+    pub(crate) fn take_over(&mut self) {
+        self.has_taken_over = true;
+        self.agenda.offers.end_back_off();
     }
 
     /// Whether anything is running, or the executor has accepted it.
@@ -108,11 +133,7 @@ impl State {
     pub(crate) fn is_drained(&self) -> bool {
         let is_past_limit =
             self.drain_limit.is_some_and(|limit| !self.agenda.has_run_before(limit));
-        (self.has_no_run_to_come() || is_past_limit) && self.agenda.runs.is_empty()
-    }
-
-    pub(crate) fn is_terminated(&self) -> bool {
-        self.has_no_run_to_come() && self.thread.is_absent() && self.agenda.runs.is_empty()
+        self.is_over() || is_past_limit && self.agenda.runs.is_empty()
     }
 }
 
@@ -122,7 +143,6 @@ pub(crate) struct Change<'a> {
     engine: &'a Engine,
     state: MutexGuard<'a, State>,
     held_clock: bool,
-    before: Counts,
 }
 
 impl Engine {
@@ -134,7 +154,7 @@ impl Engine {
     #[inline]
     pub(crate) fn begin_with<'a>(&'a self, state: MutexGuard<'a, State>) -> Change<'a> {
         let held_clock = self.clock.is_manual() && state.is_busy(self.clock.now());
-        Change { engine: self, before: Counts::new(|| state.agenda.stats()), state, held_clock }
+        Change { engine: self, state, held_clock }
     }
 
     #[inline]
@@ -149,6 +169,33 @@ impl Engine {
     pub(crate) fn reporter(&self) -> impl Fn(Panic) {
         |panic| self.observers.on_panic.report(panic)
     }
+
+    /// Gives the counts to the recorder, if there is one.
+    #[cold]
+    pub(crate) fn publish_counts(&self) {
+        self.change(|_| ());
+    }
+
+    /// Dropping it may run user code.
+    pub(crate) fn executor(&self) -> Option<Arc<dyn Executor>> {
+        self.executor.as_ref()?.get()
+    }
+
+    pub(crate) fn release_executor(&self) {
+        if let Some(executor) = &self.executor {
+            self.observers.on_panic.guard(|| executor.release());
+        }
+    }
+
+    /// Lets go of the user's code, which may hold a scheduler and so keep the engine alive.
+    #[cold]
+    fn terminate(&self) {
+        // First, since that code's destructors may wait for the timer.
+        self.exits.close();
+        self.release_executor();
+        self.observers.on_panic.guard(|| self.factory.release());
+        self.observers.on_panic.release();
+    }
 }
 
 impl Change<'_> {
@@ -161,7 +208,7 @@ impl Change<'_> {
     /// Commits a change that made nothing due before `earliest`, which often spares a look.
     #[inline(always)]
     pub(crate) fn commit_from(self, earliest: Tick) {
-        let Self { engine, mut state, held_clock, before } = self;
+        let Self { engine, mut state, held_clock } = self;
         if earliest < state.alarm
             && let next_due = state.agenda.next_due()
             && next_due < state.alarm
@@ -169,26 +216,31 @@ impl Change<'_> {
             state.alarm = next_due;
             engine.thread_wake.notify_one(); // To sleep less.
         }
-        if state.is_shut_down {
-            wake_for_shutdown(engine, &state);
-        }
+        let terminates = state.agenda.is_closed() && wake_for_shutdown(engine, &mut state);
         if held_clock {
             engine.clock.report_progress();
         }
-        let after = Counts::new(|| state.agenda.stats());
+        let unsent = engine.observers.meters.note(|| state.agenda.stats());
         drop(state);
-        engine.observers.publish(&before, &after);
+        if engine.observers.publish(unsent) {
+            engine.publish_counts();
+        }
+        if terminates {
+            engine.terminate();
+        }
     }
 }
 
+/// Says whether this is the change that terminates the timer.
 #[cold]
-fn wake_for_shutdown(engine: &Engine, state: &State) {
-    if state.has_no_run_to_come() {
+fn wake_for_shutdown(engine: &Engine, state: &mut State) -> bool {
+    if state.is_over() {
         engine.thread_wake.notify_one(); // To leave.
     }
     if state.is_drained() {
         engine.state_changed.notify_all();
     }
+    state.is_over() && state.thread.is_absent() && !mem::replace(&mut state.is_terminated, true)
 }
 
 impl Deref for Change<'_> {
@@ -210,9 +262,12 @@ impl DerefMut for Change<'_> {
 impl Follower for Engine {
     fn catch_up(&self) -> Standing {
         let mut state = self.state.lock();
+        // In the thread's place, which spares a year of virtual time half a million wake-ups.
+        if state.agenda.next_look() <= self.clock.now() {
+            planning::review_schedules(self, &mut state);
+        }
         let now = self.clock.read();
         if state.agenda.next_look() <= now.tick {
-            // In the thread's place, which spares a year of virtual time half a million wake-ups.
             state.agenda.look(now);
         }
         state.alarm = state.agenda.next_due();

@@ -1,54 +1,31 @@
 //! The ways in which a timer ends, and waiting for that.
+//!
+//! A graceful end closes the agenda, which keeps the runs that are owed. Only the timer's thread
+//! starts or offers those, so whoever must know that it has, before a drop returns or an executor
+//! starts to refuse, waits for it to catch up.
+//!
+//! Waiter: under the lock, set `catch_up_to` and wake the thread; sleep until it is cleared.
+//! Thread: between two runs or offers, if nothing is due by then, clear it and notify `state_changed`.
+//! Checked by `a_pool_that_is_shut_down_first_gets_the_run_that_is_due` and
+//! `a_timer_loses_nothing_to_the_drop_of_its_pool`.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::{Deadline, MutexGuard};
-use shiftwork_task::{DropReason, Job};
+use shiftwork_task::{DropReason, ExecutorEnd, Job};
 
-use crate::agenda::{Agenda, Removed};
-use crate::api::listing::{NamedTasks, TimerState};
-use crate::engine::control;
-use crate::engine::{Change, Engine, State};
-use crate::run::thread_id::ThreadId;
+use crate::agenda::Keep;
+use crate::api::listing::TimerState;
+use crate::api::report::TimerShutdownReport;
+use crate::engine::{Change, Engine, State, control};
 
-/// What was left when [`Timer::shutdown_timeout`](crate::Timer::shutdown_timeout) returned.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct TimerShutdownReport {
-    /// The one-shots that never started, in order of deadline.
-    pub never_ran: Vec<Job>,
-    /// How many runs were still in progress.
-    pub still_running: usize,
-    /// Those of them that have a name.
-    pub running_tasks: NamedTasks,
-    /// 1 if the timer's thread had not exited, be it busy or in a thread-local's destructor.
-    pub threads_alive: usize,
-}
-
-impl TimerShutdownReport {
-    /// Whether every one-shot ran, and every run ended, in time.
-    #[must_use]
-    pub fn is_complete(&self) -> bool {
-        self.never_ran.is_empty() && self.still_running == 0
-    }
-}
-
-impl fmt::Display for TimerShutdownReport {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_complete() {
-            let rest = if self.threads_alive == 0 { "" } else { ", but the thread had not exited" };
-            return write!(f, "all tasks ended in time{rest}");
-        }
-        write!(f, "{} never ran, {} still running", self.never_ran.len(), self.still_running)?;
-        if self.running_tasks.is_empty() { Ok(()) } else { write!(f, "\n{}", self.running_tasks) }
-    }
-}
-
-pub(crate) fn dropping_pending(engine: &Engine) {
-    let pending = close(engine, |state| state.agenda.abandon_all(engine.clock.read()));
-    pending.into_actions().for_each(|it| it.discard(DropReason::ShutDown, &engine.reporter()));
+/// Refuses new tasks, and drops the pending ones that `keep` does not name.
+pub(crate) fn close(engine: &Engine, keep: Keep) {
+    // The timer may terminate before their destructors have run, which may panic.
+    let _on_panic = engine.observers.on_panic.keep();
+    let dropped = engine.change(|state| state.agenda.close(keep, engine.clock.read()));
+    dropped.into_iter().for_each(|task| control::discard(engine, task, DropReason::ShutDown));
 }
 
 pub(crate) fn now(engine: &Arc<Engine>) -> Vec<Job> {
@@ -57,86 +34,106 @@ pub(crate) fn now(engine: &Arc<Engine>) -> Vec<Job> {
 
 /// Hands back what is pending, and sets the tokens of the runs in progress.
 fn stop(engine: &Arc<Engine>, mut change: Change<'_>) -> Vec<Job> {
-    change.is_shut_down = true;
-    let pending = change.agenda.abandon_all(engine.clock.read());
-    let tokens = change.agenda.runs.begin_setting_all_tokens();
+    let _on_panic = engine.observers.on_panic.keep();
+    let pending = change.agenda.close_empty(engine.clock.read());
+    let wakeups = change.agenda.runs.set_all_tokens();
     change.commit();
     // Places first, or a worker that a token sets free would go through each of them.
     let pending = pending.into_actions();
-    tokens.into_iter().for_each(|token| token.finish_setting(&engine.reporter()));
+    wakeups.into_iter().for_each(|it| it.wake(&engine.reporter()));
     pending.map(|action| control::hand_back(engine, action, DropReason::ShutDown)).collect()
-}
-
-pub(crate) fn after_pending(engine: &Engine) {
-    discard(engine, close(engine, |state| state.agenda.abandon_repeating(Agenda::is_never_due)));
 }
 
 pub(crate) fn within(engine: &Arc<Engine>, timeout: Duration) -> TimerShutdownReport {
     let deadline = Deadline::after(timeout);
-    let repeating = close(engine, |state| {
-        let now = engine.clock.read();
-        state.agenda.observe(now);
-        state.drain_limit = Some(now.tick.after(timeout));
-        state.agenda.abandon_repeating(|_, _| false)
-    });
-    discard(engine, repeating);
+    engine.state.lock().drain_limit = Some(engine.clock.now().after(timeout));
+    close(engine, Keep::AllOneShots);
 
-    let (state, _) = await_state(engine, deadline, State::is_drained);
+    let mut state = engine.state.lock();
+    let may_wait = !state.waits_for_this_thread();
+    while may_wait && !state.is_drained() && !deadline.has_passed() {
+        engine.state_changed.wait_until(&mut state, deadline);
+    }
     let still_running = state.agenda.runs.len();
     let mut running_tasks = state.agenda.named_tasks(engine.clock.read());
     running_tasks.tasks.retain(|task| task.state == TimerState::Running);
     let never_ran = stop(engine, engine.begin_with(state));
-    let threads_alive = usize::from(!await_termination(engine, deadline, deadline));
+    let threads_alive = usize::from(!await_termination(engine, deadline));
     TimerShutdownReport { never_ran, still_running, running_tasks, threads_alive }
 }
 
-fn close<R>(engine: &Engine, take: impl FnOnce(&mut State) -> R) -> R {
-    engine.change(|state| {
-        state.is_shut_down = true;
-        take(state)
-    })
+pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {
+    let may_wait = !engine.state.lock().waits_for_this_thread();
+    may_wait && engine.exits.wait(deadline)
 }
 
-fn discard(engine: &Engine, tasks: Vec<Removed>) {
-    tasks.into_iter().for_each(|task| control::discard(engine, task, DropReason::ShutDown));
-}
-
-/// Waits until `deadline` for the timer to terminate, and then until `exit_deadline` for its
-/// thread to be gone.
-pub(crate) fn await_termination(
-    engine: &Engine,
-    deadline: Deadline,
-    exit_deadline: Deadline,
-) -> bool {
-    let (state, is_terminated) = await_state(engine, deadline, State::is_terminated);
-    let never_started = state.thread.starts == 0;
-    drop(state);
-    is_terminated && (never_started || engine.exit.join(exit_deadline))
-}
-
-/// A timer may be dropped by a thread-local's destructor. On Windows that holds the loader lock,
-/// without which no thread can exit, so there only the end of the thread's work is awaited.
-pub(crate) fn await_on_drop(engine: &Engine) {
-    let (_, is_terminated) = await_state(engine, Deadline::NEVER, State::is_terminated);
-    if is_terminated && !cfg!(windows) {
-        engine.exit.join(Deadline::NEVER);
+/// What dropping the owner does.
+pub(crate) fn on_drop(engine: &Engine) {
+    if engine.state.lock().agenda.keeps() == Some(Keep::ComingOneShots) {
+        return;
     }
-}
+    // The timer may own its pool. That must then be dropped here, and not by a thread that this
+    // one waits for: it could be one of that pool's workers.
+    let _executor = engine.executor();
+    close(engine, Keep::Due);
 
-/// Says whether `is_reached` came true. A thread that the timer itself waits for does not wait.
-fn await_state(
-    engine: &Engine,
-    deadline: Deadline,
-    is_reached: fn(&State) -> bool,
-) -> (MutexGuard<'_, State>, bool) {
-    let me = ThreadId::current();
     let mut state = engine.state.lock();
-    if [state.thread.id, state.thread.starter].contains(&Some(me)) || state.agenda.runs.any_on(me) {
-        return (state, false);
+    if state.waits_for_this_thread() {
+        return;
     }
-    while !is_reached(&state) && !deadline.has_passed() {
-        engine.state_changed.wait_until(&mut state, deadline);
+    for run in state.agenda.runs.watch_all() {
+        while state.agenda.runs.is_in_progress(&run) {
+            run.ended.wait(&mut state);
+        }
     }
-    let is_reached = is_reached(&state);
-    (state, is_reached)
+    await_catch_up(engine, &mut state);
+    if state.is_over() {
+        // On Windows, a thread-local's destructor that drops a timer holds the loader lock, without
+        // which no thread can exit. So there only the end of the thread's work is awaited.
+        while !state.is_terminated {
+            engine.state_changed.wait(&mut state);
+        }
+        drop(state);
+        if !cfg!(windows) {
+            engine.exits.wait(Deadline::NEVER);
+        }
+    } else if state.agenda.pending() == state.agenda.offers.len() {
+        // The executor has all that is owed. If the timer owns it, its drop waits for that.
+        drop(state);
+        engine.release_executor();
+    }
+}
+
+/// Called just before the executor starts to refuse jobs.
+pub(crate) fn executor_ends(engine: &Engine, end: ExecutorEnd) {
+    match end {
+        ExecutorEnd::Dropped => {}
+        ExecutorEnd::ShutDownNow => return executor_stops(engine),
+        _ => close(engine, Keep::Due),
+    }
+    let mut state = engine.state.lock();
+    if !state.has_taken_over && !state.thread.is_current() {
+        await_catch_up(engine, &mut state);
+    }
+    let mut change = engine.begin_with(state);
+    change.take_over();
+    change.commit();
+}
+
+/// The runs that the executor holds stay there, so that it hands them back with its own.
+fn executor_stops(engine: &Engine) {
+    close(engine, Keep::Offered);
+    let wakeups = engine.state.lock().agenda.runs.set_all_tokens();
+    wakeups.into_iter().for_each(|it| it.wake(&engine.reporter()));
+}
+
+/// Waits until the thread has run or offered all that is due now, or has been refused.
+fn await_catch_up(engine: &Engine, state: &mut MutexGuard<'_, State>) {
+    if state.thread.is_ready() {
+        state.catch_up_to = Some(engine.clock.now());
+        engine.thread_wake.notify_one(); // To catch up.
+    }
+    while state.catch_up_to.is_some() {
+        engine.state_changed.wait(state);
+    }
 }

@@ -4,11 +4,11 @@
 //! and nothing here unwinds.
 
 mod link;
-#[cfg(feature = "metrics")]
-mod meters;
+mod metrics;
 
 use std::time::Duration;
 
+use shiftwork_monitor::{Meters, Unsent};
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Histogram, PanicHandler};
 use shiftwork_task::{DropReason, Percentiles, RejectReason};
@@ -29,33 +29,18 @@ macro_rules! event {
     };
 }
 
-/// What is published of the timer's state. Without `metrics` that is nothing, and is not copied.
-pub(crate) struct Counts(#[cfg(feature = "metrics")] TimerStats);
-
-impl Counts {
-    #[inline]
-    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
-    pub(crate) fn new(stats: impl FnOnce() -> TimerStats) -> Self {
-        Self(
-            #[cfg(feature = "metrics")]
-            stats(),
-        )
-    }
-}
-
 pub(crate) struct Observers {
     pub(crate) label: String,
     pub(crate) on_panic: PanicHandler,
     lateness: Option<Histogram>,
-    #[cfg(feature = "metrics")]
-    meters: meters::Meters,
+    pub(crate) meters: Meters<TimerStats>,
 }
 
 impl Observers {
     pub(crate) fn new(label: String, on_panic: PanicHandler, timings: bool) -> Self {
+        let histograms: &[_] = if timings { &metrics::LATENESS } else { &[] };
         Self {
-            #[cfg(feature = "metrics")]
-            meters: meters::Meters::register(&label, timings),
+            meters: Meters::new(("timer", &label), &metrics::METRICS, histograms),
             label,
             on_panic,
             lateness: timings.then(Histogram::default),
@@ -66,11 +51,15 @@ impl Observers {
         self.lateness.as_ref().map(Histogram::percentiles)
     }
 
+    /// Sends what was noted. It says whether a recorder has just appeared, which needs the counts.
     #[inline]
-    #[cfg_attr(not(feature = "metrics"), expect(unused_variables))]
-    pub(crate) fn publish(&self, before: &Counts, after: &Counts) {
-        #[cfg(feature = "metrics")]
-        self.on_panic.guard(|| self.meters.publish(&before.0, &after.0));
+    pub(crate) fn publish(&self, unsent: Option<Unsent>) -> bool {
+        let mut is_new = false;
+        if let Some(unsent) = unsent {
+            self.on_panic.guard(|| self.meters.send(unsent));
+        }
+        self.on_panic.guard(|| is_new = self.meters.find_recorder());
+        is_new
     }
 
     #[inline]
@@ -78,8 +67,7 @@ impl Observers {
         if let Some(histogram) = &self.lateness {
             let lateness = clock.now().since(due);
             histogram.record(lateness);
-            #[cfg(feature = "metrics")]
-            self.on_panic.guard(|| self.meters.record_lateness(lateness));
+            self.on_panic.guard(|| self.meters.record(&[lateness]));
         }
     }
 

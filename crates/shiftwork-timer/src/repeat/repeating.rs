@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_sync::Clock;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
+use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{
-    Finished, Report, ResultSender, contain, contain_and_report, with_task_name,
+    Ending, FailureMark, Finished, Report, ResultSender, contain, contain_and_report,
+    with_task_name,
 };
 use shiftwork_task::{Outcome, Panic, TaskError, TaskInfo};
 
@@ -39,6 +40,13 @@ pub(crate) struct RunReport {
     pub(crate) sequel: Sequel,
     pub(crate) missed: u64,
     pub(crate) outcome: Outcome,
+    pub(crate) ended_at: Tick,
+}
+
+/// How a run ended. A job that a cancel got to first did no harm.
+#[inline]
+pub(crate) fn outcome_of(ending: Ending) -> Outcome {
+    if let Ending::Ran(outcome) = ending { outcome } else { Outcome::Completed }
 }
 
 /// A [`Repeater`] with its types erased. Both methods call user code, and neither unwinds.
@@ -127,9 +135,10 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
         self.runs += 1;
         let run = TimerRun { number: self.runs, lateness, missed: behind, cancelled: false.into() };
         let call = || contain(|| (self.task)(&run));
+        let mark = FailureMark::begin();
         let answer = self.link.in_span_of_run(self.info.name(), report, call);
-        let outcome = if answer.is_ok() { Outcome::Completed } else { Outcome::Panicked };
-        let conclude = |sequel| RunReport { sequel, missed, outcome };
+        let (outcome, ended_at) = (outcome_of(mark.end(answer.is_ok())), clock.now());
+        let conclude = |sequel| RunReport { sequel, missed, outcome, ended_at };
         let delay = match answer.map_err(|panic| with_task_name(panic, self.info.name())) {
             Ok(Next::After(delay)) => delay,
             Ok(Next::Stop(value)) => {
@@ -155,12 +164,11 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
         let due = start.due.before(start.jitter);
         let next = match &mut self.rhythm {
             Rhythm::Periodic(periodic) => {
-                Ok(Some(Time::Monotonic(periodic.next_due(due, due.after(lateness), clock.now()))))
+                Ok(Some(Time::Monotonic(periodic.next_due(due, due.after(lateness), ended_at))))
             }
-            Rhythm::SelfPaced => Ok(Some(Time::Monotonic(clock.now().after(delay)))),
+            Rhythm::SelfPaced => Ok(Some(Time::Monotonic(ended_at.after(delay)))),
             Rhythm::Custom(schedule) => {
-                let [due, started, ended] =
-                    [due, started, clock.now()].map(|t| clock.instant_at(t));
+                let [due, started, ended] = [due, started, ended_at].map(|t| clock.instant_at(t));
                 let last = LastRun { number: self.runs, due, started, ended, outcome };
                 contain(|| schedule(&last).map(|next| Time::Monotonic(clock.tick_at(next))))
             }

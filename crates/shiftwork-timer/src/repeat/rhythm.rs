@@ -25,7 +25,7 @@ const MOST_MISSED: u64 = 1000;
 ///     UNIX_EPOCH.checked_add(Duration::from_secs((hours + 1) * 3600))
 /// };
 /// let timer = Timer::new();
-/// timer.schedule_on(on_the_hour, |_| println!("ding"))?;
+/// _ = timer.schedule_on(on_the_hour, |_| println!("ding"))?;
 /// # Ok::<(), shiftwork_timer::Rejected>(())
 /// ```
 pub trait WallSchedule: Send + Sync + 'static {

@@ -9,6 +9,9 @@ use shiftwork_sync::{Reading, Tick};
 use crate::repeat::jitter::Jitter;
 use crate::repeat::rhythm::{Rhythm, WallSchedule};
 
+/// A run that is less overdue than this is on time, and does not wait for its jitter again.
+const ON_TIME: Duration = Duration::from_secs(1);
+
 /// A point on one of the two clocks.
 #[derive(Clone, Copy)]
 pub(crate) enum Time {
@@ -17,6 +20,8 @@ pub(crate) enum Time {
 }
 
 impl Time {
+    pub(crate) const NEVER: Self = Self::Monotonic(Tick::NEVER);
+
     /// Zero across clocks.
     fn since(self, earlier: Self) -> Duration {
         match (self, earlier) {
@@ -56,14 +61,30 @@ pub(crate) enum WallNeed {
     NewPlan,
 }
 
+/// The wall clock has been put back.
+#[derive(Clone, Copy)]
+pub(crate) struct StepBack {
+    pub(crate) to: SystemTime,
+    /// Whether the step is so long that the clock must have been wrong.
+    pub(crate) is_correction: bool,
+}
+
+/// What the timer knows of a task's wall schedule.
+struct Followed {
+    /// Weak, so that dropping it runs no user code.
+    schedule: Weak<dyn WallSchedule>,
+    has_fixed_times: bool,
+    revision: u64,
+    has_given_a_time: bool,
+    /// The time of its last run, unless it has started afresh since.
+    last_served: Option<SystemTime>,
+}
+
 /// What takes the place of a time that passed during a pause.
 enum Replacement {
     Now,
-    NextTick {
-        period: Duration,
-    },
-    /// Weak, so that dropping it runs no user code.
-    NextOf(Weak<dyn WallSchedule>),
+    NextTick { period: Duration },
+    NextOf(Box<Followed>),
 }
 
 #[derive(Clone, Copy)]
@@ -78,10 +99,11 @@ pub(crate) struct Timing {
     planned: Time,
     delay: Duration,
     jitter: Jitter,
-    /// When the wall clock reached that, or never.
+    /// When that is due, once the wall clock has reached it, and else never.
     reached_at: Tick,
     /// When an extra run was asked for, or never.
     requested_at: Tick,
+    last_run_ended_at: Tick,
     replacement: Replacement,
     pause: Option<Pause>,
     /// An extra run was asked for before the pause, and follows it.
@@ -93,13 +115,20 @@ pub(crate) struct Timing {
 }
 
 impl Timing {
-    /// A one-shot has no `rhythm`. For a wall schedule, [`Self::start_afresh`] must follow.
+    /// A one-shot has no `rhythm`. For a wall schedule, which this calls, [`Self::start_afresh`]
+    /// must follow.
     pub(crate) fn new(first: Time, rhythm: Option<&Rhythm>) -> Self {
         let replacement = match rhythm {
             Some(Rhythm::Periodic(periodic)) if periodic.is_fixed_rate => {
                 Replacement::NextTick { period: periodic.period }
             }
-            Some(Rhythm::Wall(schedule)) => Replacement::NextOf(Arc::downgrade(schedule)),
+            Some(Rhythm::Wall(schedule)) => Replacement::NextOf(Box::new(Followed {
+                schedule: Arc::downgrade(schedule),
+                has_fixed_times: schedule.has_fixed_times(),
+                revision: schedule.revision(),
+                has_given_a_time: false,
+                last_served: None,
+            })),
             _ => Replacement::Now,
         };
         Self {
@@ -108,6 +137,7 @@ impl Timing {
             jitter: Jitter::default(),
             reached_at: Tick::NEVER,
             requested_at: Tick::NEVER,
+            last_run_ended_at: Tick::ZERO,
             replacement,
             pause: None,
             has_held_request: false,
@@ -125,8 +155,22 @@ impl Timing {
         self.pause.is_some_and(|pause| pause.ended.is_none())
     }
 
+    fn followed(&self) -> Option<&Followed> {
+        if let Replacement::NextOf(followed) = &self.replacement { Some(followed) } else { None }
+    }
+
     pub(crate) fn has_wall_schedule(&self) -> bool {
-        matches!(self.replacement, Replacement::NextOf(_))
+        self.followed().is_some()
+    }
+
+    /// Its wall schedule, and the last known revision of that.
+    pub(crate) fn wall_schedule(&self) -> Option<(&Weak<dyn WallSchedule>, u64)> {
+        self.followed().map(|it| (&it.schedule, it.revision))
+    }
+
+    /// Whether it has a wall schedule whose date has never come. Such a task stays, to be run by hand.
+    pub(crate) fn awaits_its_first_time(&self) -> bool {
+        self.followed().is_some_and(|it| !it.has_given_a_time)
     }
 
     /// Whether the task may ever wait for the wall clock.
@@ -137,6 +181,17 @@ impl Timing {
     /// When the next run is due, as far as the monotonic clock can tell.
     pub(crate) fn due(&self) -> Tick {
         self.scheduled_due().min(self.requested_at)
+    }
+
+    /// Whether the next run was overdue already when the last one ended.
+    pub(crate) fn is_behind(&self) -> bool {
+        self.due() < self.last_run_ended_at
+    }
+
+    /// The next run's place among those of other tasks. One that is behind follows all that were due
+    /// when the last run ended, or a task that always overruns would hold up the rest without bound.
+    pub(crate) fn turn(&self) -> Tick {
+        if self.is_behind() { Tick(self.last_run_ended_at.0 + 1) } else { self.due() }
     }
 
     fn scheduled_due(&self) -> Tick {
@@ -174,6 +229,11 @@ impl Timing {
             return Start::extra(due);
         }
         self.is_taken = true;
+        if let (Replacement::NextOf(followed), Time::Wall(time)) =
+            (&mut self.replacement, self.planned)
+        {
+            followed.last_served = Some(time);
+        }
         Start { planned: Some(self.planned), jitter: self.delay, ..Start::extra(due) }
     }
 
@@ -188,7 +248,14 @@ impl Timing {
         }
     }
 
+    pub(crate) fn end_run(&mut self, now: Tick) {
+        self.last_run_ended_at = now;
+    }
+
     fn set(&mut self, planned: Time, delay: Duration) {
+        if let (Replacement::NextOf(followed), Time::Wall(_)) = (&mut self.replacement, planned) {
+            followed.has_given_a_time = true;
+        }
         (self.planned, self.delay) = (planned, delay);
         (self.reached_at, self.is_taken) = (Tick::NEVER, false);
     }
@@ -260,28 +327,58 @@ impl Timing {
     }
 
     /// The wall clock reached the planned time, and its delay, at `tick`.
-    pub(crate) fn reach(&mut self, tick: Tick) {
-        self.reached_at = tick;
+    pub(crate) fn reach(&mut self, tick: Tick, now: Tick) {
+        // All that a suspend made overdue would start at one instant, so jitter spreads them again.
+        let overdue = now.since(tick);
+        let is_spread = overdue > ON_TIME && !self.delay.is_zero();
+        self.reached_at = if is_spread { now.after(self.delay.min(overdue)) } else { tick };
     }
 
-    /// Has a wall schedule start from `now`, since it is new or the clock was corrected.
-    /// A reset stands.
-    pub(crate) fn start_afresh(&mut self, now: SystemTime) {
-        if self.has_wall_schedule() && (self.is_taken || matches!(self.planned, Time::Wall(_))) {
-            self.plan_from = Some(now);
+    /// Makes the run due now if the wall clock has reached it, as the timer shuts down.
+    pub(crate) fn reach_for_the_last_time(&mut self, now: Reading) {
+        match self.wall_need() {
+            WallNeed::Reach(time) if time <= now.wall => self.reached_at = now.tick_at(time),
+            _ if self.reached_at != Tick::NEVER => self.reached_at = self.reached_at.min(now.tick),
+            _ => {}
+        }
+    }
+
+    /// Has a wall schedule go on from `time`, whatever it has planned. A reset stands.
+    pub(crate) fn start_afresh(&mut self, time: SystemTime) {
+        if let Replacement::NextOf(followed) = &mut self.replacement
+            && (self.is_taken || matches!(self.planned, Time::Wall(_)))
+        {
+            (self.plan_from, followed.last_served) = (Some(time), None);
+        }
+    }
+
+    pub(crate) fn step_back(&mut self, StepBack { to, is_correction }: StepBack) {
+        if is_correction || self.followed().is_some_and(|it| !it.has_fixed_times) {
+            self.start_afresh(to);
+        }
+    }
+
+    /// Has a wall schedule asked again, since its answers have changed. A time that has come stands,
+    /// and so the change is noted only once the task waits for a later one.
+    pub(crate) fn revise(&mut self, revision: u64, now: SystemTime) {
+        let is_ahead = matches!(self.planned, Time::Wall(time) if time > now) && !self.is_taken;
+        if let (Replacement::NextOf(followed), true, None) =
+            (&mut self.replacement, is_ahead, self.plan_from)
+        {
+            followed.revision = revision;
+            // The clock may have been put back, and the last run must not be repeated.
+            self.plan_from = Some(followed.last_served.map_or(now, |last| last.max(now)));
         }
     }
 
     /// The schedule to ask and the time to ask about, if the task waits for that.
     pub(crate) fn question(&self) -> Option<(&Weak<dyn WallSchedule>, SystemTime)> {
-        match (&self.replacement, self.wall_need()) {
-            (Replacement::NextOf(schedule), WallNeed::NewPlan) => Some((schedule, self.plan_from?)),
-            _ => None,
-        }
+        let needs_plan = matches!(self.wall_need(), WallNeed::NewPlan);
+        Some((&self.followed().filter(|_| needs_plan)?.schedule, self.plan_from?))
     }
 
-    pub(crate) fn set_wall_plan(&mut self, next: SystemTime) {
-        self.set(Time::Wall(next), self.delay);
+    pub(crate) fn set_wall_plan(&mut self, next: Time) {
+        self.set(next, self.delay);
         self.plan_from = None;
     }
 }

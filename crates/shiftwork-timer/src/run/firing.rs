@@ -2,12 +2,12 @@
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
-use shiftwork_task::Outcome;
-use shiftwork_task::internal::{Dispatch, Ending, Finished};
+use shiftwork_task::internal::{Dispatch, Finished};
+use shiftwork_task::{Outcome, mark_failed};
 
 use crate::agenda::action::Action;
 use crate::engine::{Change, Engine};
-use crate::repeat::repeating::Repeating;
+use crate::repeat::repeating::{Repeating, outcome_of};
 use crate::repeat::timing::Start;
 use crate::run::thread_id::ThreadId;
 
@@ -27,9 +27,8 @@ pub(crate) fn fire<'a>(
             change.commit_from(Tick::NEVER);
             engine.observers.run_starts(start.due, &engine.clock);
             let finished = job.dispatch(&engine.reporter());
-            let outcome =
-                if let Ending::Ran(it) = finished.ending { it } else { Outcome::Completed };
-            count_panic(engine, key, outcome);
+            let outcome = outcome_of(finished.ending);
+            report_failure(engine, key, outcome);
             end_last_run(engine, key, outcome, Some(finished).filter(|it| !it.is_bare()))
         }
         Action::Repeating(task) => fire_repeating(engine, change, key, task, start),
@@ -53,7 +52,7 @@ fn fire_repeating<'a>(
     engine.observers.run_starts(start.due, &engine.clock);
     let report = task.run(start, &engine.clock, &engine.reporter());
     let outcome = report.outcome;
-    count_panic(engine, key, outcome);
+    report_failure(engine, key, outcome);
     let mut change = engine.begin();
     let Some((task, how)) = change.agenda.put_back(key, task, report) else { return change };
     change.commit();
@@ -62,7 +61,11 @@ fn fire_repeating<'a>(
 }
 
 #[inline]
-fn count_panic(engine: &Engine, key: Key, outcome: Outcome) {
+fn report_failure(engine: &Engine, key: Key, outcome: Outcome) {
+    if outcome != Outcome::Completed {
+        // For the pool whose task carries this run.
+        mark_failed();
+    }
     if outcome == Outcome::Panicked {
         let name = engine.change(|state| {
             state.agenda.totals.panicked += 1;
@@ -80,6 +83,9 @@ fn end_last_run(
     outcome: Outcome,
     finished: Option<Finished>,
 ) -> Change<'_> {
+    if let Some(finished) = &finished {
+        engine.observers.on_panic.outlast(finished);
+    }
     let mut change = engine.begin();
     change.agenda.end_run(key, outcome);
     let Some(mut finished) = finished else { return change };

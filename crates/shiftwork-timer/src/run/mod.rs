@@ -1,6 +1,5 @@
 //! The timer's thread, and a due run's way from the agenda to its end.
 
-pub(crate) mod exit;
 pub(crate) mod firing;
 pub(crate) mod offering;
 pub(crate) mod slack;

@@ -10,11 +10,12 @@
 //! Checked by `a_cancel_that_overtakes_its_carrier_still_frees_the_place` and
 //! `a_shutdown_that_overtakes_a_carrier_still_frees_the_place`.
 //!
-//! A full executor may keep a carrier in its line, and calls the waker once it has left that.
-//! Timer thread: under the lock, forget earlier calls; offer; if the answer is `Pending`, then
-//!               under the lock hold back all other runs, unless the waker has been called.
-//! Waker:        under the lock, note the call, which lets the other runs go.
-//! Checked by `a_run_that_leaves_the_line_lets_the_next_one_be_offered`.
+//! A full executor may keep a carrier in its line, and calls the waker once it has left that. Only a
+//! manual clock needs to know, since it does not wait for a run in the line.
+//! Timer thread: offer; if the answer is `Pending`, then under the lock count the run as in the
+//!               line, unless its waker has been called.
+//! Waker:        under the lock, note the call.
+//! Checked by `a_manual_clock_waits_for_a_run_that_has_left_the_line`.
 //!
 //! A manual clock stands still until the executor has let go of every carrier that it accepted.
 //! Without a line, whether the timer's own runs crowd out the next one is still a race. So a
@@ -29,7 +30,7 @@ use shiftwork_sync::Tick;
 use shiftwork_task::internal::{Dispatch, Draft, Work, contain};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason, TaskInfo};
 
-use crate::agenda::{Carrier, Ticket};
+use crate::agenda::{Carrier, Keep, Ticket};
 use crate::engine::{Change, Engine, State};
 use crate::run::firing::fire;
 use crate::run::thread_id::ThreadId;
@@ -38,28 +39,33 @@ use crate::run::thread_id::ThreadId;
 const LARGEST_BATCH: usize = 64;
 
 /// The timer's thread's end of the way to the executor.
-pub(crate) struct Feeder<'a> {
-    executor: &'a dyn Executor,
+pub(crate) struct Feeder {
     way_back: Arc<WayBack>,
-    left_line: Waker,
-    /// It grows only while the executor has room, since the rest of a batch is wasted otherwise.
+    /// It grows only while the executor refuses nothing, since the rest of a batch is wasted then.
     batch_size: usize,
     due: Vec<(Ticket, TaskInfo)>,
     carriers: Vec<(Ticket, Job)>,
+    in_line: Vec<Ticket>,
 }
 
-/// How carriers and the line reach the timer. Its own count keeps them off that of the handles.
+/// How carriers reach the timer. Its own count keeps them off that of the handles.
 struct WayBack(Arc<Engine>);
 
-impl<'a> Feeder<'a> {
-    pub(crate) fn new(engine: &Arc<Engine>, executor: &'a dyn Executor) -> Self {
-        let way_back = Arc::new(WayBack(Arc::clone(engine)));
-        let left_line = Waker::from(Arc::clone(&way_back));
-        Self { executor, way_back, left_line, batch_size: 1, due: Vec::new(), carriers: Vec::new() }
+impl Feeder {
+    pub(crate) fn new(engine: &Arc<Engine>) -> Self {
+        let (due, carriers, in_line) = Default::default();
+        Self {
+            way_back: Arc::new(WayBack(Arc::clone(engine))),
+            batch_size: 1,
+            due,
+            carriers,
+            in_line,
+        }
     }
 
     /// Offers the next few runs that are due by `now`, in order.
-    pub(crate) fn offer_due(&mut self, engine: &Engine, mut change: Change<'_>, now: Tick) {
+    pub(crate) fn offer_due(&mut self, executor: &dyn Executor, mut change: Change<'_>, now: Tick) {
+        let engine = &self.way_back.0;
         while self.due.len() < self.batch_size.min(LARGEST_BATCH)
             && let Some(key) = change.agenda.peek_due(now)
         {
@@ -77,13 +83,18 @@ impl<'a> Feeder<'a> {
         drop(state);
         drop(void);
 
-        let size = self.carriers.len();
+        self.batch_size = self.batch_size.max(2 * self.carriers.len());
         let mut carriers = self.carriers.drain(..);
-        let no_room = carriers.find_map(|(ticket, job)| {
-            let answer = offer(engine, self.executor, job, &self.left_line);
-            (answer != Poll::Ready(true)).then_some((ticket, answer))
-        });
-        self.batch_size = if no_room.is_some() { 1 } else { self.batch_size.max(2 * size) };
+        for (ticket, job) in carriers.by_ref() {
+            match offer(engine, executor, job, &left_line(engine, ticket)) {
+                Poll::Ready(true) => {}
+                Poll::Pending => self.in_line.push(ticket),
+                Poll::Ready(false) => {
+                    self.batch_size = 1;
+                    break;
+                }
+            }
+        }
 
         let mut change = engine.begin();
         let taken_back = change.agenda.offers.all_delivered();
@@ -92,14 +103,30 @@ impl<'a> Feeder<'a> {
                 change.agenda.recall(unoffered.key);
             }
         }
-        let mut in_line = None;
-        if let Some((ticket, Poll::Pending)) = no_room {
+        let names_in_line = Vec::from_iter(self.in_line.drain(..).map(|ticket| {
             change.agenda.defer_in_line(ticket);
-            in_line = Some(change.agenda.name_of(ticket.key));
-        }
+            change.agenda.name_of(ticket.key)
+        }));
         change.commit();
         taken_back.into_iter().for_each(Carrier::withdraw);
-        in_line.inspect(|name| engine.observers.run_waits_in_line(name.as_deref()));
+        for name in names_in_line {
+            engine.observers.run_waits_in_line(name.as_deref());
+        }
+    }
+}
+
+fn left_line(engine: &Arc<Engine>, ticket: Ticket) -> Waker {
+    struct LeftLine(Arc<Engine>, Ticket);
+
+    impl Wake for LeftLine {
+        fn wake(self: Arc<Self>) {
+            self.0.change(|state| state.agenda.offers.leave_line(self.1));
+        }
+    }
+    if engine.clock.is_manual() {
+        Waker::from(Arc::new(LeftLine(Arc::clone(engine), ticket)))
+    } else {
+        Waker::noop().clone()
     }
 }
 
@@ -128,16 +155,6 @@ impl WayBack {
             carrier.after_end(move || engine.change(release_carrier));
         }
         job
-    }
-}
-
-impl Wake for WayBack {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
-    }
-
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.change(|state| state.agenda.offers.leave_line());
     }
 }
 
@@ -182,9 +199,18 @@ fn carrier_was_dropped(
     ticket: Ticket,
     reason: DropReason,
 ) {
+    const REFUSED_FOR_GOOD: DropReason = DropReason::Rejected(RejectReason::ShutDown);
     let name = change.agenda.name_of(ticket.key);
+    // A timer that knew of its executor's end, or that ended first, still owes this run.
+    let owes_it = change.has_taken_over || change.agenda.is_closed();
     let final_reason = match reason {
-        DropReason::ShutDown | DropReason::Rejected(RejectReason::ShutDown) => DropReason::ShutDown,
+        _ if change.agenda.keeps() == Some(Keep::Offered) => DropReason::ShutDown,
+        REFUSED_FOR_GOOD if owes_it => {
+            change.agenda.recall(ticket.key);
+            change.take_over();
+            return change.commit();
+        }
+        DropReason::ShutDown | REFUSED_FOR_GOOD => DropReason::ShutDown,
         DropReason::Rejected(RejectReason::TooLarge) => reason,
         _ => {
             change.agenda.defer(ticket);
@@ -197,10 +223,14 @@ fn carrier_was_dropped(
             return engine.observers.run_deferred(name.as_deref(), reason, back_off);
         }
     };
-    let removed = change.agenda.abandon(ticket.key);
+    let mut dropped = Vec::from_iter(change.agenda.abandon(ticket.key));
+    if final_reason == DropReason::ShutDown && change.agenda.keeps() != Some(Keep::Offered) {
+        // An executor that gave no notice of its end. Nothing may look pending that will never run.
+        dropped.extend(change.agenda.close(Keep::Offered, engine.clock.read()));
+    }
     change.commit();
     engine.observers.task_given_up(name.as_deref(), final_reason);
-    if let Some(action) = removed.and_then(|removed| removed.action) {
+    for action in dropped.into_iter().filter_map(|removed| removed.action) {
         action.discard(final_reason, &engine.reporter());
     }
 }

@@ -5,16 +5,19 @@
 //! so that each is told if there is no thread to run it.
 //! Checked by `two_first_tasks_start_one_thread`.
 
-use std::io;
 use std::ops::ControlFlow::{self, Break, Continue};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
 use std::time::Duration;
+use std::{io, mem};
 
-use shiftwork_sync::{Latch, MutexGuard, Tick, spin};
-use shiftwork_task::internal::{spawn_thread, with_stop_latch};
-use shiftwork_task::{DropReason, RejectReason};
+use shiftwork_sync::{MutexGuard, Tick, spin};
+use shiftwork_task::internal::{
+    at_usual_priority, count_sharers, drop_dead_states, host_states, spawn_thread, with_token,
+};
+use shiftwork_task::{CancelSource, DropReason, RejectReason};
 
-use crate::engine::control::plan_anew;
+use crate::engine::planning::{plan_anew, review_schedules};
 use crate::engine::{Engine, State};
 use crate::run::firing::fire;
 use crate::run::offering::Feeder;
@@ -39,7 +42,7 @@ pub(crate) fn start(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> 
     while state.thread.starter.is_some_and(|starter| starter != me) {
         engine.state_changed.wait(state);
     }
-    if state.thread.is_absent() && !state.is_shut_down {
+    if state.thread.is_absent() && !state.agenda.is_closed() {
         state.thread.starter = Some(me);
         state.thread.is_alive = true;
         state.thread.starts += 1;
@@ -49,7 +52,7 @@ pub(crate) fn start(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> 
         engine.state_changed.notify_all(); // The factory has answered.
         spawned?;
     }
-    if state.thread.is_alive || state.is_shut_down {
+    if state.thread.is_alive || state.agenda.is_closed() {
         Ok(())
     } else {
         Err(io::Error::other("the thread factory did not run its `NewThread`"))
@@ -57,13 +60,31 @@ pub(crate) fn start(engine: &Arc<Engine>, state: &mut MutexGuard<'_, State>) -> 
 }
 
 fn spawn(engine: &Arc<Engine>, number: u64) -> io::Result<()> {
-    let (life, exit) = (Life(Arc::clone(engine)), Arc::clone(&engine.exit));
+    let life = Life(Arc::clone(engine));
     let body = move || {
-        let life = life;
-        life.0.clock.awaited(|| serve(&life.0));
+        let Life(engine) = &life;
+        let dead_states = Waker::from(Arc::new(DeadStates(Arc::downgrade(engine))));
+        engine.clock.awaited(|| host_states(dead_states, || serve(engine)));
     };
-    engine.exit.set_handle(spawn_thread(&*engine.factory, number, false, || exit.watch(body))?);
-    Ok(())
+    let factory = engine.factory.get().expect("a timer that starts a thread has not terminated");
+    at_usual_priority(|| {
+        // This may be another thread by now.
+        engine.state.lock().thread.starter = Some(ThreadId::current());
+        engine.exits.spawn(body, |body| spawn_thread(&*factory, number, false, body))
+    })
+}
+
+/// Wakes the thread when the last clone of a `WorkerLocal` has gone that it has a state of.
+struct DeadStates(Weak<Engine>);
+
+impl Wake for DeadStates {
+    fn wake(self: Arc<Self>) {
+        if let Some(engine) = self.0.upgrade() {
+            let mut state = engine.state.lock();
+            state.has_dead_states = true;
+            engine.thread_wake.notify_one(); // To drop them.
+        }
+    }
 }
 
 /// Owned by the thread's body, so it ends even if a faulty factory never runs that.
@@ -74,6 +95,9 @@ impl Drop for Life {
         let engine = &self.0;
         let stranded = engine.change(|state| {
             state.thread.is_alive = false;
+            if state.catch_up_to.take().is_some() {
+                engine.state_changed.notify_all(); // There is nothing left to catch up with.
+            }
             state.agenda.abandon_all(engine.clock.read())
         });
         let reason = DropReason::Rejected(RejectReason::NoThread);
@@ -85,25 +109,39 @@ fn serve(engine: &Arc<Engine>) {
     let me = ThreadId::current();
     engine.state.lock().thread.id = Some(me);
     let slack = Slack::of_this_thread();
-    if let Some(executor) = &engine.executor {
-        let mut feeder = Feeder::new(engine, executor);
-        while let Some((state, now)) = await_due(engine, &slack) {
-            feeder.offer_due(engine, engine.begin_with(state), now);
-        }
-        return;
+    if engine.executor.is_some() {
+        feed_executor(engine, &slack);
     }
     loop {
-        let latch = engine.state.lock().agenda.runs.renew_latch();
-        if with_stop_latch(&latch, || run_tasks(engine, &latch, me, &slack)).is_break() {
+        let source = engine.state.lock().agenda.runs.renew_source();
+        if with_token(&source.token(), || run_tasks(engine, &source, me, &slack)).is_break() {
             return;
         }
     }
 }
 
-/// Goes on until no run is to come, or until a run has used up `latch`.
-fn run_tasks(engine: &Engine, latch: &Arc<Latch>, me: ThreadId, slack: &Slack) -> ControlFlow<()> {
-    let holders = Arc::strong_count(latch);
-    let is_fresh = || !latch.is_set() && Arc::strong_count(latch) == holders;
+/// Goes on until the timer is over, or has to run its tasks itself.
+fn feed_executor(engine: &Arc<Engine>, slack: &Slack) {
+    let mut feeder = Feeder::new(engine);
+    while let Some((state, now)) = await_due(engine, slack)
+        && !state.has_taken_over
+        && let Some(executor) = engine.executor()
+    {
+        feeder.offer_due(&*executor, engine.begin_with(state), now);
+        engine.observers.on_panic.guard(|| drop(executor));
+    }
+}
+
+/// Goes on until the timer is over, or until a run has set the token of `source`, or kept it.
+fn run_tasks(
+    engine: &Engine,
+    source: &CancelSource,
+    me: ThreadId,
+    slack: &Slack,
+) -> ControlFlow<()> {
+    let token = source.token();
+    let sharers = count_sharers(source);
+    let is_fresh = || !token.is_cancelled() && count_sharers(source) == sharers;
     while is_fresh() {
         let Some((state, now)) = await_due(engine, slack) else { return Break(()) };
         let mut change = engine.begin_with(state);
@@ -119,12 +157,19 @@ fn run_tasks(engine: &Engine, latch: &Arc<Latch>, me: ThreadId, slack: &Slack) -
     Continue(())
 }
 
-/// Waits until a run is due, or until none ever will be.
+/// Waits until a run is due, or until the timer is over.
 fn await_due<'a>(engine: &'a Engine, slack: &Slack) -> Option<(MutexGuard<'a, State>, Tick)> {
     let mut state = engine.state.lock();
-    while !state.has_no_run_to_come() {
+    while !state.is_over() {
+        if state.catch_up_to.is_some_and(|limit| limit < state.agenda.next_start()) {
+            state.catch_up_to = None;
+            engine.state_changed.notify_all(); // It has caught up.
+        }
         let now = engine.clock.now();
-        if state.agenda.next_look() <= now {
+        if mem::take(&mut state.has_dead_states) {
+            MutexGuard::unlocked(&mut state, drop_dead_states);
+        } else if state.agenda.next_look() <= now {
+            review_schedules(engine, &mut state);
             let mut change = engine.begin_with(state);
             let unplanned = change.agenda.look(engine.clock.read());
             change.commit();

@@ -35,7 +35,7 @@ fn the_schedule_goes_on_after_a_panic_of_the_work_and_is_told_of_it() {
             fail("work");
         }
     };
-    rig.timer.schedule_custom(NOW, sooner_after_a_failure, work).unwrap();
+    _ = rig.timer.schedule_custom(NOW, sooner_after_a_failure, work).unwrap();
     assert_eq!(rig.advance(121 * SECOND), [('r', 0), ('r', 60), ('r', 61), ('r', 121)]);
     assert_eq!(rig.panics.take(), ["work"]);
 }

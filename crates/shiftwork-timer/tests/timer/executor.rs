@@ -79,6 +79,16 @@ fn a_task_ends_with_a_reason_if_the_executor_will_never_take_it() {
 }
 
 #[test]
+fn an_executor_that_ends_without_notice_shuts_the_timer_down_with_its_first_refusal() {
+    let (_, rig) = Puppet::rig(Mode::Refuse(RejectReason::ShutDown));
+    let later = rig.timer.submit_after(HOUR, || ()).unwrap();
+    rig.timer.schedule(SECOND, rig.task('x')).unwrap();
+    assert_eq!(rig.advance(SECOND), []);
+    assert!(rig.timer.await_termination(HOUR));
+    assert_eq!(drop_reason(later), Some(DropReason::ShutDown));
+}
+
+#[test]
 fn a_task_that_waits_in_the_executor_can_still_be_cancelled() {
     let ((puppet, rig), buffer) = (Puppet::rig(Mode::Hold), Arc::new(()));
     let handle = rig.timer.schedule(NOW, owning(Arc::clone(&buffer))).unwrap();
@@ -116,16 +126,16 @@ fn shutdown_now_hands_back_a_task_that_waits_in_the_executor_first() {
 }
 
 #[test]
-fn shutdown_after_pending_waits_for_a_one_shot_in_the_executor() {
+fn shutdown_after_pending_waits_for_the_runs_in_the_executor() {
     let (puppet, rig) = Puppet::rig(Mode::Hold);
     rig.timer.schedule(NOW, rig.task('a')).unwrap();
-    rig.timer.schedule_at_fixed_rate(NOW, SECOND, rig.task('x')).unwrap();
+    rig.timer.schedule_at_fixed_rate(NOW, SECOND, rig.task('r')).unwrap();
     let tickets = [puppet.next_job(), puppet.next_job()];
     rig.timer.shutdown_after_pending();
     assert!(!rig.timer.await_termination(MILLI));
     tickets.into_iter().for_each(Job::run);
     assert!(rig.timer.await_termination(HOUR));
-    assert_eq!(rig.advance(HOUR), [('a', 0)]);
+    assert_eq!(rig.advance(HOUR), [('a', 0), ('r', 0)]);
 }
 
 #[test]
@@ -158,14 +168,13 @@ impl Executor for Line {
 }
 
 #[test]
-fn one_run_at_a_time_stands_in_an_executors_line_and_counts_as_deferred() {
+fn every_due_run_stands_in_an_executors_line_in_order_and_counts_as_deferred() {
     let (sender, line) = mpsc::channel();
     let rig = Rig::with(Timer::builder().executor(Line(sender)));
     "abc".chars().for_each(|name| _ = rig.timer.schedule(SECOND, rig.task(name)).unwrap());
-    assert_eq!(rig.advance(SECOND), []);
-    for (deferred, name) in (1..).zip("abc".chars()) {
-        let [(job, left_line)] = Vec::from_iter(line.try_iter()).try_into().unwrap();
-        assert_eq!(rig.timer.stats().deferred, deferred);
+    assert_eq!((rig.advance(SECOND), rig.timer.stats().deferred), (vec![], 3));
+    for name in "abc".chars() {
+        let (job, left_line) = line.try_recv().unwrap();
         job.run();
         left_line.wake();
         assert_eq!(rig.advance(NOW), [(name, 1)]);

@@ -20,7 +20,7 @@ fn the_listing_prints_as_a_table_in_which_names_stay_text() {
     let clock = rig.clock.clone();
     let slow_once = move |run: &TimerRun| clock.advance(u32::from(run.number() == 1) * 35 * SECOND);
     let skipping = Periodic::fixed_rate(10 * SECOND).missed_ticks(MissedTicks::Skip);
-    named("poll").schedule_periodic(skipping, slow_once).unwrap();
+    _ = named("poll").schedule_periodic(skipping, slow_once).unwrap();
     rig.advance(62 * SECOND);
     flaky.unwrap().pause();
     assert_eq!(
@@ -48,7 +48,7 @@ fn a_task_is_listed_until_its_last_run_has_ended() {
         let named = |name| rig.timer.task().name(name);
         named("once").schedule(NOW, stop_at_gate).unwrap();
         let cancelled = named("cancelled").schedule(HOUR, || ()).unwrap();
-        named("stops").schedule_repeating(SECOND, |_| Next::Stop(())).unwrap();
+        _ = named("stops").schedule_repeating(SECOND, |_| Next::Stop(())).unwrap();
         named("stays").schedule_at_fixed_rate(SECOND, SECOND, || ()).unwrap();
         gate.await_task();
         cancelled.cancel();
@@ -72,9 +72,11 @@ fn a_panic_names_its_task_whatever_its_kind() {
         let named = |name| timer.task().name(name);
         timer.schedule(SECOND, || fail("")).unwrap();
         named("once").schedule(2 * SECOND, || fail("")).unwrap();
-        named("result").submit_after(3 * SECOND, || fail("")).unwrap();
+        _ = named("result").submit_after(3 * SECOND, || fail("")).unwrap();
         named("rate").schedule_at_fixed_rate(4 * SECOND, HOUR, || fail("")).unwrap();
-        named("paced").schedule_repeating(5 * SECOND, |_| (fail(""), Next::Stop(())).1).unwrap();
+        _ = named("paced")
+            .schedule_repeating(5 * SECOND, |_| (fail(""), Next::Stop(())).1)
+            .unwrap();
         clock.advance(MINUTE);
         assert_eq!(names.take(), ["-", "once", "result", "rate", "paced"]);
     }

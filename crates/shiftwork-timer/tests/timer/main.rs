@@ -13,12 +13,14 @@ mod memory;
 mod metrics;
 mod model;
 mod one_shot;
+mod owed;
 mod panics;
 mod repeating;
 mod rig;
 mod shutdown;
 #[cfg(feature = "tracing")]
 mod span_chains;
+mod terminated;
 mod thread;
 mod timed_shutdown;
 mod token;

@@ -21,7 +21,7 @@ fn the_counts_reach_prometheus() {
         rig.timer.schedule(SECOND, move || clock.advance(5 * SECOND)).unwrap();
         rig.timer.schedule(SECOND, || fail("task")).unwrap();
         rig.timer.schedule(HOUR, || ()).unwrap().cancel();
-        rig.timer.schedule_at_fixed_rate(2 * SECOND, SECOND, || ()).unwrap();
+        rig.timer.schedule_at_fixed_rate(2 * SECOND, SECOND, mark_failed).unwrap();
         rig.timer.schedule_at_fixed_rate(NOW, NOW, || ()).unwrap_err();
         rig.advance(SECOND);
     });
@@ -33,6 +33,7 @@ fn the_counts_reach_prometheus() {
         ("abandoned_total", 1),
         ("fired_total", 7),
         ("panicked_total", 1),
+        ("failed_total", 5),
         ("missed_total", 4),
         ("deferred_total", 0),
         ("pending", 0),
@@ -56,4 +57,13 @@ fn a_label_with_quotes_and_a_newline_stays_text() {
     let text = recorder.handle().render();
     assert!(text.contains(r#"shiftwork_timer_pending{timer="a\"} 9\nb"} 1"#), "{text}");
     assert!(!text.contains("lateness"), "{text}");
+}
+
+#[test]
+fn a_recorder_that_comes_after_the_timer_gets_all_its_counts() {
+    let (rig, recorder) = (Rig::new(), PrometheusBuilder::new().build_recorder());
+    rig.timer.schedule(HOUR, || ()).unwrap();
+    metrics::with_local_recorder(&recorder, || rig.timer.schedule(HOUR, || ()).unwrap());
+    let text = recorder.handle().render();
+    assert!(text.contains(r#"shiftwork_timer_pending{timer="shiftwork-timer"} 2"#), "{text}");
 }

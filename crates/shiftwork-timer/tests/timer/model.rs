@@ -57,6 +57,7 @@ const LIMIT: usize = 6;
 struct Task {
     plan: Plan,
     due: Option<u64>,
+    last_ended: u64,
     runs: u64,
 }
 
@@ -72,9 +73,11 @@ impl Model {
     /// Returns the number and start of each run.
     fn advance(&mut self, seconds: u64) -> Vec<(usize, u64)> {
         let (target, mut starts) = (self.now + seconds, Vec::new());
-        let earliest =
-            |tasks: &[Task]| tasks.iter().zip(0..).filter_map(|(t, n)| Some((t.due?, n))).min();
-        while let Some((due, number)) = earliest(&self.tasks)
+        let turn = |(task, n): (&Task, usize)| {
+            let (due, ended) = (task.due?, task.last_ended);
+            Some((due.max(ended), due < ended, n, due))
+        };
+        while let Some((_, _, number, due)) = self.tasks.iter().zip(0..).filter_map(turn).min()
             && due <= target.max(self.now)
         {
             let start = self.now.max(due);
@@ -100,7 +103,7 @@ impl Model {
             Kind::Rate(MissedTicks::Delay) if passed > 0 => (Some(start + period), passed),
             Kind::Rate(_) => (Some(due + period), passed.min(1)),
         };
-        task.due = next;
+        (task.due, task.last_ended) = (next, self.now);
         self.stats.fired += 1;
         self.stats.missed += missed as u64;
         self.stats.spent += u64::from(next.is_none());
@@ -157,6 +160,7 @@ impl Pair {
                     model.tasks.push(Task {
                         plan,
                         due: Some(model.now + plan.first_delay),
+                        last_ended: 0,
                         runs: 0,
                     });
                     model.stats.scheduled += 1;

@@ -65,7 +65,7 @@ fn a_huge_duration_means_never() {
         rig.timer.schedule(huge, rig.task('x')).unwrap();
         rig.timer.schedule_at_fixed_rate(SECOND, huge, rig.task('r')).unwrap();
         rig.timer.schedule_with_fixed_delay(SECOND, huge, rig.task('d')).unwrap();
-        rig.timer.schedule_repeating(SECOND, move |_| Next::<()>::After(huge)).unwrap();
+        _ = rig.timer.schedule_repeating(SECOND, move |_| Next::<()>::After(huge)).unwrap();
         assert!(rig.timer.schedule(HOUR, rig.task('x')).unwrap().reset(huge));
     }
     let decade = 87_600 * HOUR;

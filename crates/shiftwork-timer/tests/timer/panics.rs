@@ -129,8 +129,8 @@ fn a_panicking_destructor_harms_neither_the_timer_nor_the_caller() {
 #[test]
 fn an_unclaimed_result_may_panic_as_it_is_dropped() {
     let rig = Rig::new();
-    rig.timer.submit_after(SECOND, || on_drop(|| fail("once"))).unwrap();
-    rig.timer.schedule_repeating(SECOND, |_| Next::Stop(on_drop(|| fail("retry")))).unwrap();
+    _ = rig.timer.submit_after(SECOND, || on_drop(|| fail("once"))).unwrap();
+    _ = rig.timer.schedule_repeating(SECOND, |_| Next::Stop(on_drop(|| fail("retry")))).unwrap();
     rig.timer.schedule(SECOND, rig.task('a')).unwrap();
     assert_eq!(rig.advance(SECOND), [('a', 1)]);
     assert_eq!(rig.panics.take(), ["once", "retry"]);
@@ -200,4 +200,34 @@ fn a_panic_handler_cannot_join_the_task_whose_run_it_is_part_of() {
     tasks.push(timer.schedule_periodic(periodic, |_| fail("run")).unwrap());
     clock.advance(SECOND);
     assert_eq!(refusals.take(), ["a task cannot join itself"]);
+}
+
+#[test]
+fn a_task_on_the_timers_thread_that_waits_for_another_panics_instead_of_hanging() {
+    let waits: [fn(ScheduledTask<()>, ScheduledTask<()>); 3] = [
+        |task, _| _ = task.join(),
+        |first, second| _ = join_all([first, second]),
+        |first, second| _ = wait_any([&first, &second]),
+    ];
+    for wait in waits {
+        let rig = Rig::new();
+        let once = rig.timer.submit_after(SECOND, rig.task('a')).unwrap();
+        let periodic = rig.timer.schedule_periodic(Periodic::fixed_rate(HOUR), |_| ()).unwrap();
+        let waiter = rig.timer.submit_after(NOW, move || wait(once, periodic)).unwrap();
+        assert!(message(waiter).contains("timer"));
+        assert_eq!(rig.advance(SECOND), [('a', 1)]);
+    }
+}
+
+#[test]
+fn a_task_may_join_one_that_has_ended_or_that_another_thread_will_run() {
+    let (rig, other) = (Rig::new(), Rig::new());
+    let [ended, elsewhere] = [&rig, &other].map(|it| it.timer.submit_after(NOW, || 7).unwrap());
+    let sum = rig.timer.submit_after(NOW, || ended.join().unwrap() + elsewhere.join().unwrap());
+    assert_eq!(sum.unwrap().join().unwrap(), 14);
+
+    let (_, rig) = Puppet::rig(Mode::Spawn);
+    let timer = rig.timer.scheduler();
+    let outer = move || timer.submit_after(NOW, || 7).unwrap().join().unwrap();
+    assert_eq!(rig.timer.submit_after(NOW, outer).unwrap().join().unwrap(), 7);
 }

@@ -82,3 +82,44 @@ fn a_period_of_zero_is_refused_and_the_task_handed_back() {
     }
     assert_eq!(rig.advance(HOUR), [('r', 0), ('d', 0), ('p', 0)]);
 }
+
+#[test]
+fn a_task_that_is_ever_further_behind_delays_another_by_at_most_one_run() {
+    let every_second = |last: &LastRun| Some(last.due + SECOND);
+    for is_custom in [false, true] {
+        let rig = Rig::new();
+        let clock = rig.clock.clone();
+        rig.timer.schedule(HOUR, rig.task('t')).unwrap();
+        // It catches up after two hours, so that `advance` returns.
+        let overrun = move |_: &TimerRun| {
+            clock.advance(u32::from(clock.elapsed() < 2 * HOUR) * 2 * SECOND);
+        };
+        _ = match is_custom {
+            false => rig.timer.schedule_periodic(Periodic::fixed_rate(SECOND), overrun),
+            true => rig.timer.schedule_custom(SECOND, every_second, overrun),
+        };
+        assert_eq!(rig.advance(3 * HOUR), [('t', 3601)]);
+        assert_eq!(rig.timer.stats().fired, 3 * 3600 + 1, "every tick is made up");
+    }
+}
+
+#[test]
+fn a_run_that_marks_itself_as_failed_is_counted_listed_and_shown_to_its_schedule() {
+    for rig in Rig::both() {
+        let outcomes = Log::default();
+        let log = outcomes.clone();
+        let schedule = move |last: &LastRun| (log.push(last.outcome), Some(last.due + SECOND)).1;
+        let odd_runs_fail = |run: &TimerRun| {
+            if run.number() % 2 == 1 {
+                mark_failed();
+            }
+        };
+        _ = rig.timer.task().name("sync").schedule_custom(SECOND, schedule, odd_runs_fail).unwrap();
+        rig.timer.schedule(SECOND, mark_failed).unwrap();
+        let unmarked = rig.timer.submit_after(SECOND, is_marked_failed).unwrap();
+        rig.advance(3 * SECOND);
+        assert_eq!(outcomes.take(), [Outcome::Failed, Outcome::Completed, Outcome::Failed]);
+        assert_eq!((rig.timer.stats().failed, unmarked.join().unwrap()), (3, false));
+        assert!(rig.timer.named_tasks().to_string().contains("failed"));
+    }
+}

@@ -23,7 +23,7 @@ pub(crate) struct Rig {
     pub(crate) timer: Timer,
     pub(crate) clock: ManualClock,
     pub(crate) panics: Log<String>,
-    runs: Log<(char, u64)>,
+    pub(crate) runs: Log<(char, u64)>,
     _watchdog: Watchdog,
 }
 

@@ -17,7 +17,7 @@ fn shutdown_does_not_wait_for_pending_tasks() {
     assert!(timer.is_shutdown() && !once.cancel());
     assert_eq!([once, periodic].map(drop_reason), [Some(DropReason::ShutDown); 2]);
     await_that(|| timer.is_terminated());
-    assert!(timer.await_termination(NOW));
+    assert!(timer.await_termination(HOUR));
     assert_eq!(timer.stats().abandoned, 2);
 }
 

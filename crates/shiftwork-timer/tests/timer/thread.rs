@@ -74,10 +74,9 @@ fn a_failed_start_hands_the_task_back_and_the_next_call_tries_again() {
 #[test]
 fn a_factory_may_schedule_and_its_task_shares_the_fate_of_the_start() {
     let (scheduler, tasks) = (Arc::new(OnceLock::<Scheduler>::new()), Log::default());
-    // Weak, since a factory that owns its timer's scheduler is never freed.
-    let (inside, log) = (Arc::downgrade(&scheduler), tasks.clone());
+    let (inside, log) = (Arc::clone(&scheduler), tasks.clone());
     let rig = Rig::with(Timer::builder().thread_factory(move |new: NewThread| {
-        log.push(inside.upgrade().unwrap().get().unwrap().submit_after(NOW, || ()).unwrap());
+        log.push(inside.get().unwrap().submit_after(NOW, || ()).unwrap());
         if new.number() == 1 { Err(io::Error::other("not yet")) } else { spawn(new) }
     }));
     scheduler.set(rig.timer.scheduler()).unwrap();
@@ -105,7 +104,7 @@ fn every_waiter_for_termination_outlasts_the_thread_local_destructors() {
             scope.spawn(|| {
                 started.wait();
                 about_to_wait.wait();
-                assert!(scheduler.await_termination(NOW) && destroyed.load(SeqCst));
+                assert!(scheduler.await_termination(HOUR) && destroyed.load(SeqCst));
             });
         }
         // On Windows, no thread can start while the destructor runs.
@@ -113,7 +112,10 @@ fn every_waiter_for_termination_outlasts_the_thread_local_destructors() {
         rig.timer.shutdown();
         gate.await_task();
         assert!(rig.timer.is_terminated());
-        assert_eq!(rig.timer.shutdown_timeout(NOW).threads_alive, 1);
+        assert!(!rig.timer.await_termination(MILLI));
+        let report = rig.timer.shutdown_timeout(NOW);
+        assert_eq!((report.threads_alive, report.is_complete()), (1, false));
+        assert_eq!(report.to_string(), "no task was left, but the thread had not exited");
         about_to_wait.wait();
         drop(gate);
     });

@@ -42,7 +42,7 @@ fn a_one_shot_runs_in_the_span_that_scheduled_it_and_a_repeating_task_in_its_own
         let lines = traced(builder, |rig| {
             tracing::info_span!("request", id = 7).in_scope(|| {
                 rig.timer.schedule(SECOND, || tracing::info!("once")).unwrap();
-                rig.timer.submit_after(2 * SECOND, || tracing::info!("value")).unwrap();
+                _ = rig.timer.submit_after(2 * SECOND, || tracing::info!("value")).unwrap();
                 let ticks = rig.timer.task().name("ticks");
                 ticks
                     .schedule_at_fixed_rate(3 * SECOND, SECOND, || tracing::info!("tick"))

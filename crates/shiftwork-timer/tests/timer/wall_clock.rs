@@ -207,7 +207,7 @@ fn times_that_pass_during_a_long_run_give_one_run_after_it() {
         log.push((clock.wall_time(), run.missed()));
         clock.advance(u32::from(run.number() == 1) * 190 * MINUTE);
     };
-    rig.timer.schedule_on(hourly, slow_once).unwrap();
+    _ = rig.timer.schedule_on(hourly, slow_once).unwrap();
     rig.advance(5 * HOUR);
     assert_eq!(runs.take(), [(at(11, 0), 0), (at(14, 10), 2), (at(15, 0), 0)]);
 }
@@ -256,15 +256,110 @@ fn a_wall_clock_that_reads_long_before_1970_is_followed_too() {
 }
 
 #[test]
-fn a_schedule_that_runs_out_ends_its_task_even_before_a_run() {
-    for (last, runs) in [(at(12, 0), 2), (at(9, 0), 0)] {
-        let rig = Rig::new();
-        rig.clock.set_wall_time(at(10, 30));
-        let until_last = move |time| hourly(time).filter(|&next| next <= last);
-        let task = rig.timer.schedule_on(until_last, rig.run('r')).unwrap();
-        assert_eq!(rig.advance(5 * HOUR).len(), runs);
-        task.join().unwrap();
+fn a_schedule_that_runs_out_ends_its_task() {
+    let rig = Rig::new();
+    rig.clock.set_wall_time(at(10, 30));
+    let until_noon = move |time| hourly(time).filter(|&next| next <= at(12, 0));
+    let [task, paused] =
+        ['r', 'x'].map(|it| rig.timer.schedule_on(until_noon, rig.run(it)).unwrap());
+    paused.pause();
+    assert_eq!(rig.advance(5 * HOUR), [('r', 1800), ('r', 5400)]);
+    paused.resume();
+    assert!(task.join().is_ok() && paused.join().is_ok());
+}
+
+#[test]
+fn a_task_whose_date_never_comes_stays_to_be_run_by_hand() {
+    for rig in Rig::both() {
+        let task = rig.timer.task().name("parked").schedule_on(|_| None, rig.run('r')).unwrap();
+        assert_eq!(rig.advance(HOUR), []);
+        assert!(task.run_now() && task.reset(SECOND));
+        assert_eq!(rig.advance(HOUR), [('r', 3600), ('r', 3601)]);
+        assert!(task.pause() && task.resume() && task.run_now());
+        assert_eq!(rig.advance(HOUR), [('r', 7200)]);
+        assert_eq!((task.next_run(), rig.timer.named_tasks().len()), (None, 1));
+        rig.timer.shutdown_after_pending();
+        assert_eq!(drop_reason(task), Some(DropReason::ShutDown));
     }
+}
+
+/// Each whole minute, as a pace.
+struct EveryMinute;
+
+impl WallSchedule for EveryMinute {
+    fn next_after(&self, time: SystemTime) -> Option<SystemTime> {
+        let minutes = time.duration_since(UNIX_EPOCH).ok()?.as_secs() / 60;
+        Some(UNIX_EPOCH + Duration::from_secs((minutes + 1) * 60))
+    }
+
+    fn has_fixed_times(&self) -> bool {
+        false
+    }
+}
+
+#[test]
+fn a_pace_goes_on_when_the_clock_is_put_back_but_a_small_step_repeats_nothing() {
+    for (step, runs) in [(2 * HOUR, 120), (2 * MINUTE, 120), (2 * SECOND, 119)] {
+        let rig = Rig::new();
+        rig.clock.set_wall_time(at(12, 0));
+        _ = rig.timer.schedule_on(EveryMinute, rig.run('r')).unwrap();
+        assert_eq!(rig.advance(MINUTE).len(), 1);
+        rig.clock.set_wall_time(at(12, 1) - step);
+        assert_eq!(rig.advance(2 * HOUR).len(), runs);
+    }
+}
+
+/// Once a day, at an hour that the test changes.
+#[derive(Clone, Default)]
+struct Daily(Arc<AtomicU64>);
+
+impl WallSchedule for Daily {
+    fn next_after(&self, time: SystemTime) -> Option<SystemTime> {
+        (0..).map(|day| at(24 * day + self.0.load(SeqCst) as u32, 0)).find(|&next| next > time)
+    }
+
+    fn revision(&self) -> u64 {
+        self.0.load(SeqCst)
+    }
+}
+
+#[test]
+fn a_waiting_task_follows_a_revised_schedule_within_five_minutes() {
+    for (hour, next) in [(2, at(2, 0)), (4, at(4, 0)), (0, at(24, 0))] {
+        let (rig, daily) = (Rig::new(), Daily(Arc::new(3.into())));
+        rig.clock.set_wall_time(at(0, 30));
+        let task = rig.timer.schedule_on(daily.clone(), rig.run('r')).unwrap();
+        rig.advance(31 * MINUTE);
+        daily.0.store(hour, SeqCst);
+        assert_eq!((rig.advance(5 * MINUTE), task.next_run()), (vec![], Some(next)));
+        assert_eq!(rig.advance(23 * HOUR).len(), 1);
+    }
+}
+
+#[test]
+fn a_revision_after_a_step_back_repeats_nothing() {
+    let (rig, daily) = (Rig::new(), Daily(Arc::new(3.into())));
+    rig.clock.set_wall_time(at(2, 59));
+    let task = rig.timer.schedule_on(daily.clone(), rig.run('r')).unwrap();
+    assert_eq!(rig.advance(MINUTE).len(), 1);
+    rig.clock.set_wall_time(at(1, 0));
+    daily.0.store(2, SeqCst);
+    assert_eq!((rig.advance(3 * HOUR), task.next_run()), (vec![], Some(at(26, 0))));
+}
+
+#[test]
+fn jitter_spreads_the_runs_that_a_suspend_has_made_overdue() {
+    let rig = Rig::with(Timer::builder().jitter_seed(1));
+    rig.clock.set_wall_time(at(2, 0));
+    for _ in 0..50 {
+        let daily = Daily(Arc::new(3.into()));
+        _ = rig.timer.task().jitter(HOUR).schedule_on(daily, rig.run('r')).unwrap();
+    }
+    rig.clock.set_wall_time(at(9, 0));
+    let mut starts = Vec::from_iter(rig.advance(HOUR + MINUTE).into_iter().map(|run| run.1 / 60));
+    assert_eq!((starts.len(), rig.timer.stats().missed), (50, 0));
+    starts.dedup();
+    assert!(starts.len() > 25, "they start in the minutes {starts:?}");
 }
 
 #[test]
@@ -279,7 +374,7 @@ fn a_schedule_that_does_not_move_on_ends_its_task_with_the_cause() {
 fn a_schedule_goes_on_after_a_panic_of_its_task() {
     let rig = Rig::new();
     rig.clock.set_wall_time(at(10, 30));
-    rig.timer.schedule_on(hourly, |_| fail("task")).unwrap();
+    _ = rig.timer.schedule_on(hourly, |_| fail("task")).unwrap();
     rig.advance(2 * HOUR);
     assert_eq!(rig.panics.take(), ["task"; 2]);
 }

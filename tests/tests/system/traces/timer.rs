@@ -72,7 +72,10 @@ pub(super) fn replay(
 ) -> Result<()> {
     let horizon = ticks(header.field("horizon")?)?;
     header.end()?;
-    let (last, lines) = scenario.body.split_last().context("a `starts` line must follow")?;
+    let is_ours = |line: &&Line| scenario.begin(line, progress).expect("ours").is_ok();
+    let ours = scenario.body.last().filter(is_ours);
+    let recorded = &scenario.body[..scenario.body.len() - usize::from(ours.is_some())];
+    let (last, lines) = recorded.split_last().context("a `starts` line must follow")?;
     let clock = ManualClock::new();
     let stage = Arc::new(Mutex::new(Stage { clock: clock.clone(), horizon, ..Stage::default() }));
     let timer = Timer::builder().clock(&clock).build()?;
@@ -90,7 +93,12 @@ pub(super) fn replay(
             cancels.push((line, plan_cancel(words, &mut stage.lock().unwrap())?));
         }
     }
-    let starts = starts(scenario.begin(last, progress))?;
+    let mut starts = starts_after("starts", scenario.begin(last, progress))?;
+    if let Some(line) = ours {
+        let ours = starts_after("ours", scenario.begin(line, progress))?;
+        ensure!(ours != starts, "`ours` must differ from `starts`");
+        starts = ours;
+    }
     drop(curtain);
 
     clock.advance(Duration::ZERO);
@@ -151,8 +159,8 @@ fn plan_cancel(mut words: Words<'_>, stage: &mut Stage) -> Result<bool> {
     Ok(prevents)
 }
 
-fn starts(mut words: Words<'_>) -> Result<Vec<(Duration, usize)>> {
-    words.expect("starts")?;
+fn starts_after(keyword: &str, mut words: Words<'_>) -> Result<Vec<(Duration, usize)>> {
+    words.expect(keyword)?;
     let start = |word: &str| {
         let (tick, id) =
             word.split_once(':').with_context(|| format!("expected `TICK:ID`, found `{word}`"))?;
