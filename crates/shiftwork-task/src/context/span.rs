@@ -5,10 +5,8 @@
 //! new root span, which only links to its submitter's.
 
 use std::cell::Cell;
-use std::fmt::{self, Write};
 
 use tracing::dispatcher::{self, DefaultGuard};
-use tracing::subscriber::NoSubscriber;
 use tracing::{Dispatch, Id, Span};
 
 use crate::panic::contain;
@@ -61,11 +59,13 @@ impl Inherited {
     /// Does nothing inside a subscriber's callback, which may hold the span's locks.
     pub(super) fn enter(&self) -> Option<Entered<'_>> {
         let subscriber = self.subscriber.as_ref().filter(|_| !is_in_subscriber())?;
-        let default = make_default(subscriber).ok()?;
+        let shown_before = span_of_default().ok()?;
         let current = call_subscriber(|| subscriber.current_span().id().cloned()).flatten();
 
-        let (mut id, mut chain, mut link) = (Some(self.id.clone()), self.chain, None);
+        let (mut id, mut chain) = (Some(self.id.clone()), self.chain);
+        let (mut link, mut default) = (None, None);
         if chain > LONGEST_CHAIN {
+            default = make_default(subscriber);
             link = call_subscriber(|| self.new_link());
             id = link.as_ref().and_then(Span::id);
             // If a filter refuses the link, a task that runs in place is still in the old chain.
@@ -76,7 +76,17 @@ impl Inherited {
 
         // A span that is current already may be so in a callback that we cannot detect.
         let to_exit = id.filter(|id| Some(id) != current.as_ref());
-        to_exit.iter().for_each(|id| _ = call_subscriber(|| subscriber.enter(id)));
+        if let Some(id) = &to_exit {
+            call_subscriber(|| subscriber.enter(id));
+        }
+        // If the default has just moved to our span, it is our subscriber. Setting it again would
+        // slow tracing down on all threads, for as long as the task runs.
+        let is_default = to_exit.is_some()
+            && shown_before != to_exit
+            && span_of_default().is_ok_and(|shown| shown == to_exit);
+        if default.is_none() && !is_default {
+            default = make_default(subscriber);
+        }
         Some(Entered { subscriber, to_exit, link, default, outer })
     }
 
@@ -91,7 +101,7 @@ impl Drop for Inherited {
     fn drop(&mut self) {
         let Some(subscriber) = self.subscriber.take() else { return };
         // A span that closes releases its parent through the thread's default subscriber.
-        let default = make_default(&subscriber);
+        let default = span_of_default().ok().and_then(|_| make_default(&subscriber));
         call_subscriber(|| subscriber.try_close(self.id.clone()));
         call_subscriber(|| drop((default, subscriber)));
     }
@@ -108,7 +118,9 @@ pub(super) struct Entered<'a> {
 
 impl Drop for Entered<'_> {
     fn drop(&mut self) {
-        self.to_exit.iter().for_each(|id| _ = call_subscriber(|| self.subscriber.exit(id)));
+        if let Some(id) = &self.to_exit {
+            call_subscriber(|| self.subscriber.exit(id));
+        }
         call_subscriber(|| drop(self.link.take()));
         drop(self.default.take());
         POSITION.with(|here| here.set(self.outer));
@@ -131,29 +143,14 @@ fn is_in_subscriber() -> bool {
 /// The thread's default subscriber is handling something, and replacing it would panic.
 struct DefaultInUse;
 
-/// A span's subscriber may have been the default on the submitter's thread only.
-fn make_default(subscriber: &Dispatch) -> Result<Option<DefaultGuard>, DefaultInUse> {
-    let switch = || {
-        // Unlike `get_default`, this tells a default that is in use from there being none.
-        let both_are_global =
-            tracing_core::dispatcher::get_current(is_global)? && is_global(subscriber);
-        // While any thread has a default of its own, tracing is slower on all of them.
-        Some((!both_are_global).then(|| dispatcher::set_default(subscriber)))
-    };
-    call_subscriber(switch).flatten().ok_or(DefaultInUse)
+/// The current span of the thread's default subscriber.
+fn span_of_default() -> Result<Option<Id>, DefaultInUse> {
+    // Unlike `get_default`, this tells a default that is in use from there being none.
+    let ask = || tracing_core::dispatcher::get_current(|it| it.current_span().id().cloned());
+    call_subscriber(ask).unwrap_or(Some(None)).ok_or(DefaultInUse)
 }
 
-/// Only its debug output tells. If that changes, the answer is no, which costs only time.
-fn is_global(subscriber: &Dispatch) -> bool {
-    struct FirstWord(bool);
-
-    impl Write for FirstWord {
-        fn write_str(&mut self, word: &str) -> fmt::Result {
-            self.0 = word == "Dispatch::Global";
-            Err(fmt::Error)
-        }
-    }
-    let mut says_global = FirstWord(false);
-    _ = write!(says_global, "{subscriber:?}");
-    says_global.0 && !subscriber.is::<NoSubscriber>()
+/// A span's subscriber may have been the default on the submitter's thread only.
+fn make_default(subscriber: &Dispatch) -> Option<DefaultGuard> {
+    call_subscriber(|| dispatcher::set_default(subscriber))
 }
