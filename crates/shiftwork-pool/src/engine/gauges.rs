@@ -52,6 +52,7 @@ impl Engine {
 impl Locked<'_> {
     /// All but the percentiles.
     fn stats(&mut self) -> PoolStats {
+        self.collect_parts();
         let oldest_queued = self.engine.config.times_tasks.then(|| {
             let submitted_at = self.backlog().oldest_queued();
             self.now.get().since(submitted_at)

@@ -105,7 +105,7 @@ fn a_task_that_outlasts_the_workers_on_its_submitter_is_counted() {
     let (handle, clock) = (pool.handle(), pool.clock.clone());
     let outlast = move || {
         drop(gate);
-        handle.wait_idle();
+        eventually(|| handle.stats().active == 0);
         clock.advance(SECOND);
     };
     pool.execute(outlast).unwrap();

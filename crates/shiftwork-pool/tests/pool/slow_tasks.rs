@@ -166,7 +166,7 @@ fn a_long_limit_does_not_keep_the_watch_past_its_keep_alive() {
         let handle = pool.handle();
         let open_gate = move || {
             drop(gate);
-            handle.wait_idle();
+            eventually(|| handle.stats().active == 0);
         };
         if ends_on_submitter {
             pool.execute(open_gate).unwrap();
