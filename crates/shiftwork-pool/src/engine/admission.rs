@@ -136,7 +136,11 @@ impl SureRoom<'_> {
 
 fn alert(engine: &Engine, mut state: MutexGuard<'_, State>) {
     if std::mem::replace(&mut state.to_alert, Alert::Nobody) == Alert::Sleeper {
-        state.crew.ensure_searcher();
+        let chosen = state.crew.choose_searcher(1);
+        drop(state);
+        if let Some(bell) = chosen {
+            bell.condvar.notify_one();
+        }
     } else {
         // The searcher's first act is to take the lock.
         drop(state);

@@ -2,9 +2,9 @@
 //!
 //! Submitter: add the entry; unless a worker is searching, wake one that sleeps.
 //! Searcher:  stop searching, look for an entry, and sleep, all in one step. If it
-//!            took one and more remain, wake the next.
-//! So while an entry is pending and a worker sleeps, another is on its way, and a
-//! stream of entries costs few wake-ups. The newest sleeper is woken first, which
+//!            took one and more remain, wake a few more.
+//! So while an entry is pending and a worker sleeps, another is on its way, a stream of
+//! entries costs few wake-ups, and a burst spreads like a tree. The newest sleeper is woken first, which
 //! lets the others reach their keep-alive under a trickle.
 //! Checked by `one_idle_worker_serves_one_of_two_submitters` and
 //! `searcher_calls_the_next_worker`.
@@ -105,13 +105,20 @@ impl Crew {
 
     #[inline]
     pub(super) fn ensure_searcher(&mut self) {
-        if self.searching == 0
-            && self.free > 0
-            && let Some((_, newest)) = self.asleep.pop_last()
-        {
-            self.searching += 1;
-            newest.wake.condvar.notify_one();
+        if let Some(bell) = self.choose_searcher(1) {
+            bell.condvar.notify_one();
         }
+    }
+
+    /// Makes a sleeper a searcher, if fewer than `wanted` search. The caller must notify it.
+    #[inline]
+    pub(super) fn choose_searcher(&mut self, wanted: usize) -> Option<Arc<Bell>> {
+        if self.searching >= wanted.min(self.free) {
+            return None;
+        }
+        let (_, newest) = self.asleep.pop_last()?;
+        self.searching += 1;
+        Some(newest.wake)
     }
 
     #[inline]

@@ -21,6 +21,9 @@ use crate::lane::LaneRef;
 use crate::now::Now;
 use crate::observe::Desk;
 
+/// How many sleepers a worker calls to the entries that it leaves behind.
+const FAN_OUT: usize = 3;
+
 struct Worker<'a> {
     engine: &'a Engine,
     desk: &'a Desk,
@@ -30,6 +33,8 @@ struct Worker<'a> {
     state: WorkerState,
     /// Whether it is one of `Life::finishing`.
     is_finishing: bool,
+    /// They are notified after the lock is released, or each would wait for the one before it.
+    called: [Option<Arc<Bell>>; FAN_OUT],
     idleness: Option<Idleness>,
     chase: Chase,
     hand: Hand,
@@ -77,6 +82,7 @@ pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<FirstEn
             habit: SpinHabit::NEW,
             state: WorkerState::Away,
             is_finishing: false,
+            called: Default::default(),
             idleness: None,
             chase: Chase::default(),
             hand: Hand::EMPTY,
@@ -212,6 +218,9 @@ impl Worker<'_> {
                 continue;
             }
             drop(state);
+            for bell in self.called.iter_mut().map_while(Option::take) {
+                bell.condvar.notify_one();
+            }
             if matches!(step, Step::Leave) {
                 role::take_for_good(engine.number, Role::Aside);
             }
@@ -272,6 +281,10 @@ impl Worker<'_> {
         if !is_resting && locked.claim_next(self.first_entry.take(), &mut self.hand) {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
+            if !was_busy {
+                let pending = locked.load().pending;
+                self.called.fill_with(|| locked.state.crew.choose_searcher(pending));
+            }
             let left = locked.front.outbox.in_batches();
             self.chase.found(left + 1, locked.state.capacity);
             if locked.sorted().waiting > 0 || !was_busy && left == 0 {

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_pool::{CancelToken, DropReason, RejectReason};
+use shiftwork_pool::{CancelToken, DropReason, PoolHandle, RejectReason, WorkerLocal};
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions};
 
-use crate::{meanwhile, sized};
+use crate::{Gate, meanwhile, sized};
 
 #[test]
 fn submit_against_shutdown() {
@@ -85,7 +85,7 @@ fn both_waiters_for_termination_outlast_the_thread() {
         let pool = sized(1, 1).on_thread_stop(move || counted.store(1, Relaxed)).build().unwrap();
         pool.prestart().unwrap();
         pool.shutdown();
-        let wait = move |pool: shiftwork_pool::PoolHandle| {
+        let wait = move |pool: PoolHandle| {
             let came_late = pool.is_terminated();
             assert!(pool.await_termination(Duration::MAX));
             assert_eq!(stops.load(Relaxed), 1);
@@ -120,5 +120,76 @@ fn timed_shutdown_is_woken_by_the_last_exit() {
         let had_started = pool.stats().threads_started;
         assert_eq!(pool.shutdown_timeout(Duration::MAX).threads_alive, 0);
         had_started
+    });
+}
+
+/// The parent waits on a gate, since a join would run the child itself.
+#[test]
+fn child_against_the_last_idle_worker_leaving() {
+    check([2, 3], || {
+        let (pool, both) = (sized(2, 2).build().unwrap(), Gate::new(2));
+        pool.prestart().unwrap();
+        let (child, meet) = (both.meeting(), both.meeting());
+        let parent = move |pool: PoolHandle| {
+            pool.execute(move || _ = child()).unwrap();
+            meet();
+        };
+        let handle = pool.handle();
+        pool.execute_with(pool.handle(), parent).unwrap();
+        drop(pool);
+        let stats = handle.stats();
+        assert_eq!(stats.completed, 2);
+        stats.threads_started
+    });
+}
+
+#[test]
+fn worker_that_lingers_for_children_leaves_with_the_last_task() {
+    check([()], || {
+        let (pool, is_shut_down, child_ran) =
+            (sized(2, 2).build().unwrap(), Gate::new(1), Gate::new(1));
+        let (wait, child, wait_for_child) =
+            (is_shut_down.waiting(), child_ran.knocking(), child_ran.waiting());
+        let parent = move |pool: PoolHandle| {
+            wait();
+            pool.execute(child).unwrap();
+            wait_for_child();
+        };
+        pool.execute_with(pool.handle(), parent).unwrap();
+        pool.shutdown();
+        is_shut_down.knock();
+    });
+}
+
+struct CallsOnDrop<F: Fn()>(F);
+
+impl<F: Fn()> Drop for CallsOnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}
+
+#[test]
+fn idle_worker_drops_the_state_of_a_worker_local_that_has_gone() {
+    check([()], || {
+        let (pool, dropped) = (sized(1, 1).build().unwrap(), Gate::new(1));
+        let gate = dropped.clone();
+        let local = WorkerLocal::new(move || Ok::<_, ()>(CallsOnDrop(gate.knocking())));
+        let last = pool.submit(move || local.with(|_| ()).map(|()| local)).unwrap().join();
+        drop(last);
+        dropped.wait();
+    });
+}
+
+#[test]
+fn errand_against_the_aide_falling_asleep() {
+    check([()], || {
+        let pool = sized(1, 1).build().unwrap();
+        for _ in 0..2 {
+            let dropped = Gate::new(1);
+            let witness = CallsOnDrop(dropped.knocking());
+            drop(pool.run(move || drop(witness)));
+            dropped.wait();
+        }
     });
 }
