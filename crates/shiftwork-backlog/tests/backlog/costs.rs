@@ -1,0 +1,76 @@
+//! What a step costs, and what stays. A step is a visit to an entry of a slab.
+
+use allocation_counter::measure;
+use shiftwork_backlog::*;
+use shiftwork_sync::{Tick, steps_taken};
+
+use crate::rig::*;
+
+/// With its one worker in a task.
+fn busy() -> (Rig, Run) {
+    let mut rig = Rig::new(1, NONE, false);
+    rig.push(Entry::new(job(0), Terms::default()));
+    let run = rig.pop(None).unwrap();
+    (rig, run)
+}
+
+#[test]
+fn lanes_that_are_no_longer_in_use_cost_nothing() {
+    let (mut rig, mut run) = busy();
+    rig.push(Entry::new(job(1), Terms { lane: Some(lane(1, NONE)), ..Terms::default() }));
+    run = rig.pop(Some(run)).unwrap();
+    assert!(rig.pop(Some(run)).is_none());
+
+    let before = steps_taken();
+    (0..5000).for_each(|n| assert!(rig.push(Entry::new(job(n), Terms::default()))));
+    let mut run = None;
+    for n in 0..5000 {
+        run = rig.pop(run);
+        assert!(run.as_ref().is_some_and(|run| run.number == n && run.taken.seat.is_none()));
+    }
+    assert_eq!(steps_taken() - before, 0);
+}
+
+#[test]
+fn no_search_or_expiry_sorts_a_long_backlog_at_once() {
+    let most_steps = |size: usize, expires: bool| {
+        let ((mut rig, _run), last) = (busy(), job(size));
+        (0..size).for_each(|n| _ = rig.push(Entry::new(job(n), Terms::default())));
+        rig.push(Entry::new(last.clone(), Terms { expires_at: Some(Tick(1)), ..Terms::default() }));
+        rig.now = Tick(1);
+        let (mut most, mut is_found) = (0, false);
+        while !is_found {
+            let before = steps_taken();
+            is_found = rig.change(|backlog| match expires {
+                true => backlog.remove_expired().is_some(),
+                false => matches!(backlog.find(&last), Found::At(_)),
+            });
+            most = most.max(steps_taken() - before);
+        }
+        most
+    };
+    for expires in [false, true] {
+        assert!(most_steps(50_000, expires) <= most_steps(5000, expires));
+    }
+}
+
+#[test]
+fn what_a_burst_took_goes_with_it_while_one_of_its_entries_is_held() {
+    const BURST: usize = 100_000;
+    let (mut rig, mut run) = busy();
+    let hung = lane(1, NONE);
+    let _seat = rig.change(|backlog| backlog.take_seat(&hung));
+    let used = measure(|| {
+        for n in 0..=BURST {
+            let lane = if n == BURST { hung.clone() } else { lane(1, NONE) };
+            let (submitted_at, expires_at) = (Some(Tick(0)), Some(Tick(SECOND)));
+            let stamp = Terms { lane: Some(lane), submitted_at, expires_at, ..Terms::default() };
+            rig.push(Entry { work: Work::Wide(n), stamp });
+        }
+        while let Some(next) = rig.pop(Some(run)) {
+            run = next;
+        }
+    });
+    assert_eq!(rig.change(|backlog| backlog.counts().held), 1);
+    assert!(used.bytes_max > 40_000_000 && used.bytes_current < 1_000_000, "{used:?}");
+}
