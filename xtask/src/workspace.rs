@@ -16,7 +16,7 @@ pub(crate) const FACADE: &str = "shiftwork";
 pub(crate) const SYNC: &str = "shiftwork-sync";
 
 /// Published, but only for the other crates' sake.
-const INTERNAL: [&str; 3] = [SYNC, "shiftwork-backlog", "shiftwork-sizer"];
+const INTERNAL: [&str; 4] = [SYNC, "shiftwork-backlog", "shiftwork-monitor", "shiftwork-sizer"];
 
 /// A published crate.
 pub(crate) struct Crate {
