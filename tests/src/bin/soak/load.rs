@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use shiftwork::rejection::{Block, CallerRuns, DiscardOldest};
 use shiftwork::{
-    CancelSource, DropReason, Rejected, ScheduledTask, TaskBuilder, TaskError, TaskHandle,
-    TimerHandle,
+    CancelSource, DropReason, RejectReason, Rejected, ScheduledTask, TaskBuilder, TaskError,
+    TaskHandle, TimerHandle,
 };
 use shiftwork_tests::pick;
 
@@ -230,7 +230,15 @@ fn with_random_option<'a>(task: TaskBuilder<'a>, site: &Site, rng: &mut Rng) -> 
 fn has_ended(site: &Site, id: usize, run: &mut Run) -> bool {
     let poll = run.as_mut().poll(&mut Context::from_waker(Waker::noop()));
     let Poll::Ready(result) = poll else { return false };
-    check_result(site, id, result);
+    let reason = result.as_ref().err().and_then(TaskError::drop_reason);
+    if let Some(DropReason::Rejected(reason)) = reason {
+        // Its closure may still be on its way to a thread of the pool, which drops it.
+        assert_ne!(site.ledger.end_of(id), Some(End::Ran), "refused task {id}");
+        let is_by_policy = matches!(reason, RejectReason::Full | RejectReason::CallerCannotRun);
+        tally(&site.tallies.pool.refused, is_by_policy);
+    } else {
+        check_result(site, id, result);
+    }
     true
 }
 
