@@ -1,0 +1,107 @@
+//! A connection whose calls end in time, and that comes back after a failure.
+//!
+//! The driver blocks with no limit if a server hangs, and panics inside an async runtime. So it is
+//! only touched on the threads of a pool. A call that takes too long is left there with its
+//! connection, and the next makes a new one.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use postgres::Client;
+use shiftwork_jobs::StoreError;
+use shiftwork_pool::ThreadPool;
+
+use crate::Fallible;
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Calls that hang keep a thread each, until the server or the system ends their connections.
+const MOST_THREADS: usize = 64;
+
+const THREAD_KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// Callers take turns, so that one connection serves them all. Only a drop takes the parts.
+pub(crate) struct Connection(Mutex<Option<(ThreadPool, Arc<Clients>)>>);
+
+struct Clients {
+    connect: Box<dyn Fn() -> Fallible<Client> + Send + Sync>,
+    idle: Mutex<Option<Client>>,
+}
+
+impl Connection {
+    pub(crate) fn new(connect: impl Fn() -> Fallible<Client> + Send + Sync + 'static) -> Self {
+        let pool = ThreadPool::builder().name("jobs-postgres").keep_alive(THREAD_KEEP_ALIVE);
+        let pool = pool.core_threads(0).max_threads(MOST_THREADS).build();
+        let clients = Arc::new(Clients { connect: Box::new(connect), idle: Mutex::default() });
+        Self(Mutex::new(Some((pool.expect("the settings are valid"), clients))))
+    }
+
+    pub(crate) fn call<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Client) -> Fallible<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.on_pool(move |clients| {
+            let idle = lock(&clients.idle).take();
+            clients.with(idle, work)
+        })
+    }
+
+    /// For work that may be done twice. An idle connection may have been closed long ago, by a
+    /// restart or a firewall, and that is no failure of the store.
+    pub(crate) fn read<T: Send + 'static>(
+        &self,
+        work: impl Fn(&mut Client) -> Fallible<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        self.on_pool(move |clients| {
+            let idle = lock(&clients.idle).take();
+            let first_try = idle.and_then(|idle| clients.with(Some(idle), &work).ok());
+            first_try.map_or_else(|| clients.with(None, &work), Ok)
+        })
+    }
+
+    fn on_pool<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Clients) -> Fallible<T> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let turn = lock(&self.0);
+        let (pool, clients) = turn.as_ref().expect("it has not been dropped");
+        let clients = Arc::clone(clients);
+        let answer = || -> Fallible<T> {
+            let task = pool.submit(move || work(&clients)).map_err(|it| it.to_string())?;
+            let answer = task.cancel_on_drop().join_timeout(PATIENCE);
+            answer
+                .map_err(|_| format!("no answer in {PATIENCE:?}"))?
+                .map_err(|it| it.to_string())?
+        };
+        answer().map_err(|cause| StoreError::new("cannot use PostgreSQL", cause))
+    }
+}
+
+impl Clients {
+    /// A connection is kept only after a success, since it may lead to a server that has been demoted.
+    fn with<T>(
+        &self,
+        idle: Option<Client>,
+        work: impl FnOnce(&mut Client) -> Fallible<T>,
+    ) -> Fallible<T> {
+        let mut client = idle.map_or_else(&self.connect, Ok)?;
+        let answer = work(&mut client)?;
+        // A call that was given up on finds another connection here, and closes that unlocked.
+        let other = lock(&self.idle).replace(client);
+        drop(other);
+        Ok(answer)
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        // Closing a connection blocks in the driver too, so the last owner must be on the pool.
+        let Some((pool, clients)) = lock(&self.0).take() else { return };
+        _ = pool.execute(move || drop(clients));
+        pool.detach();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
