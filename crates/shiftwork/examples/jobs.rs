@@ -1,115 +1,112 @@
-//! A small daemon with three jobs: a nightly backup, a jittered sync and a flaky upload.
+//! A daemon with three jobs. Start two, kill one in the middle of a run, and see the other go on.
 //!
 //! ```text
-//! cargo run --example jobs --features calendar             # runs each job once, and lists them
-//! cargo run --example jobs --features calendar -- --week   # plays a week in a moment
+//! cargo run --example jobs --features calendar,jobs-sqlite                 # or: -- --file jobs.db
+//! cargo run --example jobs --features calendar,jobs-sqlite,jobs-postgres -- --postgres postgres://app@localhost/app
 //! ```
+//!
+//! Type `list`, `run JOB`, `pause JOB` or `resume JOB`. Ctrl-C lets the runs in progress finish.
 
-use std::sync::mpsc;
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, SystemTime};
+use std::{env, io, thread};
 
-use anyhow::ensure;
-use jiff::Timestamp;
+use anyhow::{Result, bail, ensure};
+use jiff::ZonedDateTime;
 use shiftwork::calendar::Schedule;
-use shiftwork::{LastRun, ManualClock, Outcome, ThreadPool, Timer, TimerBuilder, TimerHandle};
+use shiftwork::jobs::{JobRun, Jobs, JobsBuilder, Retry, SqliteStore, every};
 
-const ZONE: &str = "Europe/Berlin";
-const MINUTE: Duration = Duration::from_secs(60);
+const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_secs(3600);
-const DAY: Duration = Duration::from_secs(24 * 3600);
 
-fn main() -> anyhow::Result<()> {
+fn main() -> Result<()> {
+    let (sender, stop) = mpsc::channel();
+    ctrlc::set_handler(move || _ = sender.send(()))?;
+
+    // The default lease of 30 seconds would make for a long wait after a kill.
+    let jobs = on_the_chosen_store()?.lease(3 * SECOND).on_failure(|failure| log(failure));
+    let jobs = Arc::new(jobs.build()?);
+    start_jobs(&jobs)?;
+    println!("{}", jobs.list()?);
+
+    let console = Arc::clone(&jobs);
+    thread::spawn(move || {
+        for line in io::stdin().lines().map_while(Result::ok) {
+            obey(&console, &line).unwrap_or_else(|error| println!("{error}"));
+        }
+    });
+    stop.recv()?;
+    log("finishing the runs in progress");
+    Ok(jobs.shutdown_timeout(30 * SECOND)?)
+}
+
+fn on_the_chosen_store() -> Result<JobsBuilder> {
     let mut args = pico_args::Arguments::from_env();
-    let plays_a_week = args.contains("--week");
-    let rest = args.finish();
-    ensure!(rest.is_empty(), "unexpected argument {:?}; the only one is --week", rest[0]);
+    let file: Option<PathBuf> = args.opt_value_from_str("--file")?;
+    let server: Option<String> = args.opt_value_from_str("--postgres")?;
+    // A stray argument may be a connection string, so it is not repeated.
+    let is_valid = args.finish().is_empty() && (file.is_none() || server.is_none());
+    ensure!(is_valid, "the only arguments are either --file PATH or --postgres URL");
 
-    // `on_panic` tells of each failure, so the standard message would only repeat it.
-    std::panic::set_hook(Box::new(|_| ()));
-    let pool = ThreadPool::new(2);
-    let timer = Timer::builder().executor(pool.handle()).on_panic(|panic| println!("{panic}"));
-    if plays_a_week { play_a_week(timer) } else { run_each_once(timer) }
+    match server {
+        #[cfg(feature = "jobs-postgres")]
+        Some(url) => Ok(Jobs::builder().store(shiftwork::jobs::PostgresStore::connect(url)?)),
+        #[cfg(not(feature = "jobs-postgres"))]
+        Some(_) => bail!("--postgres needs the feature jobs-postgres"),
+        None => {
+            let file = file.unwrap_or_else(|| env::temp_dir().join("shiftwork-jobs.db"));
+            log(format_args!("process {} uses {}", std::process::id(), file.display()));
+            Ok(Jobs::builder().store(SqliteStore::open(file)?))
+        }
+    }
 }
 
-struct Jobs {
-    backup: TimerHandle,
-    sync: TimerHandle,
-    upload: TimerHandle,
-}
+fn start_jobs(jobs: &Jobs) -> Result<()> {
+    jobs.job("backup", Schedule::cron("0 3 * * *", "Europe/Berlin")?)
+        .start_within(4 * HOUR)
+        .run_within(HOUR)
+        .retry(Retry::times(2).first_delay(SECOND))
+        .start(|run| work("backup", run, 2 * SECOND))?;
 
-/// Each run passes a line to `log`.
-fn schedule_jobs(
-    timer: &Timer,
-    log: impl Fn(&str) + Clone + Send + 'static,
-) -> anyhow::Result<Jobs> {
-    let (log_backup, log_sync, log_upload) = (log.clone(), log.clone(), log);
+    jobs.job("report", every(15 * SECOND))
+        .retry(Retry::times(1).first_delay(SECOND))
+        .start(|run| work("report", run, 5 * SECOND))?;
 
-    let nightly = Schedule::cron("30 2 * * *", ZONE)?;
-    let backup =
-        timer.task().name("backup").schedule_on(nightly, move |run| match run.missed() {
-            0 => log_backup("backup"),
-            missed => log_backup(&format!("backup, with {missed} more missed")),
+    jobs.job("upload", every(30 * SECOND))
+        .jitter(5 * SECOND)
+        .retry(Retry::times(3).first_delay(SECOND))
+        .start(|run| {
+            ensure!(run.attempt() > 1, "connection reset");
+            work("upload", run, Duration::ZERO)
         })?;
-
-    let sync = timer.task().name("sync").jitter(10 * MINUTE);
-    let sync = sync.schedule_at_fixed_rate(HOUR, 12 * HOUR, move || log_sync("sync"))?;
-
-    let sooner_after_a_failure = |last: &LastRun| match last.outcome {
-        Outcome::Completed => Some(last.ended + 2 * DAY),
-        _ => Some(last.ended + 5 * MINUTE),
-    };
-    let upload = timer.task().name("upload");
-    let upload = upload.schedule_custom(3 * HOUR, sooner_after_a_failure, move |run| {
-        log_upload("upload");
-        assert!(run.number() % 3 != 1, "connection reset");
-    })?;
-
-    Ok(Jobs { backup: TimerHandle::clone(&backup), sync, upload: TimerHandle::clone(&upload) })
-}
-
-/// What an operator might do after a deployment.
-fn run_each_once(timer: TimerBuilder) -> anyhow::Result<()> {
-    let (timer, (sender, lines)) = (timer.build()?, mpsc::channel());
-    let jobs = schedule_jobs(&timer, move |line| _ = sender.send(line.to_owned()))?;
-    println!("{}\n", timer.named_tasks());
-
-    for job in [&jobs.backup, &jobs.sync, &jobs.upload] {
-        job.run_now();
-        println!("{}  {}", in_zone(SystemTime::now()), lines.recv()?);
-    }
-    if let Some(time) = jobs.backup.next_run() {
-        println!("the next backup is at {}", in_zone(time));
-    }
-    println!("{}", timer.shutdown_timeout(5 * MINUTE));
     Ok(())
 }
 
-/// On the Sunday of this week, Berlin's clocks skip from 02:00 to 03:00.
-fn play_a_week(timer: TimerBuilder) -> anyhow::Result<()> {
-    let clock = ManualClock::new();
-    clock.set_wall_time("2026-03-26T12:00+01:00".parse::<Timestamp>()?.try_into()?);
-    let timer = timer.clock(&clock).jitter_seed(1).build()?;
-    let wall_clock = clock.clone();
-    let log = move |line: &str| println!("{}  {line}", in_zone(wall_clock.wall_time()));
-    let jobs = schedule_jobs(&timer, log.clone())?;
-
-    clock.advance(2 * DAY);
-    log("-- the operator pauses the sync for the weekend");
-    jobs.sync.pause();
-    clock.advance(DAY);
-    println!("\n{}\n", timer.named_tasks());
-    clock.advance(DAY);
-    log("-- the operator resumes the sync, and the machine is suspended for two days");
-    jobs.sync.resume();
-    clock.set_wall_time(clock.wall_time() + 2 * DAY);
-    clock.advance(DAY);
-
-    println!("\n{}\n", timer.named_tasks());
-    println!("{}", timer.shutdown_timeout(5 * MINUTE));
+fn work(job: &str, run: &JobRun, time: Duration) -> Result<()> {
+    let (due, attempt, missed) = (on_the_clock(run.scheduled_for()), run.attempt(), run.missed());
+    log(format_args!("{job} for {due} starts: attempt {attempt}, {missed} missed"));
+    run.token().sleep(time)?;
+    log(format_args!("{job} for {due} is done"));
     Ok(())
 }
 
-fn in_zone(time: SystemTime) -> String {
-    let local = Timestamp::try_from(time).and_then(|time| time.in_tz(ZONE));
-    local.map_or_else(|error| error.to_string(), |it| it.strftime("%a %d %b %H:%M %Z").to_string())
+fn obey(jobs: &Jobs, command: &str) -> Result<()> {
+    match Vec::from_iter(command.split_whitespace())[..] {
+        ["list"] | [] => println!("{}", jobs.list()?),
+        ["run", job] => jobs.run_now(job)?,
+        ["pause", job] => jobs.pause(job)?,
+        ["resume", job] => jobs.resume(job)?,
+        _ => bail!("the commands are: list, run JOB, pause JOB, resume JOB"),
+    }
+    Ok(())
+}
+
+fn log(line: impl std::fmt::Display) {
+    println!("{}  {line}", on_the_clock(SystemTime::now()));
+}
+
+fn on_the_clock(time: SystemTime) -> String {
+    let text = ZonedDateTime::try_from(time).map(|time| time.strftime("%H:%M:%S").to_string());
+    text.unwrap_or_else(|error| error.to_string())
 }

@@ -1,50 +1,76 @@
 //! The daemon with three jobs.
 
-use crate::program::{example, run};
+use std::io::Write;
+use std::process::Stdio;
 
-/// The times of the lines that `job` wrote, with what follows its name.
-fn runs_of(job: &str, output: &str) -> Vec<String> {
-    let lines = output.lines().filter_map(|line| line.split_once("  "));
-    lines.filter_map(|(time, text)| Some(format!("{time}{}", text.strip_prefix(job)?))).collect()
+use temp_dir::TempDir;
+
+use crate::program::{Lines, Running, example, run};
+
+struct Daemon {
+    process: Running,
+    lines: Lines,
+}
+
+impl Daemon {
+    /// Returns once it has listed its jobs.
+    fn start(folder: &TempDir) -> Self {
+        let mut command = example("jobs");
+        command.arg("--file").arg(folder.child("jobs.db")).stdin(Stdio::piped());
+        let mut process = Running::start(&mut command);
+        let daemon = Self { lines: Lines::of(process.0.stdout.take().unwrap()), process };
+        daemon.until("LAST ERROR");
+        daemon
+    }
+
+    fn tell(&mut self, command: &str) {
+        writeln!(self.process.0.stdin.as_mut().unwrap(), "{command}").unwrap();
+    }
+
+    /// The next line that holds `text`.
+    #[track_caller]
+    fn until(&self, text: &str) -> String {
+        // The jobs go on printing, so a line that never comes would not show as a hang.
+        (0..30).map(|_| self.lines.next()).find(|line| line.contains(text)).expect(text)
+    }
 }
 
 #[test]
-fn a_week_has_one_backup_a_night_across_the_change_of_the_clocks_and_a_suspend() {
-    let output = run(example("jobs").arg("--week")).text();
-    let backups = [
-        "Fri 27 Mar 02:30 CET",
-        "Sat 28 Mar 02:30 CET",
-        "Sun 29 Mar 03:00 CEST",
-        "Mon 30 Mar 02:30 CEST",
-        "Wed 01 Apr 13:01 CEST, with 1 more missed",
-        "Thu 02 Apr 02:30 CEST",
-    ];
-    assert_eq!(runs_of("backup", &output), backups, "{output}");
+fn when_one_of_two_is_killed_in_a_run_the_other_makes_it() {
+    let folder = TempDir::new().unwrap();
+    let mut first = Daemon::start(&folder);
+    first.tell("run backup");
+    let line = first.until("backup for");
+    let run = &line[line.find("backup").unwrap()..line.find(" starts").unwrap()];
+    drop(first);
 
-    // Jitter stays within ten minutes, and nothing runs in the pause or is made up after it.
-    let syncs = Vec::from_iter(runs_of("sync", &output).iter().map(|time| time[..15].to_owned()));
-    let days = ["Thu 26 Mar 13", "Fri 27 Mar 01", "Fri 27 Mar 13", "Sat 28 Mar 01"];
-    let days = days.iter().chain(&["Wed 01 Apr 14", "Thu 02 Apr 02"]);
-    assert_eq!(syncs, Vec::from_iter(days.map(|hour| format!("{hour}:0"))), "{output}");
+    let mut second = Daemon::start(&folder);
+    assert!(second.until(r#"job "backup" failed on attempt 1"#).contains("ran out"));
+    second.until(&format!("{run} is done"));
+    second.tell("pause bakcup");
+    second.until(r#"there is no job named "bakcup""#);
+}
 
-    let failures = output.matches(r#"task "upload" panicked: connection reset"#).count();
-    assert_eq!((runs_of("upload", &output).len(), failures), (5, 2), "{output}");
-    assert!(output.contains("\nsync    paused   -  "), "{output}");
-    assert!(output.ends_with("all tasks ended in time\n"), "{output}");
-    assert_eq!(run(example("jobs").arg("--week")).text(), output);
+#[cfg(unix)]
+#[test]
+fn a_signal_lets_the_run_finish_and_a_pause_outlasts_the_restart() {
+    let folder = TempDir::new().unwrap();
+    let mut first = Daemon::start(&folder);
+    first.tell("pause report\npause backup\nrun backup");
+    first.until("backup for");
+    let signal = format!("kill -TERM {}", first.process.0.id());
+    assert!(std::process::Command::new("sh").args(["-c", &signal]).status().unwrap().success());
+    assert!(first.until("backup for").ends_with("is done"));
+    assert!(first.process.finish().status.success());
+
+    let row = Daemon::start(&folder).until("backup ");
+    assert!(row.contains(" paused ") && row.contains(" succeeded "), "{row}");
 }
 
 #[test]
-fn without_a_flag_it_lists_the_jobs_runs_each_once_and_ends() {
-    let output = run(&mut example("jobs")).text();
-    let (listing, log) = output.split_once("\n\n").unwrap();
-    let names = Vec::from_iter(listing.lines().map(|line| line.split(' ').next().unwrap()));
-    assert_eq!(names, ["TASK", "backup", "sync", "upload"]);
-    assert!(names[1..].iter().all(|job| runs_of(job, log).len() == 1), "{output}");
-    assert!(log.contains("connection reset") && log.ends_with("ended in time\n"), "{output}");
-}
-
-#[test]
-fn an_unknown_argument_is_an_error() {
-    run(example("jobs").arg("--month")).assert_failed_with("unexpected argument \"--month\"");
+fn a_bad_argument_or_file_is_an_error() {
+    run(example("jobs").arg("--week")).assert_failed_with("either --file PATH or --postgres URL");
+    let folder = TempDir::new().unwrap();
+    let file = folder.child("missing/jobs.db");
+    run(example("jobs").arg("--file").arg(file)).assert_failed_with("cannot open");
 }

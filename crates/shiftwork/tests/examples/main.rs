@@ -4,7 +4,7 @@
 
 mod checksum;
 mod database;
-#[cfg(feature = "calendar")]
+#[cfg(all(feature = "calendar", feature = "jobs-sqlite"))]
 mod jobs;
 mod overload;
 mod program;

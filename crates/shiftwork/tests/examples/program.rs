@@ -20,7 +20,12 @@ static EXAMPLES: LazyLock<PathBuf> = LazyLock::new(|| {
     let depth = if env::var_os("CARGO_BUILD_TARGET").is_some() { 2 } else { 1 };
     let features = [
         ("calendar", cfg!(feature = "calendar")),
+        ("futures-core", cfg!(feature = "futures-core")),
+        ("jobs", cfg!(feature = "jobs")),
+        ("jobs-postgres", cfg!(feature = "jobs-postgres")),
+        ("jobs-sqlite", cfg!(feature = "jobs-sqlite")),
         ("metrics", cfg!(feature = "metrics")),
+        ("tokio", cfg!(feature = "tokio")),
         ("tracing", cfg!(feature = "tracing")),
     ];
     let build = Command::new(env!("CARGO"))
