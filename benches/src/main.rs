@@ -10,6 +10,8 @@ mod chart;
 mod cores;
 mod csv;
 mod headline;
+#[cfg(feature = "jobs")]
+mod jobs;
 #[cfg(target_os = "linux")]
 mod linux;
 mod load;
@@ -41,7 +43,8 @@ use crate::row::Row;
 const USAGE: &str = "\
 Measures shiftwork beside its peers. Run it as `cargo xtask bench ARGS`, which also takes:
 
-  --features LIST  Builds only these families: pool, locks, queue, timer, chart
+  --features LIST  Builds these families, and not the default ones: pool, locks, queue, timer and
+                   chart. There is also jobs, which compiles SQLite and waits for the disk.
   --build          Builds what ARGS need, and stops. Then run target/release/shiftwork-benches ARGS.
 
   [FILTER] [--quick] [--rounds N] [--only CONTENDERS] [OUTPUTS]
@@ -209,6 +212,8 @@ fn filtered_rows(mut args: Arguments) -> Result<Vec<Row>> {
         queue::rows,
         #[cfg(feature = "timer")]
         timer::rows,
+        #[cfg(feature = "jobs")]
+        jobs::rows,
     ];
     let mut rows = Vec::from_iter(families.iter().flat_map(|family| family()));
     let picks = |part, name: &str| match part {

@@ -9,6 +9,7 @@ mod mutants;
 mod oldest;
 mod package;
 mod planted;
+mod postgres;
 mod sanitizers;
 mod soak;
 mod tool;
@@ -38,6 +39,7 @@ Usage: cargo xtask COMMAND
   api [--update]          Compare the public API with the listings in api/, or rewrite them
   package                 Build the packages, and use them from outside the checkout
   bench [ARGS]            Measure beside the peers; `bench --help` says more
+  postgres [ARGS]         The jobs' tests on a throw-away server; needs Debian's postgresql
   soak [ARGS]             Random load with every task accounted for, on all CPUs and on one
 ";
 
@@ -61,6 +63,7 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("cross") => cross::run(sh, args.subcommand()?.as_deref(), &args.finish()),
         Some("tsan") => sanitizers::thread(sh, &args.finish()),
         Some("mutants") => mutants::run(sh, &args.finish()),
+        Some("postgres") => postgres::run(sh, &args.finish()),
         Some("soak") => soak::run(sh, &args.finish()),
         _ if args.contains(["-h", "--help"]) => {
             print!("{USAGE}");
