@@ -58,6 +58,8 @@ struct State {
     /// The jobs that have ended with a run that did not start, or is not recorded.
     given_up: BTreeSet<Arc<str>>,
     revision_check: Option<TimerGuard>,
+    /// The bodies of jobs that have ended. They go last, so that no destructor delays a renewal.
+    spent: Vec<Body>,
 }
 
 struct Slot {
@@ -275,7 +277,7 @@ impl Keeper {
         let mut state = lock(&self.state);
         while let Some(name) = state.dequeue() {
             drop(state);
-            // The destructors of a removed job may panic.
+            // The destructor of a removed job's schedule may panic.
             _ = contain(|| self.visit(&name));
             state = lock(&self.state);
         }
@@ -283,8 +285,12 @@ impl Keeper {
         state.queues = Default::default();
         if state.slots.is_empty() {
             let (check, has_ended) = (state.revision_check.take(), state.phase != Phase::Open);
+            let spent = mem::take(&mut state.spent);
             drop(state);
             drop(check);
+            for body in spent {
+                _ = contain(|| drop(body));
+            }
             if has_ended {
                 self.services.close();
             }

@@ -234,9 +234,10 @@ impl Keeper {
 
         let has_work = slot.run.is_some() || slot.is_queued != [false; 2] || slot.grants > 0;
         if !has_work && (is_ending || slot.body.is_none()) {
-            let slot = state.slots.remove(name);
+            let slot = state.slots.remove(name).expect("it was there just now");
+            state.spent.extend(slot.body.clone());
             drop(state);
-            self.retire(slot.expect("it was there just now"));
+            self.retire(slot);
         } else if is_ending && slot.run.as_ref().is_some_and(|it| it.is_awaiting_runtime()) {
             slot.left_to_runtime.cancel();
         }

@@ -230,7 +230,10 @@ impl World {
                 4..6 => _ = self.stragglers.pop().map(|write| self.save(write)),
                 6..9 => self.end_run(index, JobOutcome::Failed),
                 9..12 => self.end_run(index, JobOutcome::Succeeded),
-                12..30 => self.now = self.now + self.below(10) * SECOND,
+                12..30 => {
+                    let step = self.below(10) * SECOND;
+                    self.now += step;
+                }
                 _ => self.act(index),
             }
         }

@@ -37,6 +37,7 @@ fn attempt(mut launch: Launch, code: impl FnOnce(&JobRun) -> Result<(), String>)
     };
     launch.end(result, |launch, failure| {
         mark_failed();
-        _ = launch.enter(|| launch.services.report(&failure));
+        // The run's token may be set, which is not to stop the hook's own work.
+        _ = launch.enter(|| CancelToken::shield(|| launch.services.report(&failure)));
     });
 }

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use shiftwork::ManualClock;
 use shiftwork::jobs::{JobError, JobOutcome, JobRun, Jobs, every};
+use shiftwork::{CancelToken, ManualClock};
 
 use crate::place::Place;
 use crate::rig::{HOUR, LIMIT, Process, at, eventually, never, secs, succeed};
@@ -114,6 +114,39 @@ fn a_drop_lets_go_of_the_bodies_the_hook_and_the_store() {
     clock.advance(secs(HOUR));
     drop(jobs);
     assert_eq!((Arc::strong_count(&link), Arc::strong_count(&script)), (1, 1));
+}
+
+#[test]
+fn a_body_whose_destructor_panics_does_not_keep_the_jobs_from_ending() {
+    struct Bomb;
+
+    impl Drop for Bomb {
+        fn drop(&mut self) {
+            panic!("in a destructor");
+        }
+    }
+    let jobs = Jobs::builder().build().unwrap();
+    for (name, bomb) in [("one", Bomb), ("two", Bomb)] {
+        let body = move |run: &JobRun| {
+            let _captured = &bomb;
+            succeed(run)
+        };
+        jobs.job(name, never).start(body).unwrap();
+    }
+    assert_eq!(jobs.shutdown_timeout(LIMIT), Ok(()));
+    let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    assert!(std::pin::pin!(jobs.terminated()).poll(&mut context).is_ready());
+}
+
+#[test]
+fn the_hook_is_not_cancelled_with_the_run_that_it_hears_of() {
+    let (sender, tokens) = mpsc::channel();
+    let hook = move |_: &_| sender.send(CancelToken::current().is_cancelled()).unwrap();
+    let jobs = Jobs::builder().on_failure(hook).build().unwrap();
+    let job = jobs.job("job", never).run_within(Duration::ZERO);
+    job.start(|run| run.token().sleep(LIMIT)).unwrap();
+    jobs.run_now("job").unwrap();
+    assert_eq!(tokens.recv_timeout(LIMIT), Ok(false));
 }
 
 #[test]
