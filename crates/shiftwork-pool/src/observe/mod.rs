@@ -148,8 +148,12 @@ impl Observers {
         self.log_thread_stop(number);
     }
 
-    /// Calls `work`, the current worker's life, with a log for its runs.
     pub(crate) fn with_desk(&self, work: impl FnOnce(&RunLog)) {
+        self.with_run_log(work);
+    }
+
+    /// Calls `work`, the current worker's life, with a log for its runs.
+    pub(crate) fn with_run_log(&self, work: impl FnOnce(&RunLog)) {
         if !self.follows_runs && !self.probes_threads {
             return work(&self.logs.shared);
         }
