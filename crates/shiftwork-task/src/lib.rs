@@ -42,7 +42,7 @@ pub use worker_local::WorkerLocal;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::cancel::{
-        CancelWatch, Wakeups, can_be_set, child_of_all, count_sharers, set_and_wake, set_source,
+        CancelWatch, Wakeups, can_be_set, child_of_all, count_sharers, set_source,
     };
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};
@@ -55,7 +55,7 @@ pub mod internal {
     pub use crate::job::{Closure, Dispatch};
     pub use crate::panic::{PanicHandler, Report, contain, contain_and_report, with_task_name};
     pub use crate::set::JoinInSteps;
-    pub use crate::task::current::{task as current_task, with_stop_latch, with_token};
+    pub use crate::task::current::{task as current_task, with_token};
     pub use crate::task::{Finished, Help, Lease, Need, Owner, ResultSender, Task};
     pub use crate::until_end::UntilEnd;
     pub use crate::wait::{EndWatch, SpinHabit, block_until, expire_overdue, help, wait_for};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use shiftwork_sync::{Deadline, Parker, WakerKey, spin};
 
-use crate::task::{Help, Need, Task};
+use crate::task::{Help, Need, Owner, Task};
 
 /// About what it costs to sleep and be woken.
 const SPIN: Duration = Duration::from_micros(50);
@@ -106,7 +106,9 @@ impl Drop for EndWatch<'_> {
 /// Offers to run `task` on this thread. See [`Owner::help`](crate::task::Owner::help).
 #[inline]
 pub fn help(task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
-    task.ask_host(|host| host.help(task, need, ask_again)).unwrap_or(Help::NotNeeded)
+    let moved_to = task.moved_to();
+    let Some(host) = moved_to.as_deref().or(task.owner()) else { return Help::NotNeeded };
+    host.help(task, need, ask_again)
 }
 
 /// Ends `task` if it can no longer start, for a thread that waits for it. Returns when to look again.
@@ -115,7 +117,7 @@ pub fn expire_overdue(task: &Arc<Task>) -> Deadline {
     if !task.is_claimed() && task.is_called_off() {
         task.cancel();
     }
-    task.ask_host(|host| host.expire_overdue()).unwrap_or(Deadline::NEVER)
+    task.moved_to().as_deref().or(task.owner()).map_or(Deadline::NEVER, Owner::expire_overdue)
 }
 
 /// Waits until `task` has ended, and runs it if it may.

@@ -1,4 +1,4 @@
-//! Several items of a map in one task. Only the one that is running is out of the map's reach.
+//! The items of one task of a map. Of a batch, only the one that is running is out of the map's reach.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -6,16 +6,32 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::{Clock, Mutex, Tick};
-use shiftwork_task::TaskError;
 use shiftwork_task::internal::{Owner, contain};
+use shiftwork_task::{CancelToken, TaskError};
 
 /// A batch that has run for this long has met a slow item, and should give up the rest.
 pub(super) const OVERDUE: Duration = Duration::from_micros(700);
 
-pub(super) struct ItemBatch<A, T> {
+/// What one task of a map is given.
+pub(super) enum Items<A, T> {
+    /// Its panic is the task's own.
+    One(A),
+    Batch(Arc<Batch<A, T>>),
+}
+
+/// What one task of a map gives: the results of consecutive items.
+pub(super) enum Results<T> {
+    /// `None` once it has been yielded.
+    One(Option<Result<T, TaskError>>),
+    Batch(BatchResults<T>),
+}
+
+pub(super) struct Batch<A, T> {
     progress: Mutex<Progress<A, T>>,
     /// Whether the map's thread may run it, and so cannot notice that it is overdue.
     times_itself: bool,
+    token: CancelToken,
+    owner: Arc<dyn Owner>,
 }
 
 struct Progress<A, T> {
@@ -27,37 +43,60 @@ struct Progress<A, T> {
 
 type List<T> = VecDeque<Result<T, TaskError>>;
 
-/// The results of consecutive items. An error that nobody takes goes to the owner.
-pub(super) struct Results<T> {
-    pub(super) list: List<T>,
+/// An error that nobody takes goes to the owner.
+pub(super) struct BatchResults<T> {
+    list: List<T>,
     pub(super) seconds_each: f64,
     owner: Arc<dyn Owner>,
 }
 
-impl<A, T> ItemBatch<A, T> {
-    pub(super) fn new(unstarted: VecDeque<A>, times_itself: bool) -> Self {
+impl<A, T> Items<A, T> {
+    #[inline]
+    pub(super) fn run(self, function: &impl Fn(A) -> Result<T, TaskError>) -> Results<T> {
+        match self {
+            Self::One(item) => Results::One(Some(function(item))),
+            Self::Batch(batch) => Results::Batch(batch.run(function)),
+        }
+    }
+}
+
+impl<A, T> Batch<A, T> {
+    pub(super) fn new(
+        unstarted: VecDeque<A>,
+        times_itself: bool,
+        token: CancelToken,
+        owner: Arc<dyn Owner>,
+    ) -> Self {
         let progress = Progress { unstarted, finished: List::new(), overdue_at: Tick::NEVER };
-        Self { progress: Mutex::new(progress), times_itself }
+        Self { progress: Mutex::new(progress), times_itself, token, owner }
     }
 
     /// Returns the results that the map has not taken meanwhile.
-    pub(super) fn run(&self, function: &impl Fn(A) -> T, owner: Arc<dyn Owner>) -> Results<T> {
+    fn run(&self, function: &impl Fn(A) -> Result<T, TaskError>) -> BatchResults<T> {
         let clock = Clock::default();
         let (started_at, mut progress, mut count) = (clock.now(), self.progress.lock(), 0);
         progress.overdue_at = started_at.after(OVERDUE);
         progress.finished = List::with_capacity(progress.unstarted.len());
         while let Some(item) = progress.unstarted.pop_front() {
             drop(progress);
-            let result = contain(|| function(item)).map_err(TaskError::Panicked);
+            let result =
+                contain(|| function(item)).unwrap_or_else(|it| Err(TaskError::Panicked(it)));
             progress = self.progress.lock();
             progress.finished.push_back(result);
             count += 1;
-            if self.times_itself && clock.now() >= progress.overdue_at {
+            if self.token.is_cancelled() || self.times_itself && clock.now() >= progress.overdue_at
+            {
                 break;
             }
         }
         let seconds_each = clock.now().since(started_at).as_secs_f64() / f64::from(count);
-        Results { list: mem::take(&mut progress.finished), seconds_each, owner }
+        let list = mem::take(&mut progress.finished);
+        BatchResults { list, seconds_each, owner: Arc::clone(&self.owner) }
+    }
+
+    /// `list`, as results of this batch.
+    pub(super) fn results(&self, list: List<T>) -> Results<T> {
+        Results::Batch(BatchResults { list, seconds_each: 0.0, owner: Arc::clone(&self.owner) })
     }
 
     /// Takes the items that have not started, which are its last.
@@ -73,18 +112,38 @@ impl<A, T> ItemBatch<A, T> {
 }
 
 impl<T> Results<T> {
-    pub(super) fn new(list: List<T>, owner: Arc<dyn Owner>) -> Self {
-        Self { list, seconds_each: 0.0, owner }
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::One(result) => result.is_none(),
+            Self::Batch(results) => results.list.is_empty(),
+        }
     }
 }
 
-impl<T> Drop for Results<T> {
+impl<T> Iterator for Results<T> {
+    type Item = Result<T, TaskError>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match self {
+            Self::One(result) => result.take(),
+            Self::Batch(results) => results.list.pop_front(),
+        }
+    }
+}
+
+impl<T> Drop for BatchResults<T> {
     fn drop(&mut self) {
-        for result in self.list.drain(..) {
-            match result {
-                Ok(value) => let_go([value], &*self.owner),
-                Err(error) => self.owner.unobserved(error),
-            }
+        give_up(self.list.drain(..), &*self.owner);
+    }
+}
+
+/// Drops results that will never be yielded. Their errors go to `owner`.
+pub(super) fn give_up<T>(results: impl Iterator<Item = Result<T, TaskError>>, owner: &dyn Owner) {
+    for result in results {
+        match result {
+            Ok(value) => let_go([value], owner),
+            Err(error) => owner.unobserved(error),
         }
     }
 }

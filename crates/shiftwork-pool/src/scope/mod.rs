@@ -1,38 +1,24 @@
-//! Tasks that borrow from the caller's stack.
-//!
-//! A task is on the scope's list before its job exists anywhere else, and leaves
-//! it only once it has ended and holds no result. The scope returns only when the
-//! list is empty. What may outlive the scope, in a queue or a leaked handle, is
-//! an empty cell. A closure with no task of its own is covered by that of its [`Bundle`].
-//! Checked by `scope_outlives_its_tasks`.
+//! Tasks that borrow from the caller's stack, and belong to the task that runs their scope.
 
+pub(crate) mod shared;
+mod stacks;
 mod task_builder;
 mod try_scope;
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem;
-use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
-use shiftwork_sync::{Deadline, Mutex};
-use shiftwork_task::internal::{
-    Call, Closure, Context, Describe, Dispatch, Draft, HasTaskHandle, Help, Lease, Need, Owner,
-    Task, Work, contain, help, wait_for,
-};
-use shiftwork_task::{
-    CancelSource, DropReason, Job, Joinable, Panic, Rejected, TaskError, TaskHandle, TaskInfo,
-};
+use shiftwork_task::internal::{Closure, Context, HasTaskHandle, Owner, Task, Work, contain};
+use shiftwork_task::{DropReason, Job, Joinable, Panic, Rejected, TaskError, TaskHandle, TaskInfo};
 
+use self::shared::{Shared, drop_reason};
+use self::stacks::Stacks;
 pub use self::task_builder::ScopedTaskBuilder;
 pub use self::try_scope::TryScope;
-use crate::bundle::Bundle;
-use crate::engine::admission;
-use crate::entry::{Kept, Stamp, Wide, is_wide};
 use crate::handle::PoolHandle;
-use crate::submit::{Intake, take_back};
 
 /// Submits tasks that may borrow anything that outlives the call to
 /// [`PoolHandle::scope`].
@@ -40,29 +26,11 @@ use crate::submit::{Intake, take_back};
 /// The lifetimes are those of [`std::thread::Scope`]: `'scope` is the scope
 /// itself, and `'env` is what its tasks borrow.
 pub struct Scope<'scope, 'env: 'scope> {
-    owner: Arc<ScopeOwner>,
-    tasks: Mutex<Vec<Lease>>,
-    /// `None` on a thread that may have to run the tasks itself, since it finds only real ones.
-    bundling: Option<Mutex<Bundling>>,
+    pub(crate) shared: Arc<Shared>,
+    /// `None` if the pool must see each task: for its start deadline, or for a user's queue.
+    stacks: Option<Arc<Stacks>>,
     /// Invariant, or a task could borrow from inside the scope's closure.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
-}
-
-/// Few enough that the submitter has left a bundle's count before the workers come to it.
-const CLOSURES_PER_BUNDLE: u32 = 64;
-
-#[derive(Default)]
-struct Bundling {
-    open: Option<Arc<Bundle>>,
-    places_left: u32,
-}
-
-/// The pool, but keeping the first failure that nobody saw.
-struct ScopeOwner {
-    intake: Arc<Intake>,
-    failure: Mutex<Option<TaskError>>,
-    /// What that failure cancels.
-    others: Option<CancelSource>,
 }
 
 impl PoolHandle {
@@ -84,16 +52,18 @@ impl PoolHandle {
     /// # Ok::<(), TaskError>(())
     /// ```
     ///
-    /// A refusal holds the closure, and so cannot leave the scope. `?` turns it
-    /// into a [`TaskError`], which can.
+    /// The scope belongs to the task that calls this. If that task's [token](crate::CancelToken) is
+    /// set, the scope's tasks that have not started never do, and the running ones see their own set.
     ///
-    /// On one of the pool's own workers, the wait runs the scope's queued tasks,
-    /// so scopes can nest.
+    /// Its tasks run in no particular order, and may add more. A full pool refuses none of them: an
+    /// outside thread waits for room, and a worker goes on above capacity. On one of the pool's own
+    /// workers, the wait runs the scope's queued tasks, so scopes can nest.
     ///
     /// # Errors
     ///
-    /// If a task panicked or was dropped unrun, and no handle was joined to learn
-    /// that. Cancelling is no failure. Further panics go to the panic handler.
+    /// If the scope was cancelled, or a task panicked, was refused or was dropped unrun. A task that
+    /// was joined, or cancelled through its own handle, is no failure. Further panics go to the
+    /// panic handler.
     ///
     /// # Panics
     ///
@@ -102,203 +72,110 @@ impl PoolHandle {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> Result<R, TaskError> {
-        let scope = Scope::new(self, None);
+        let scope = Scope::new(self, false);
         let (value, failure) = scope.close(contain(|| body(&scope)));
-        failure.map_or(Ok(value), Err)
+        failure.or_else(|| scope.cancel_error()).map_or(Ok(value), Err)
     }
 }
 
 impl<'scope> Scope<'scope, '_> {
     /// The caller must [`close`](Self::close) it within `'scope`, whatever happens.
-    fn new(pool: &PoolHandle, others: Option<CancelSource>) -> Self {
-        let owner =
-            ScopeOwner { intake: Arc::clone(&pool.intake), failure: Mutex::new(None), others };
-        let bundling = (!pool.intake.engine.is_own_thread()).then(Mutex::default);
-        Self { owner: Arc::new(owner), tasks: Mutex::default(), bundling, lifetimes: PhantomData }
+    fn new(pool: &PoolHandle, stops_at_failure: bool) -> Self {
+        let shared = Arc::new(Shared::new(&pool.intake, stops_at_failure));
+        let config = &pool.intake.engine.config;
+        let may_stack = config.start_within.is_none() && !config.has_custom_queue;
+        Self { stacks: may_stack.then(|| Stacks::new(&shared)), shared, lifetimes: PhantomData }
     }
 
     /// Waits for every task. Then it goes on with the body's panic, or returns its
     /// value and the first failure that nobody saw.
     fn close<R>(&self, body: Result<R, Panic>) -> (R, Option<TaskError>) {
-        if contain(|| self.finish()).is_err() {
+        if contain(|| self.shared.finish()).is_err() {
             // It contains all user code, so this is our bug. Unwinding would free what tasks borrow.
             std::process::abort();
         }
-        let failure = self.owner.failure.lock().take();
+        let failure = self.shared.take_failure();
         match body {
             Ok(value) => (value, failure),
             Err(panic) => {
-                failure.into_iter().for_each(|failure| self.intake().engine.unobserved(failure));
+                self.pass_to_pool(failure);
                 panic.resume()
             }
         }
+    }
+
+    /// Has the panic handler see a failure that the scope does not return.
+    fn pass_to_pool(&self, failure: Option<TaskError>) {
+        if let Some(failure) = failure {
+            self.shared.intake.engine.unobserved(failure);
+        }
+    }
+
+    /// Even with no task dropped, a cancel is an error: a running one may have stopped half-way.
+    fn cancel_error(&self) -> Option<TaskError> {
+        self.shared.token.reason().map(|reason| TaskError::Dropped(drop_reason(reason)))
     }
 
     /// Like [`PoolHandle::execute`], for a task that borrows.
     ///
     /// # Errors
     ///
-    /// Gives the closure back if it is refused.
-    #[track_caller]
-    pub fn execute<F>(&'scope self, task: F) -> Result<(), Rejected<F>>
-    where
-        F: FnOnce() + Send + 'scope,
-    {
-        let Some(bundling) = self.bundling.as_ref().filter(|_| Context::current().is_empty())
-        else {
-            return self.submit(task).map(drop);
-        };
-        let intake = self.intake();
-        let bundle = Some(self.place_in_bundle(bundling));
-        let stamp = Kept::new(Stamp { bundle, ..intake.stamp(None) });
-        // Only with no decision to take, since neither a policy nor the caller can be given its job.
-        let Some(room) = admission::sure_room(&intake.engine, &stamp, None) else {
-            drop(Kept::into_inner(stamp));
-            return self.submit(task).map(drop);
-        };
-        // SAFETY: the closure goes straight into the backlog with its stamp, and never leaves
-        // the pool, which runs or drops it before it drops that stamp. Until then the bundle's
-        // task has not ended, and `finish` waits for that as for any other.
-        #[allow(unsafe_code)]
-        unsafe {
-            if is_wide::<F>() {
-                room.push(Kept::new(Wide::borrowing(task)), stamp);
-            } else {
-                room.push(Kept::new(Job::bare(Closure::borrowing(task))), stamp);
-            }
-        }
-        intake.engine.observers.submitted();
-        Ok(())
-    }
-
+    /// If the pool is shut down, or has no thread. The task is dropped, and the scope fails too.
     #[inline]
-    fn place_in_bundle(&'scope self, bundling: &Mutex<Bundling>) -> Arc<Bundle> {
-        let mut bundling = bundling.lock();
-        if let Bundling { open: Some(bundle), places_left: left @ 1.. } = &mut *bundling {
-            *left -= 1;
-            return Arc::clone(bundle);
-        }
-        let (end, _) = self.enlist(&self.draft(Call(|| ()), TaskInfo::NONE));
-        bundling.places_left = CLOSURES_PER_BUNDLE - 1;
-        Arc::clone(bundling.open.insert(Bundle::new(end, self.as_owner())))
+    #[track_caller]
+    pub fn execute(&'scope self, task: impl FnOnce() + Send + 'scope) -> Result<(), Rejected<()>> {
+        let engine = &self.shared.intake.engine;
+        // An outside thread must feel a pool that is full or shut down.
+        let may_stack = engine.is_own_thread() || engine.is_unbounded() && engine.is_open();
+        let Some(stacks) = self.stacks.as_ref().filter(|_| may_stack) else {
+            return self.task().execute(task);
+        };
+        let context = Context::current();
+        // SAFETY: `push` has the closure run or dropped before `finish` returns. That is within
+        // `'scope` even after a panic, and after this call, which the body or a task is making.
+        #[allow(unsafe_code)]
+        stacks.push(unsafe {
+            if context.is_empty() {
+                Closure::borrowing(task)
+            } else {
+                Closure::borrowing(move || context.enter(task))
+            }
+        })
     }
 
     /// Like [`PoolHandle::submit`], for a task that borrows.
     ///
     /// # Errors
     ///
-    /// Gives the closure back if it is refused.
+    /// As for [`execute`](Self::execute).
     #[track_caller]
-    pub fn submit<F, T>(&'scope self, task: F) -> Result<ScopedHandle<'scope, T>, Rejected<F>>
-    where
-        F: FnOnce() -> T + Send + 'scope,
-        T: Send + 'scope,
-    {
-        let (intake, draft) =
-            (self.intake(), self.draft(Call(task), TaskInfo::at(Location::caller())));
-        let (job, handle) = self.enlist(&draft);
-        take_back(intake.submit_plain(job, None), &draft, |Call(task)| task)?;
-        Ok(ScopedHandle { handle, scope: PhantomData })
+    pub fn submit<T: Send + 'scope>(
+        &'scope self,
+        task: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<ScopedHandle<'scope, T>, Rejected<()>> {
+        self.task().submit(task)
     }
 
-    pub(crate) fn intake(&self) -> &Intake {
-        &self.owner.intake
-    }
-
-    #[inline]
-    pub(crate) fn draft<W: Work>(&self, work: W, info: TaskInfo) -> Draft<W> {
-        Draft::scoped(work, info, self.as_owner())
-    }
-
-    #[inline]
-    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
-        Arc::<ScopeOwner>::clone(&self.owner)
-    }
-
-    /// Makes `draft` a task of this scope. The caller must keep the handle from
+    /// Makes `work` a task of this scope. The caller must keep the handle from
     /// outliving `'scope`, other than by a leak.
     #[inline]
     pub(crate) fn enlist<W: Work + 'scope>(
         &'scope self,
-        draft: &Draft<W>,
+        work: W,
+        info: TaskInfo,
     ) -> (Job, TaskHandle<W::Output>) {
-        // SAFETY: the task is listed before the job leaves this function, and
-        // `finish`, which ends within `'scope` even after a panic, sees every listed
-        // task spent. The handle is tied to `'scope`, so only the scope's body and
-        // its tasks can use it, and `finish` outlasts them all.
+        // SAFETY: `finish` ends within `'scope` even after a panic. The scope and the handle are tied
+        // to `'scope`, so only the body and the tasks can use them, and `finish` outlasts them all.
         #[allow(unsafe_code)]
-        let (job, handle, lease) = unsafe { draft.borrowing_parts() };
-        self.list(lease);
-        (job, handle)
-    }
-
-    fn list(&self, lease: Lease) {
-        let mut tasks = self.tasks.lock();
-        // Pruning before each growth keeps a long scope small, in constant time per task.
-        if tasks.len() == tasks.capacity() {
-            tasks.retain(|lease| !lease.is_spent());
-            let unspent = tasks.len();
-            tasks.reserve(unspent);
+        unsafe {
+            self.shared.enlist(work, info)
         }
-        tasks.push(lease);
-    }
-
-    /// Waits for every task, and then drops the results of leaked handles. Both
-    /// tasks and destructors may submit more.
-    fn finish(&self) {
-        let mut ended: Vec<Lease> = Vec::new();
-        loop {
-            // In this order, or a task could open a bundle that is waited for and never closed.
-            let unfinished = mem::take(&mut *self.tasks.lock());
-            self.bundling.iter().for_each(|bundling| *bundling.lock() = Bundling::default());
-            if unfinished.is_empty() {
-                let Some(lease) = ended.pop() else { return };
-                lease.abandon_result();
-            }
-            let tasks = unfinished.iter().map(Lease::task);
-            if self.intake().engine.is_own_thread() {
-                // Before any wait: a running task may depend on a queued one.
-                tasks.clone().for_each(|task| _ = help(task, Need::ThisTask, None));
-            }
-            // The newest is likely to end last, so one sleep covers them all.
-            tasks.rev().for_each(wait_for);
-            ended.extend(unfinished.into_iter().filter(|lease| !lease.is_spent()));
-        }
-    }
-}
-
-impl Owner for ScopeOwner {
-    fn withdraw(&self, task: &Arc<Task>) -> bool {
-        self.intake.engine.withdraw(task)
-    }
-
-    fn unobserved(&self, error: TaskError) {
-        if error.drop_reason() == Some(DropReason::Cancelled) {
-            return;
-        }
-        let mut failure = self.failure.lock();
-        if failure.is_none() {
-            *failure = Some(error);
-            drop(failure);
-            self.others.iter().for_each(CancelSource::cancel);
-        } else {
-            drop(failure);
-            self.intake.engine.unobserved(error);
-        }
-    }
-
-    fn help(&self, task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
-        self.intake.engine.help(task, need, ask_again)
-    }
-
-    fn expire_overdue(&self) -> Deadline {
-        self.intake.engine.expire_overdue()
     }
 }
 
 impl fmt::Debug for Scope<'_, '_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Scope").finish_non_exhaustive()
+        f.debug_struct("Scope").field("token", &self.shared.token).finish_non_exhaustive()
     }
 }
 
@@ -309,8 +186,16 @@ impl RefUnwindSafe for Scope<'_, '_> {}
 /// A [`TaskHandle`] that cannot outlive its [`Scope`].
 #[must_use = "its result, even an error, is lost with it: join it, or use `execute`"]
 pub struct ScopedHandle<'scope, T> {
-    handle: TaskHandle<T>,
+    /// `None` is from a task that gave its error to a [`TryScope`].
+    handle: TaskHandle<Option<T>>,
     scope: PhantomData<&'scope ()>,
+}
+
+/// What stands in for the error of a task that has given that to its scope.
+const STOPPED: TaskError = TaskError::Dropped(DropReason::Cancelled);
+
+fn value_of<T>(result: Result<Option<T>, TaskError>) -> Result<T, TaskError> {
+    result?.ok_or(STOPPED)
 }
 
 impl<T> ScopedHandle<'_, T> {
@@ -320,7 +205,7 @@ impl<T> ScopedHandle<'_, T> {
     ///
     /// If the task panicked or never ran.
     pub fn join(self) -> Result<T, TaskError> {
-        self.handle.join()
+        value_of(self.handle.join())
     }
 
     /// See [`TaskHandle::join_timeout`].
@@ -329,7 +214,8 @@ impl<T> ScopedHandle<'_, T> {
     ///
     /// Gives the handle back if the task has not ended by then.
     pub fn join_timeout(self, timeout: Duration) -> Result<Result<T, TaskError>, Self> {
-        self.handle.join_timeout(timeout).map_err(|handle| Self { handle, scope: self.scope })
+        let joined = self.handle.join_timeout(timeout);
+        joined.map(value_of).map_err(|handle| Self { handle, scope: self.scope })
     }
 
     /// See [`TaskHandle::try_join`].
@@ -338,7 +224,7 @@ impl<T> ScopedHandle<'_, T> {
     ///
     /// Gives the handle back if the task has not ended.
     pub fn try_join(self) -> Result<Result<T, TaskError>, Self> {
-        self.handle.try_join().map_err(|handle| Self { handle, scope: self.scope })
+        self.handle.try_join().map(value_of).map_err(|handle| Self { handle, scope: self.scope })
     }
 
     /// See [`TaskHandle::is_finished`].

@@ -4,15 +4,19 @@ use std::borrow::Cow;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::sync::Arc;
 use std::time::Duration;
 
-use shiftwork_task::internal::{self, Call, Describe};
-use shiftwork_task::{CancelToken, Rejected, TaskHandle};
+use shiftwork_task::internal::{
+    Call, Describe, Dispatch, HasTaskHandle, Task, can_be_set, child_of_all,
+};
+use shiftwork_task::{CancelToken, Job, Rejected, TaskInfo};
 
 use super::{Scope, ScopedHandle};
 use crate::options::Options;
 use crate::rejection::RejectionPolicy;
-use crate::submit::take_back;
+
+type Callback<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 
 /// Options for one task that borrows. [`Scope::task`] and
 /// [`TryScope::task`](crate::TryScope::task) make it, and `S` says which.
@@ -21,13 +25,14 @@ use crate::submit::take_back;
 #[must_use = "nothing is submitted until `execute` or `submit` is called"]
 pub struct ScopedTaskBuilder<'scope, S> {
     pub(super) scope: &'scope S,
-    pub(super) options: Options,
+    options: Options,
+    callbacks: Vec<Callback<'scope>>,
 }
 
 impl<'scope, S> ScopedTaskBuilder<'scope, S> {
     #[inline]
     pub(super) fn new(scope: &'scope S) -> Self {
-        Self { scope, options: Options::new(None) }
+        Self { scope, options: Options::new(None), callbacks: Vec::new() }
     }
 
     /// See [`TaskBuilder::name`](crate::TaskBuilder::name).
@@ -66,10 +71,57 @@ impl<'scope, S> ScopedTaskBuilder<'scope, S> {
         self
     }
 
-    /// See [`TaskBuilder::rejection`](crate::TaskBuilder::rejection).
+    /// See [`TaskBuilder::rejection`](crate::TaskBuilder::rejection). Unlike the pool's policy, this
+    /// one may refuse or discard the task, which fails the scope.
     pub fn rejection(mut self, policy: impl RejectionPolicy) -> Self {
         self.options.policy = Some(Box::new(policy));
         self
+    }
+
+    /// Calls `callback`, which may borrow, once: when the task's token is set, or when the task has
+    /// returned, panicked or been dropped unrun, whichever comes first.
+    ///
+    /// It is for closing the queue between two stages, so that neither waits for the other in vain.
+    /// By then the scope knows of the task's failure, so the other stage's error cannot pass for the first.
+    /// As with [`CancelToken::on_cancel`], keep it short.
+    ///
+    /// ```
+    /// use shiftwork_blocking_queue::{ArrayQueue, BlockingQueue, Queue};
+    ///
+    /// let (pool, numbers) = (shiftwork_pool::ThreadPool::new(2), ArrayQueue::new(4));
+    /// let result = pool.try_scope(|scope| {
+    ///     let stage = || scope.task().on_end_or_cancel(|| numbers.close());
+    ///     stage().execute(|| (0..).try_for_each(|n| numbers.push(n)).map_err(|_| "no reader"));
+    ///     stage().execute(|| numbers.pop().map_or(Ok(()), |_| Err("the disk is full")));
+    ///     Ok(())
+    /// });
+    /// assert_eq!(result?, Err("the disk is full"));
+    /// # Ok::<(), shiftwork_pool::TaskError>(())
+    /// ```
+    pub fn on_end_or_cancel(mut self, callback: impl FnOnce() + Send + 'scope) -> Self {
+        self.callbacks.push(Box::new(callback));
+        self
+    }
+
+    /// Submits `task` to `scope`. The handle of a task that was refused says so too.
+    #[track_caller]
+    pub(super) fn send<T: Send + 'scope>(
+        self,
+        scope: &'scope Scope<'scope, '_>,
+        task: impl FnOnce() -> Option<T> + Send + 'scope,
+    ) -> (ScopedHandle<'scope, T>, Result<(), Rejected<()>>) {
+        let (Self { mut options, callbacks, .. }, shared) = (self, &scope.shared);
+        let work = options.limit(&shared.intake, Call(task));
+        let (job, handle) = scope.enlist(work, options.take_info(Location::caller()));
+        for callback in callbacks {
+            scope.call_on_end_or_cancel(handle.task(), callback);
+        }
+        if can_be_set(&shared.token) {
+            options.tokens.push(shared.token.clone());
+        }
+        let submitted = options.send_part(&shared.intake, job).map_err(|it| it.map(drop));
+        shared.call_for_help();
+        (ScopedHandle { handle, scope: PhantomData }, submitted)
     }
 }
 
@@ -78,12 +130,9 @@ impl<'scope> ScopedTaskBuilder<'scope, Scope<'scope, '_>> {
     ///
     /// # Errors
     ///
-    /// Gives the closure back if it is refused.
+    /// If the task is refused. It is dropped, and the scope fails too.
     #[track_caller]
-    pub fn execute<F>(self, task: F) -> Result<(), Rejected<F>>
-    where
-        F: FnOnce() + Send + 'scope,
-    {
+    pub fn execute(self, task: impl FnOnce() + Send + 'scope) -> Result<(), Rejected<()>> {
         self.submit(task).map(drop)
     }
 
@@ -91,16 +140,15 @@ impl<'scope> ScopedTaskBuilder<'scope, Scope<'scope, '_>> {
     ///
     /// # Errors
     ///
-    /// Gives the closure back if it is refused.
+    /// As for [`execute`](Self::execute).
     #[track_caller]
-    pub fn submit<F, T>(self, task: F) -> Result<ScopedHandle<'scope, T>, Rejected<F>>
-    where
-        F: FnOnce() -> T + Send + 'scope,
-        T: Send + 'scope,
-    {
-        let submitted = self.scope.send(self.options, Call(task));
-        let handle = submitted.map_err(|rejected| rejected.map(|Call(task)| task))?;
-        Ok(ScopedHandle { handle, scope: PhantomData })
+    pub fn submit<T: Send + 'scope>(
+        self,
+        task: impl FnOnce() -> T + Send + 'scope,
+    ) -> Result<ScopedHandle<'scope, T>, Rejected<()>> {
+        let scope = self.scope;
+        let (handle, submitted) = self.send(scope, || Some(task()));
+        submitted.map(|()| handle)
     }
 }
 
@@ -110,18 +158,17 @@ impl<'scope> Scope<'scope, '_> {
         ScopedTaskBuilder::new(self)
     }
 
-    /// The caller must keep the handle from outliving `'scope`, other than by a leak.
-    #[track_caller]
-    pub(super) fn send<W: internal::Work + 'scope>(
-        &'scope self,
-        mut options: Options,
-        work: W,
-    ) -> Result<TaskHandle<W::Output>, Rejected<W>> {
-        let intake = self.intake();
-        let draft = self.draft(options.limit(intake, work), options.take_info(Location::caller()));
-        let (job, handle) = self.enlist(&draft);
-        take_back(options.send(intake, job), &draft, |limited| limited.work)?;
-        Ok(handle)
+    /// The callback is a task of the scope that the pool never sees. So it runs once, whichever
+    /// of its two jobs comes first, and the scope waits for it and hears of its panic.
+    fn call_on_end_or_cancel(&'scope self, task: &Task, callback: Callback<'scope>) {
+        let (job, handle) = self.enlist(Call(callback), TaskInfo::NONE);
+        let spare = Job::spare(Arc::clone(handle.task()));
+        let cancel = child_of_all([&task.token(), &self.shared.intake.engine.stop_token]);
+        let guard = cancel.token().on_cancel(|| spare.run());
+        task.after_end(|| {
+            job.run();
+            drop(guard);
+        });
     }
 }
 

@@ -145,6 +145,17 @@ fn endless_input_stays_within_the_window() {
 }
 
 #[test]
+fn the_default_window_goes_by_the_cpus_and_not_by_the_most_threads() {
+    let (pool, taken) =
+        (Rig::in_real_time(ThreadPool::builder().growth(Growth::Adaptive)), Cell::new(0));
+    let most = 4 * 512 * std::thread::available_parallelism().unwrap().get();
+    let map = pool.map((0..).inspect(|_| taken.update(|it| it + 1)), |n: usize| n).batched();
+    for index in map.take(10 * MANY).flatten() {
+        assert!(taken.get() <= index + most, "{} taken at {index}", taken.get());
+    }
+}
+
+#[test]
 fn dropping_the_map_starts_no_further_item() {
     let (pool, gate) = (Rig::new(fixed(1)), Gate::default());
     let (wait, started) = (gate.task(), Arc::new(AtomicUsize::new(0)));

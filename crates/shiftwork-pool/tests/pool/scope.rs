@@ -1,5 +1,7 @@
 //! Tasks that borrow.
 
+mod recursion;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -138,33 +140,72 @@ fn a_body_that_panics_still_waits_for_its_tasks() {
 }
 
 #[test]
-fn every_closure_is_gone_when_the_scope_returns_under_every_policy() {
-    for pool in with_each_policy(|| fixed(2).queue_capacity(2)).map(Rig::new) {
-        let drops = Count::default();
-        let result =
-            pool.scope(|scope| (0..300).for_each(|_| _ = scope.execute(owning(drops.guard()))));
-        assert_eq!(drops.get(), 300);
-        let stats = pool.at_rest();
-        assert_eq!(result.is_err(), stats.discarded + stats.evicted > 0, "{result:?}, {stats:?}");
+fn every_task_runs_in_a_full_pool_under_every_policy() {
+    let builder = || fixed(2).queue_capacity(2);
+    let refuse = policy(|job, _| Verdict::Reject(Rejected::new(job, RejectReason::Full)));
+    let discard = policy(|job, _| Verdict::Discard(job));
+    let with_own = [builder().rejection(refuse), builder().rejection(discard)];
+    for pool in with_each_policy(builder).into_iter().chain(with_own).map(Rig::new) {
+        let runs = Count::default();
+        pool.scope(|scope| (0..300).for_each(|_| scope.execute(|| runs.add()).unwrap())).unwrap();
+        assert_eq!((runs.get(), pool.at_rest().completed), (300, 300));
     }
 }
 
 #[test]
-fn a_refused_closure_comes_back_and_is_no_failure() {
-    let (pool, mut ran) = (Rig::new(fixed(1).queue_capacity(0)), false);
-    let _gate = Gate::holding(&pool, 1);
-    pool.scope(|scope| scope.execute(|| ran = true).unwrap_err().into_inner()()).unwrap();
-    assert!(ran);
+fn an_outside_thread_waits_for_room() {
+    let pool = Rig::new(fixed(1).queue_capacity(2));
+    let (gate, handle, added) = (Gate::holding(&pool, 1), pool.handle(), Log::default());
+    let log = added.clone();
+    let owner = blocked(move || {
+        handle.scope(|scope| (0..9).for_each(|_| log.push(scope.execute(|| ()).unwrap())))
+    });
+    eventually(|| pool.stats().waiting_for_room == 1);
+    assert_eq!((added.len(), pool.counts().queued), (2, 2));
+    drop(gate);
+    owner.join().unwrap().unwrap();
 }
 
 #[test]
-fn a_discarded_task_fails_the_scope_and_a_cancelled_one_does_not() {
-    let pool = Rig::new(fixed(1).queue_capacity(1).rejection(Discard));
+fn a_refusal_fails_the_scope_even_if_it_is_ignored() {
+    let (pool, drops) = (Rig::new(fixed(1).queue_capacity(0)), Count::default());
+    let gate = Gate::holding(&pool, 1);
+    let full = pool.scope(|scope| {
+        let refused = scope.task().rejection(Abort).execute(owning(drops.guard()));
+        assert_eq!((refusal(refused), drops.get()), (RejectReason::Full, 1));
+    });
+    assert_eq!(full.unwrap_err().drop_reason(), Some(DropReason::Rejected(RejectReason::Full)));
+    drop(gate);
+
+    let pool = Rig::new(fixed(1));
+    let gate = Gate::holding(&pool, 1);
+    let closed = pool.scope(|scope| {
+        scope.execute(|| drops.add()).unwrap();
+        pool.shutdown();
+        assert_eq!(refusal(scope.execute(|| fail("it ran"))), RejectReason::ShutDown);
+        drop(gate);
+    });
+    let shut_down = Some(DropReason::Rejected(RejectReason::ShutDown));
+    assert_eq!((closed.unwrap_err().drop_reason(), drops.get()), (shut_down, 2));
+}
+
+#[test]
+fn a_refusal_can_leave_the_scope_as_any_error() {
+    let (pool, mut numbers) = (Rig::new(fixed(1)), [1, 2]);
+    let scoped = pool.scope(|scope| -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+        Ok(scope.execute(|| numbers.reverse())?)
+    });
+    assert!(scoped.unwrap().is_ok() && numbers == [2, 1]);
+}
+
+#[test]
+fn a_discarded_task_fails_the_scope_and_one_cancelled_by_its_handle_does_not() {
+    let pool = Rig::new(fixed(1).queue_capacity(1));
     let _gate = Gate::holding(&pool, 1);
     pool.scope(|scope| assert!(scope.submit(|| ()).unwrap().cancel())).unwrap();
     pool.execute(|| ()).unwrap();
-    let error = pool.scope(|scope| scope.execute(|| ()).unwrap()).unwrap_err();
-    assert_eq!(error.drop_reason(), Some(DropReason::Discarded));
+    let scoped = pool.scope(|scope| scope.task().rejection(Discard).execute(|| ()).unwrap());
+    assert_eq!(scoped.unwrap_err().drop_reason(), Some(DropReason::Discarded));
 }
 
 #[test]

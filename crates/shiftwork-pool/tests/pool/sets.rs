@@ -130,3 +130,53 @@ fn a_result_costs_the_same_however_many_tasks_are_outstanding() {
         assert!(steps_each(5_000, helps) <= 2 * steps_each(50, helps));
     }
 }
+
+#[test]
+fn a_result_costs_the_same_however_many_tasks_wait_behind_the_joiner_in_its_lane() {
+    let steps_each = |held: usize| {
+        let pool = Rig::new(fixed(1));
+        let lanes = pool.lanes().max_running(1).build().unwrap();
+        let (inner, handle) = (lanes.clone(), pool.handle());
+        let task = lanes.task(0).submit(move || {
+            let mut set =
+                TaskSet::from_iter((0..held).map(|_| inner.task(0).submit(|| ()).unwrap()));
+            let mut round = || {
+                set.insert(handle.submit(|| ()).unwrap());
+                set.join_next().unwrap().unwrap();
+            };
+            round();
+            let before = steps_taken();
+            (0..20).for_each(|_| round());
+            (steps_taken() - before) / 20
+        });
+        task.unwrap().join().unwrap()
+    };
+    assert!(steps_each(2_000) <= 2 * steps_each(20));
+}
+
+#[test]
+fn tasks_that_one_joiner_could_not_wait_for_are_run_by_the_next() {
+    let pool = Rig::new(fixed(1));
+    let results = on_worker(&pool, |pool| {
+        let lanes = pool.lanes().max_running(1).build().unwrap();
+        let inner = lanes.clone();
+        let first_joiner = lanes.task(0).submit(move || {
+            let tasks = [inner.task(0).submit(|| "held"), pool.submit(|| "free")];
+            let mut set = TaskSet::from_iter(tasks.map(Result::unwrap));
+            (set.join_next().unwrap().unwrap(), set)
+        });
+        let (first, mut set) = first_joiner.unwrap().join().unwrap();
+        (first, drain(&mut set))
+    });
+    assert_eq!(results, ("free", vec![Ok("held")]));
+}
+
+#[test]
+fn after_wait_idle_a_time_out_of_zero_misses_no_result() {
+    let pool = Rig::new(fixed(2));
+    for _ in 0..500 {
+        let mut set = TaskSet::from_iter((0..3).map(|n| pool.submit(move || n).unwrap()));
+        pool.wait_idle();
+        assert_eq!(iter::from_fn(|| set.join_next_timeout(Duration::ZERO)).count(), 3);
+    }
+}

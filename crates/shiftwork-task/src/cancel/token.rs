@@ -152,7 +152,7 @@ impl fmt::Display for Cancelled {
 impl Error for Cancelled {}
 
 /// Sets `latch`, and wakes whoever waits for it. No lock may be held.
-pub fn set_and_wake(latch: &Latch, report: Report<'_>) {
+pub(crate) fn set_and_wake(latch: &Latch, report: Report<'_>) {
     latch.set();
     latch.take_wakers().for_each(|waker| contain_and_report(report, || waker.wake()));
 }

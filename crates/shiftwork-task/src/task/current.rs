@@ -6,10 +6,8 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::Arc;
 
-use shiftwork_sync::Latch;
-
 use super::Task;
-use crate::cancel::{CancelReason, CancelSource, CancelToken, Flag, set_source};
+use crate::cancel::{CancelToken, Flag};
 
 // Each is null, or points to a value that a caller further up the stack has lent.
 // So they cost no count, and need no destructor.
@@ -25,61 +23,54 @@ shiftwork_sync::thread_local! {
     static SHIELDED: Cell<*const Arc<Task>> = Cell::new(ptr::null());
 }
 
-/// Puts back what a slot held before, even if the stack unwinds.
-struct Restore<'a, T>(&'a Cell<*const T>, *const T);
+// Each puts back what its slot held before, even if the stack unwinds. A closure around the call
+// would do the same, but joins nest, and in a debug build its frames would cost them depth.
+struct RestoreTask(*const Arc<Task>);
+struct RestoreOuter(*const CancelToken);
+struct RestoreShielded(*const Arc<Task>);
 
-impl<T> Drop for Restore<'_, T> {
+impl Drop for RestoreTask {
     #[inline]
     fn drop(&mut self) {
-        self.0.set(self.1);
+        TASK.with(|slot| slot.set(self.0));
     }
 }
 
-#[inline]
-fn lending<T, R>(slot: &Cell<*const T>, value: *const T, call: impl FnOnce() -> R) -> R {
-    let _restore = Restore(slot, slot.replace(value));
-    call()
+impl Drop for RestoreOuter {
+    #[inline]
+    fn drop(&mut self) {
+        OUTER.with(|slot| slot.set(self.0));
+    }
+}
+
+impl Drop for RestoreShielded {
+    fn drop(&mut self) {
+        SHIELDED.with(|slot| slot.set(self.0));
+    }
 }
 
 /// Calls `run_tasks`, in which every token follows `token` and none belongs to a
 /// task further up the stack.
 #[inline]
 pub fn with_token<R>(token: &CancelToken, run_tasks: impl FnOnce() -> R) -> R {
-    OUTER.with(|slot| {
-        lending(slot, token, || TASK.with(|slot| lending(slot, ptr::null(), run_tasks)))
-    })
-}
-
-/// Like [`with_token`], for a latch.
-pub fn with_stop_latch<R>(stop: &Arc<Latch>, run_tasks: impl FnOnce() -> R) -> R {
-    struct Setter(CancelSource);
-
-    impl std::task::Wake for Setter {
-        fn wake(self: Arc<Self>) {
-            set_source(&self.0, CancelReason::ShutDown).wake(&drop);
-        }
-    }
-    let source = CancelSource::new();
-    let waker = std::task::Waker::from(Arc::new(Setter(source.clone())));
-    let key = stop.watch(&waker);
-    if key.is_none() {
-        waker.wake();
-    }
-    let result = with_token(&source.token(), run_tasks);
-    drop(key.and_then(|key| stop.unwatch(key)));
-    result
+    let _outer = RestoreOuter(OUTER.with(|slot| slot.replace(token)));
+    let _task = RestoreTask(TASK.with(|slot| slot.replace(ptr::null())));
+    run_tasks()
 }
 
 /// Calls `run` with no token. It is still inside its task, which so cannot join itself there.
 pub(crate) fn shielded<R>(run: impl FnOnce() -> R) -> R {
     let task = TASK.with(Cell::get);
-    OUTER.with(|slot| lending(slot, ptr::null(), || SHIELDED.with(|slot| lending(slot, task, run))))
+    let _outer = RestoreOuter(OUTER.with(|slot| slot.replace(ptr::null())));
+    let _shielded = RestoreShielded(SHIELDED.with(|slot| slot.replace(task)));
+    run()
 }
 
 /// Calls `run` with `task` as the current one.
 #[inline]
 pub(super) fn as_task<R>(task: &Arc<Task>, run: impl FnOnce() -> R) -> R {
-    TASK.with(|slot| lending(slot, task, run))
+    let _task = RestoreTask(TASK.with(|slot| slot.replace(task)));
+    run()
 }
 
 /// The task that is running on this thread, unless that is a bare closure.

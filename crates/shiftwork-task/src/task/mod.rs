@@ -27,6 +27,7 @@ pub(crate) use self::result::{Receiver, Typed};
 pub(crate) use self::state::RELEASED;
 use self::state::{ADOPTING, Bits, CLAIMED, ENDED, MOVED, OWNED, State, WAIVED};
 use self::watchers::Watchers;
+use crate::cancel::CancelReason;
 use crate::error::{DropReason, TaskError};
 use crate::info::TaskInfo;
 use crate::panic::{Report, contain_and_report};
@@ -151,24 +152,23 @@ impl Task {
         }
     }
 
-    /// Calls `ask` with the pool, scope or timer in which the task waits.
+    /// The pool that the task was passed on to last, which then stands in for its owner as its host.
     #[inline]
-    pub(crate) fn ask_host<R>(&self, ask: impl FnOnce(&dyn Owner) -> R) -> Option<R> {
-        let moved_to = if self.state.has(MOVED) { self.latest_host() } else { None };
-        moved_to.as_deref().or(self.owner()).map(ask)
+    pub(crate) fn moved_to(&self) -> Option<Arc<dyn Owner>> {
+        if self.state.has(MOVED) { self.latest_host() } else { None }
     }
 
     /// Drops the task if it has not started, and otherwise sets its token. Says
     /// whether this call kept it from running. No lock may be held.
     pub fn cancel(self: &Arc<Self>) -> bool {
-        if self.ask_host(|host| host.withdraw(self)) == Some(true) {
+        if self.moved_to().as_deref().or(self.owner()).is_some_and(|host| host.withdraw(self)) {
             return true;
         }
         let mut permit = Permit::new(Arc::clone(self), Some(DropReason::Cancelled));
         let is_prevented = permit.claim();
         drop(permit);
         if !is_prevented {
-            self.set_token();
+            self.wake(self.raise_token(CancelReason::Requested));
         }
         is_prevented
     }

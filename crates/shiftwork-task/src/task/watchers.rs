@@ -120,11 +120,6 @@ impl Task {
         self.flag().set(reason)
     }
 
-    /// Sets the task's token, and wakes whoever waits on it. No lock may be held.
-    pub fn set_token(&self) {
-        self.wake(self.raise_token(CancelReason::Requested));
-    }
-
     /// Wakes on the task's behalf. A panic goes to the owner.
     pub(crate) fn wake(&self, wakeups: Wakeups) {
         wakeups.wake(&|panic| self.pass_on(TaskError::Panicked(panic), &drop));

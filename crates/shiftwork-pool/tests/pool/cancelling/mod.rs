@@ -1,5 +1,6 @@
 //! Cancelling in groups, and after a time.
 
+mod parts;
 mod run_limits;
 mod scopes;
 mod tokens;

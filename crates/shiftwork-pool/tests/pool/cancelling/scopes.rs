@@ -2,7 +2,8 @@
 
 use std::sync::mpsc;
 
-use shiftwork_pool::rejection::{Block, CallerRuns};
+use shiftwork_blocking_queue::{ArrayQueue, BlockingQueue};
+use shiftwork_pool::rejection::{Abort, Block, CallerRuns};
 
 use super::*;
 
@@ -96,7 +97,7 @@ fn a_task_that_is_refused_or_expires_stops_the_scope() {
     let pool = Rig::new(fixed(1).queue_capacity(2));
     let _gate = Gate::holding(&pool, 1);
     let refused = pool.try_scope(|scope| {
-        (0..3).for_each(|_| scope.execute(|| Ok(())));
+        (0..3).for_each(|_| scope.task().rejection(Abort).execute(|| Ok(())));
         Attempt::Ok(())
     });
     assert_eq!(refused.unwrap_err().drop_reason(), Some(DropReason::Rejected(RejectReason::Full)));
@@ -113,7 +114,7 @@ fn a_task_that_is_refused_or_expires_stops_the_scope() {
 
 #[test]
 fn a_failure_frees_a_body_that_waits_for_room() {
-    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(Block::forever()));
+    let pool = Rig::new(fixed(1).queue_capacity(0));
     let (gate, handle) = (Gate::default(), pool.handle());
     let wait = gate.task();
     let body = blocked(move || {
@@ -162,7 +163,7 @@ fn a_scope_on_a_worker_drops_a_task_that_its_canceller_has_yet_to_reach() {
     let owner = move || {
         handle
             .scope(|scope| (scope.task().token(&token).execute(closure).unwrap(), wait()))
-            .unwrap();
+            .unwrap_err();
         tell.send(seen.take()).unwrap();
     };
     pool.execute(owner).unwrap();
@@ -196,20 +197,132 @@ fn scoped_tasks_have_names_weights_and_priorities() {
 #[test]
 fn scoped_tasks_have_tokens_deadlines_limits_and_policies() {
     let pool = Rig::new(fixed(1).queue_capacity(2));
-    let (_gate, source, mut runs) = (Gate::holding(&pool, 1), CancelSource::new(), 0);
+    let (_gate, source) = (Gate::holding(&pool, 1), CancelSource::new());
     let scoped = pool.scope(|scope| {
         let tied = scope.task().token(&source.token()).submit(|| ()).unwrap();
         let hasty = scope.task().start_within(SECOND).submit(|| ()).unwrap();
-        let refused = scope.task().name("third").execute(|| runs += 1).unwrap_err();
-        refused.into_inner()();
         let here =
             scope.task().rejection(CallerRuns).run_within(Duration::ZERO).submit(is_cancelled);
         assert!(here.unwrap().join().unwrap());
-        assert_eq!(refusal(scope.task().priority(1).execute(|| ())), RejectReason::NoPriorities);
 
         source.cancel();
         pool.clock.advance(HOUR);
         [tied, hasty].map(|task| task.join().unwrap_err().drop_reason().unwrap())
     });
-    assert_eq!((scoped.unwrap(), runs), ([DropReason::Cancelled, DropReason::Expired], 1));
+    assert_eq!(scoped.unwrap(), [DropReason::Cancelled, DropReason::Expired]);
+    let urgent = pool.scope(|scope| {
+        assert_eq!(refusal(scope.task().priority(1).execute(|| ())), RejectReason::NoPriorities);
+    });
+    assert!(urgent.is_err());
+}
+
+#[test]
+fn handles_give_values_and_a_tasks_error_goes_to_the_scope() {
+    let pool = Rig::new(fixed(2));
+    let sum = pool.try_scope(|scope| {
+        let handles = [1, 2].map(|n| scope.submit(move || Ok::<_, ()>(n)));
+        Ok(join_all(handles).into_iter().flatten().sum::<u8>())
+    });
+    assert_eq!(sum.unwrap(), Ok(3));
+
+    let failed = pool.try_scope(|scope| {
+        let waiting = scope.submit(|| succeeding(await_cancel));
+        let failing = scope.submit(|| Attempt::Err("first"));
+        _ = waiting.join();
+        assert_eq!(scope.token().reason(), Some(CancelReason::ScopeFailed));
+        failing.join().map_err(|_| "second")
+    });
+    assert_eq!(failed.unwrap(), Err("first"));
+}
+
+#[test]
+fn a_panic_stops_the_scope_before_its_handle_is_joined() {
+    let pool = Rig::new(fixed(2));
+    let run = |joins: bool| {
+        pool.try_scope(|scope| {
+            let waiting = scope.submit(|| succeeding(await_cancel));
+            let failing = scope.submit(|| succeeding(|| fail("first")));
+            _ = waiting.join();
+            if joins { failing.join().map_err(|_| "seen") } else { Ok(()) }
+        })
+    };
+    assert_eq!(run(true).unwrap(), Err("seen"));
+    assert!(run(false).unwrap_err().is_panic());
+}
+
+#[test]
+fn an_items_error_stops_an_endless_map_whose_first_item_is_stuck() {
+    for is_batched in [false, true] {
+        let pool = Rig::new(fixed(2));
+        let failed = pool.try_scope(|scope| {
+            let map = scope.map(0.., |n: u64| match n {
+                0 => succeeding(await_cancel),
+                2 => Err("first"),
+                _ => Ok(()),
+            });
+            if is_batched { map.batched() } else { map }.last().unwrap().map_err(|_| "second")
+        });
+        assert_eq!(failed.unwrap(), Err("first"));
+    }
+}
+
+/// What comes of an endless writer and `reader`, which share a borrowed queue.
+fn pipeline(
+    pool: &PoolHandle,
+    reader: impl FnOnce(&ArrayQueue<u8>) -> Attempt + Send,
+) -> Result<Attempt, TaskError> {
+    let queue = ArrayQueue::new(1);
+    pool.try_scope(|scope| {
+        let stage = || scope.task().on_end_or_cancel(|| queue.close());
+        stage().execute(|| std::iter::repeat(0).try_for_each(|n| queue.push(n)).or(Err("closed")));
+        stage().execute(|| reader(&queue));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_stage_that_fails_frees_the_other_and_its_failure_is_the_result() {
+    let pool = Rig::new(fixed(2));
+    assert_eq!(
+        pipeline(&pool, |queue| queue.pop().map_or(Ok(()), |_| Err("first"))).unwrap(),
+        Err("first")
+    );
+    assert!(pipeline(&pool, |_| succeeding(|| fail("first"))).unwrap_err().is_panic());
+    assert_eq!(pipeline(&pool, |_| Ok(())).unwrap(), Err("closed"));
+}
+
+#[test]
+fn a_cancel_or_shutdown_now_frees_stages_that_wait_for_each_other() {
+    for is_shut_down in [false, true] {
+        let (home, pool, (tell, told)) = (Rig::new(fixed(1)), Rig::new(fixed(2)), mpsc::channel());
+        let task = home.submit_with(pool.handle(), move |pool| {
+            pipeline(&pool, |queue| {
+                tell.send(()).unwrap();
+                std::iter::repeat(0).try_for_each(|n| queue.push(n)).or(Err("closed"))
+            })
+        });
+        let task = task.unwrap();
+        told.recv().unwrap();
+        if is_shut_down {
+            pool.shutdown_now();
+        } else {
+            task.cancel();
+        }
+        assert!(!matches!(task.join().unwrap(), Ok(Ok(()))));
+    }
+}
+
+#[test]
+fn the_callback_of_a_task_that_never_runs_is_called_once_and_its_panic_is_seen() {
+    let (pool, calls) = (Rig::new(fixed(1).queue_capacity(1)), Log::default());
+    let _gate = Gate::holding(&pool, 1);
+    let scoped = pool.scope(|scope| {
+        let task = |name| scope.task().on_end_or_cancel(calls.noting(name));
+        let queued = task("cancelled").on_end_or_cancel(|| fail("callback")).submit(|| ());
+        assert!(queued.unwrap().cancel());
+        pool.execute(|| ()).unwrap();
+        task("refused").rejection(Abort).execute(|| ()).unwrap_err();
+    });
+    assert!(scoped.unwrap_err().is_panic());
+    assert_eq!(calls.take(), ["cancelled", "refused"]);
 }

@@ -154,6 +154,45 @@ fn a_tasks_own_token_can_cancel_its_children() {
 }
 
 #[test]
+fn children_that_are_tied_to_a_task_follow_its_group_after_it_has_ended() {
+    let (pool, group) = (Rig::new(fixed(2)), CancelSource::new());
+    let parent = pool.task().token(&group.token()).submit_with(pool.handle(), |pool| {
+        (0..10)
+            .for_each(|_| pool.task().token(&CancelToken::current()).execute(await_cancel).unwrap())
+    });
+    parent.unwrap().join().unwrap();
+    group.cancel();
+    let counts = pool.at_rest();
+    assert!(counts.cancelled >= 8 && counts.cancelled + counts.completed == 11, "{counts:?}");
+}
+
+#[test]
+fn a_line_of_tasks_that_are_each_tied_to_the_last_keeps_nothing_of_those() {
+    let (pool, group) =
+        (Rig::new(fixed(1).queue_capacity(0).rejection(CallerRuns)), CancelSource::new());
+    let (_gate, last) = (Gate::holding(&pool, 1), std::cell::RefCell::new(group.token()));
+    let lengthen = || {
+        let task = pool.task().token(&last.borrow()).submit(CancelToken::current);
+        last.replace(task.unwrap().join().unwrap());
+    };
+    assert_eq!(kept_by(lengthen), 0);
+    group.cancel();
+    assert!(last.borrow().is_cancelled());
+}
+
+#[test]
+fn a_token_keeps_the_first_reason() {
+    let (pool, gate) = (Rig::new(fixed(3)), Gate::default());
+    let [cancelled, late, stopped] =
+        [HOUR, SECOND, HOUR].map(|it| started(pool.task().run_within(it), &gate));
+    cancelled.0.cancel();
+    pool.clock.advance(SECOND);
+    pool.shutdown_now();
+    let reasons = [cancelled.1, late.1, stopped.1].map(|token| token.reason().unwrap());
+    assert_eq!(reasons, [CancelReason::Requested, CancelReason::RunLimit, CancelReason::ShutDown]);
+}
+
+#[test]
 fn every_way_to_cancel_calls_a_callback_that_may_use_the_pool() {
     for way in ["handle", "source", "limit", "shutdown"] {
         let (pool, gate, source) = (Rig::new(fixed(1)), Gate::default(), CancelSource::new());
