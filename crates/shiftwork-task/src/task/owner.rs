@@ -7,6 +7,7 @@ use shiftwork_sync::Deadline;
 
 use super::Task;
 use crate::error::TaskError;
+use crate::info::Ending;
 
 /// The pool, scope or timer that a task was submitted to, as its handle sees it.
 pub trait Owner: Send + Sync {
@@ -30,6 +31,15 @@ pub trait Owner: Send + Sync {
     fn expire_overdue(&self) -> Deadline {
         Deadline::NEVER
     }
+
+    /// Whether a worker may go from one run of a timer to the next without a task for each: nothing
+    /// here looks at single tasks, and none waits but for the timer's `carriers`.
+    fn allows_streak(&self, _carriers: usize) -> bool {
+        false
+    }
+
+    /// Counts such a run as a task that was submitted and has ended.
+    fn count_streak_run(&self, _ending: Ending) {}
 }
 
 /// What a thread that offers its help is waiting for.
