@@ -5,10 +5,10 @@
 use std::panic::resume_unwind;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Barrier, Mutex, OnceLock, Weak};
 use std::task::{Poll, Waker};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use shiftwork::rejection::{Abort, Block, CallerRuns, Discard, DiscardOldest};
 use shiftwork::{
@@ -573,4 +573,60 @@ fn runs_that_came_due_in_a_full_pool_start_before_tasks_that_came_later() {
             assert_eq!(later.join().unwrap().join().unwrap(), 200);
         });
     });
+}
+
+const FLOOD: u64 = 20_000;
+
+/// Has `FLOOD` runs come due on the system's clock, and waits for them. Each gets its number and handle.
+fn flood(pool: &ThreadPool, task: impl Fn(u64, &TimerHandle) + Send + Sync + 'static) {
+    let timer = Timer::builder().executor(pool.handle()).build().unwrap();
+    let (task, handles) = (Arc::new(task), Arc::new(OnceLock::<Vec<TimerHandle>>::new()));
+    let due = Instant::now() + 100 * MILLI;
+    let schedule = |n| {
+        let (task, handles) = (Arc::clone(&task), Arc::clone(&handles));
+        timer.schedule_at(due, move || task(n, &handles.wait()[n as usize])).unwrap()
+    };
+    handles.set((0..FLOOD).map(schedule).collect()).unwrap();
+    timer.shutdown_after_pending();
+    assert!(timer.await_termination(step_limit()) && pool.wait_idle_timeout(step_limit()));
+}
+
+#[test]
+fn each_run_of_a_flood_keeps_its_order_its_token_and_its_count_in_the_pool() {
+    let (pool, (sender, runs)) = (ThreadPool::new(1), mpsc::channel());
+    flood(&pool, move |n, handle| {
+        match n % 1000 {
+            1 => _ = handle.cancel(),
+            2 => mark_failed(),
+            _ => {}
+        }
+        let kept = (n % 1000 == 0).then(CancelToken::current);
+        sender.send((n, CancelToken::current().is_cancelled(), kept)).unwrap();
+    });
+    let runs = runs.try_iter().map(|(n, was_set, kept)| {
+        assert!(!kept.is_some_and(|token| token.is_cancelled()), "a later cancel reached run {n}");
+        (n, was_set)
+    });
+    assert!(runs.eq((0..FLOOD).map(|n| (n, n % 1000 == 1))));
+    let stats = pool.stats();
+    assert_eq!((stats.submitted, stats.completed, stats.failed), (FLOOD, FLOOD, FLOOD / 1000));
+}
+
+#[test]
+fn runs_of_a_flood_that_block_keep_no_later_one_from_an_idle_worker() {
+    let together = Barrier::new(4);
+    flood(&ThreadPool::new(4), move |n, _| {
+        if n >= FLOOD / 2 && n % 10 == 0 {
+            together.wait();
+        }
+    });
+}
+
+#[test]
+fn a_pools_hook_sees_every_run_of_a_flood() {
+    let seen = Arc::new(AtomicU64::new(0));
+    let count = Arc::clone(&seen);
+    let pool = ThreadPool::builder().before_task(move |_| _ = count.fetch_add(1, SeqCst));
+    flood(&pool.build().unwrap(), |_, _| ());
+    assert_eq!(seen.load(SeqCst), FLOOD);
 }

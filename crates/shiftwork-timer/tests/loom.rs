@@ -12,7 +12,7 @@ use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread::{self, JoinHandle};
 use shiftwork_sync::{Deadline, Mutex, Parker};
 use shiftwork_task::WorkerLocal;
-use shiftwork_task::internal::{Dispatch, HasTaskHandle, Owner, Task};
+use shiftwork_task::internal::{Dispatch, Ending, HasTaskHandle, Owner, Task};
 use shiftwork_timer::*;
 
 const NOW: Duration = Duration::ZERO;
@@ -149,6 +149,67 @@ impl Executor for Pool {
 
     fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
         self.0.lock().watcher = Some(watcher);
+    }
+}
+
+/// A pool that the model works off by hand, and that has room for everything.
+#[derive(Clone)]
+struct Unbounded(Arc<UnboundedState>);
+
+#[derive(Default)]
+struct UnboundedState {
+    queue: Mutex<Vec<Job>>,
+    arrived: Arc<Parker>,
+    /// Whether a worker finds that another task has come.
+    has_other_work: bool,
+    streak_runs: Runs,
+}
+
+impl Unbounded {
+    /// A timer that holds back two due runs behind the two whose jobs this returns.
+    fn in_a_hold(&self, log: &Arc<Mutex<Vec<u8>>>) -> (Timer, [Job; 2]) {
+        let timer = Timer::builder().executor(self.clone()).build().unwrap();
+        let schedule = |number| {
+            let log = Arc::clone(log);
+            timer.schedule(NOW, move || log.lock().push(number)).unwrap();
+        };
+        let jobs = [0, 1].map(|number| (schedule(number), self.next_job()).1);
+        [2, 3].into_iter().for_each(schedule);
+        (timer, jobs)
+    }
+
+    fn next_job(&self) -> Job {
+        loop {
+            if let Some(job) = self.0.queue.lock().pop() {
+                return job;
+            }
+            self.0.arrived.park_until(Deadline::NEVER);
+        }
+    }
+}
+
+impl Executor for Unbounded {
+    fn offer(&self, job: Job) -> Result<(), Rejected> {
+        job.task().unwrap().adopt(self.0.clone());
+        self.0.queue.lock().insert(0, job);
+        self.0.arrived.wake_by_ref();
+        Ok(())
+    }
+}
+
+impl Owner for UnboundedState {
+    fn withdraw(&self, _: &Arc<Task>) -> bool {
+        false
+    }
+
+    fn unobserved(&self, _: TaskError) {}
+
+    fn allows_streak(&self, carriers: usize) -> bool {
+        carriers > 0 || !self.has_other_work
+    }
+
+    fn count_streak_run(&self, _: Ending) {
+        self.streak_runs.task()();
     }
 }
 
@@ -606,5 +667,45 @@ fn a_dead_state_wakes_the_thread_to_drop_it() {
         timer.submit_after(NOW, move || theirs.with(|_| ())).unwrap().join().unwrap().unwrap();
         drop(local);
         dropped.park_until(Deadline::NEVER)
+    });
+}
+
+#[test]
+fn a_streak_keeps_the_order() {
+    check_with_preemptions(1, [false, true], || {
+        let (pool, log) = (Unbounded(Arc::default()), Arc::default());
+        let (_timer, jobs) = pool.in_a_hold(&log);
+        pass_time(SECOND);
+        jobs.into_iter().for_each(Job::run);
+        while log.lock().len() < 4 {
+            pool.next_job().run();
+        }
+        assert_eq!(*log.lock(), [0, 1, 2, 3]);
+        pool.0.streak_runs.count() > 0
+    });
+}
+
+#[test]
+fn a_streak_that_the_pool_refuses_ends_the_hold() {
+    check_with_preemptions(1, [vec![0, 1, 2, 3]], || {
+        let state = UnboundedState { has_other_work: true, ..Default::default() };
+        let (pool, log) = (Unbounded(Arc::new(state)), Arc::default());
+        let (_timer, jobs) = pool.in_a_hold(&log);
+        jobs.into_iter().for_each(Job::run);
+        (0..2).for_each(|_| pool.next_job().run());
+        log.lock().clone()
+    });
+}
+
+#[test]
+fn the_drop_ends_a_hold() {
+    check_with_preemptions(1, [2], || {
+        let pool = Unbounded(Arc::default());
+        let (timer, jobs) = pool.in_a_hold(&Arc::default());
+        drop(timer);
+        let handed_over = std::mem::take(&mut *pool.0.queue.lock());
+        let count = handed_over.len();
+        jobs.into_iter().chain(handed_over).for_each(Job::run);
+        count
     });
 }

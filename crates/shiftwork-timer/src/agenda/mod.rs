@@ -114,13 +114,23 @@ impl Agenda {
         self.next_start().min(self.next_look())
     }
 
+    /// The task that the timer's thread is to run or offer next.
     #[inline]
     pub(crate) fn peek_due(&mut self, now: Tick) -> Option<Key> {
-        let mut first = self.heap.peek_due_key(now.0);
-        if first.is_none() && self.first_due() <= now {
-            first = self.heap.peek_due_key(now.0 + 1);
+        self.peek_first_due(now).filter(|_| self.offers.next_try() <= now)
+    }
+
+    #[inline]
+    pub(crate) fn peek_due_for_a_streak(&mut self, now: Tick) -> Option<Key> {
+        self.peek_first_due(now).filter(|_| self.offers.leaves_runs_to_a_streak())
+    }
+
+    #[inline]
+    fn peek_first_due(&mut self, now: Tick) -> Option<Key> {
+        match self.heap.peek_due_key(now.0) {
+            None if self.first_due() <= now => self.heap.peek_due_key(now.0 + 1),
+            first => first,
         }
-        first.filter(|_| self.offers.next_try() <= now)
     }
 
     /// Whether a run that has not started is due before `limit`.
@@ -374,8 +384,26 @@ impl Agenda {
 
 /// Running.
 impl Agenda {
+    /// Like [`Self::start_run`], for a plain task that waits, whose job it swaps into `job`.
+    /// Returns when that was due.
+    #[inline(always)]
+    pub(crate) fn start_plain(
+        &mut self,
+        key: Key,
+        thread: ThreadId,
+        job: &mut Job,
+    ) -> Option<Tick> {
+        let due = self.heap.due(key).map(Tick)?;
+        self.take_plain(key, job).then(|| {
+            job.claim();
+            self.runs.start(key, thread, None, None);
+            self.totals.fired += 1;
+            self.totals.spent += 1;
+            due
+        })
+    }
+
     /// Starts a run of a waiting or offered task. [`Self::end_run`] must follow.
-    #[inline]
     pub(crate) fn start_run(&mut self, key: Key, thread: ThreadId) -> Option<(Action, Start)> {
         let entry = self.heap.get_mut(key)?;
         let offer = match mem::replace(&mut entry.stage, Stage::Waiting) {
@@ -465,10 +493,17 @@ impl Agenda {
 
 /// Removing.
 impl Agenda {
-    /// Cancels a plain task that waits. Its job is swapped straight into `job`: moving it out
-    /// through each enum around it takes longer than the rest of a cancel.
+    /// Cancels a plain task that waits, and swaps its job into `job`.
     #[inline]
     pub(crate) fn cancel_plain(&mut self, key: Key, job: &mut Job) -> bool {
+        let is_taken = self.take_plain(key, job);
+        self.totals.cancelled += u64::from(is_taken);
+        is_taken
+    }
+
+    /// Moving a job out through each enum around it takes longer than the rest of a cancel or a start.
+    #[inline(always)]
+    fn take_plain(&mut self, key: Key, job: &mut Job) -> bool {
         let Some(Entry { form: Form::Plain(waiting, _), stage: Stage::Waiting }) =
             self.heap.get_mut(key)
         else {
@@ -476,7 +511,6 @@ impl Agenda {
         };
         mem::swap(waiting, job);
         mem::forget(self.heap.remove(key));
-        self.totals.cancelled += 1;
         true
     }
 

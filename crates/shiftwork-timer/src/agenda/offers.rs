@@ -66,6 +66,10 @@ pub(crate) struct Offers {
     in_line: usize,
     back_off_until: Tick,
     last_back_off: Duration,
+    /// Until then, due runs are left to a streak. `run/streak.rs` has the protocol.
+    held_until: Option<Tick>,
+    /// Whether the last streak was long, so that the next is worth waiting for.
+    expects_flood: bool,
 }
 
 impl Offers {
@@ -142,7 +146,29 @@ impl Offers {
     /// Nothing is offered before this.
     #[inline]
     pub(super) fn next_try(&self) -> Tick {
-        self.back_off_until
+        self.held_until.map_or(self.back_off_until, |until| until.max(self.back_off_until))
+    }
+
+    pub(crate) fn hold_until(&mut self, tick: Tick) {
+        self.held_until = Some(tick);
+    }
+
+    /// Does nothing if the hold has been ended.
+    pub(crate) fn renew_hold(&mut self, tick: Tick, expects_flood: bool) {
+        if self.held_until.is_some() {
+            (self.held_until, self.expects_flood) = (Some(tick), expects_flood);
+        }
+    }
+
+    /// Says whether a flood was expected.
+    pub(crate) fn end_hold(&mut self) -> bool {
+        self.held_until = None;
+        std::mem::take(&mut self.expects_flood)
+    }
+
+    #[inline]
+    pub(crate) fn leaves_runs_to_a_streak(&self) -> bool {
+        self.held_until.is_some() && self.open.is_empty()
     }
 
     /// Notes that the run stands in the line, unless it has left that already.

@@ -25,7 +25,7 @@ use crate::run::thread_id::ThreadId;
 
 pub(super) struct Run {
     thread: ThreadId,
-    /// `None` on the timer's thread.
+    /// `None` on the timer's thread, and in a streak.
     task: Option<Arc<Task>>,
     ended: Option<Arc<Condvar>>,
     /// Its task's place in the listing.
@@ -52,6 +52,8 @@ pub(crate) struct Runs {
     first: Option<(Key, Run)>,
     others: HashMap<Key, Run>,
     source: CancelSource,
+    /// The workers that are in a streak, whose runs share a source too.
+    streaks: Vec<(ThreadId, CancelSource)>,
 }
 
 impl Runs {
@@ -72,6 +74,14 @@ impl Runs {
     pub(crate) fn renew_source(&mut self) -> CancelSource {
         self.source = CancelSource::new();
         self.source.clone()
+    }
+
+    pub(crate) fn begin_streak(&mut self, worker: ThreadId, source: &CancelSource) {
+        self.streaks.push((worker, source.clone()));
+    }
+
+    pub(crate) fn end_streak(&mut self, worker: ThreadId) {
+        self.streaks.retain(|(other, _)| *other != worker);
     }
 
     #[inline]
@@ -125,10 +135,11 @@ impl Runs {
     }
 
     fn set(&self, run: &Run, reason: CancelReason) -> Wakeups {
-        match &run.task {
-            Some(task) => task.raise_token(reason),
-            None => set_source(&self.source, reason),
+        if let Some(task) = &run.task {
+            return task.raise_token(reason);
         }
+        let streak = self.streaks.iter().find(|(worker, _)| *worker == run.thread);
+        set_source(streak.map_or(&self.source, |(_, source)| source), reason)
     }
 
     pub(super) fn get(&self, key: Key) -> Option<&Run> {

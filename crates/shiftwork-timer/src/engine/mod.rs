@@ -115,6 +115,7 @@ impl State {
     pub(crate) fn take_over(&mut self) {
         self.has_taken_over = true;
         self.agenda.offers.end_back_off();
+        self.agenda.offers.end_hold();
     }
 
     /// Whether anything is running, or the executor has accepted it.

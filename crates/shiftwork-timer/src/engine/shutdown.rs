@@ -131,6 +131,7 @@ fn executor_stops(engine: &Engine) {
 fn await_catch_up(engine: &Engine, state: &mut MutexGuard<'_, State>) {
     if state.thread.is_ready() {
         state.catch_up_to = Some(engine.clock.now());
+        state.agenda.offers.end_hold();
         engine.thread_wake.notify_one(); // To catch up.
     }
     while state.catch_up_to.is_some() {

@@ -2,8 +2,8 @@
 
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, Finished};
-use shiftwork_task::{Outcome, mark_failed};
+use shiftwork_task::internal::{Dispatch, Finished, count_sharers};
+use shiftwork_task::{CancelSource, CancelToken, Job, Outcome, mark_failed};
 
 use crate::agenda::action::Action;
 use crate::engine::{Change, Engine};
@@ -11,28 +11,72 @@ use crate::repeat::repeating::{Repeating, outcome_of};
 use crate::repeat::timing::Start;
 use crate::run::thread_id::ThreadId;
 
+/// The token of runs that follow each other on one thread, which spares each an allocation.
+pub(crate) struct SharedToken<'a> {
+    source: &'a CancelSource,
+    token: CancelToken,
+    sharers: usize,
+}
+
+impl<'a> SharedToken<'a> {
+    pub(crate) fn of(source: &'a CancelSource) -> Self {
+        let token = source.token();
+        Self { source, token, sharers: count_sharers(source) }
+    }
+
+    /// Whether the next run may have it, since no run has left it set or kept it.
+    #[inline]
+    pub(crate) fn is_fresh(&self) -> bool {
+        !self.token.is_cancelled() && count_sharers(self.source) == self.sharers
+    }
+}
+
 /// Runs the waiting or offered task of `key` on this thread. It never unwinds.
 ///
 /// It returns the change that ends the run, so that the next run can start under the same lock.
-#[inline]
+#[inline(always)]
 pub(crate) fn fire<'a>(
     engine: &'a Engine,
     mut change: Change<'a>,
     key: Key,
     me: ThreadId,
 ) -> Change<'a> {
-    let Some((action, start)) = change.agenda.start_run(key, me) else { return change };
-    match action {
-        Action::Once(job) => {
-            change.commit_from(Tick::NEVER);
-            engine.observers.run_starts(start.due, &engine.clock);
-            let finished = job.dispatch(&engine.reporter());
-            let outcome = outcome_of(finished.ending);
-            report_failure(engine, key, outcome);
-            end_last_run(engine, key, outcome, Some(finished).filter(|it| !it.is_bare()))
-        }
-        Action::Repeating(task) => fire_repeating(engine, change, key, task, start),
+    let mut job = Job::new(|| ());
+    match change.agenda.start_plain(key, me, &mut job) {
+        Some(due) => fire_once(engine, change, key, job, due),
+        None => fire_any(engine, change, key, me),
     }
+}
+
+/// Out of line, so that the common case above stays small.
+#[inline(never)]
+fn fire_any<'a>(engine: &'a Engine, mut change: Change<'a>, key: Key, me: ThreadId) -> Change<'a> {
+    match change.agenda.start_run(key, me) {
+        None => change,
+        Some((Action::Once(job), start)) => fire_once(engine, change, key, job, start.due),
+        Some((Action::Repeating(task), start)) => fire_repeating(engine, change, key, task, start),
+    }
+}
+
+#[inline(always)]
+fn fire_once<'a>(
+    engine: &'a Engine,
+    change: Change<'a>,
+    key: Key,
+    job: Job,
+    due: Tick,
+) -> Change<'a> {
+    change.commit_from(Tick::NEVER);
+    engine.observers.run_starts(due, &engine.clock);
+    let finished = job.dispatch(&engine.reporter());
+    let outcome = outcome_of(finished.ending);
+    report_failure(engine, key, outcome);
+    if !finished.is_bare() {
+        return end_last_run(engine, key, outcome, Some(finished));
+    }
+    let mut change = engine.begin();
+    change.agenda.end_run(key, outcome);
+    change
 }
 
 fn fire_repeating<'a>(
@@ -76,7 +120,6 @@ fn report_failure(engine: &Engine, key: Key, outcome: Outcome) {
 }
 
 /// Resolves the handle in the same step, so that it agrees with the counts.
-#[inline]
 fn end_last_run(
     engine: &Engine,
     key: Key,

@@ -3,5 +3,6 @@
 pub(crate) mod firing;
 pub(crate) mod offering;
 pub(crate) mod slack;
+pub(crate) mod streak;
 pub(crate) mod thread;
 pub(crate) mod thread_id;

@@ -27,12 +27,13 @@ use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, Draft, Work, contain};
+use shiftwork_task::internal::{Dispatch, Draft, Task, Work, contain};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason, TaskInfo};
 
 use crate::agenda::{Carrier, Keep, Ticket};
 use crate::engine::{Change, Engine, State};
 use crate::run::firing::fire;
+use crate::run::streak;
 use crate::run::thread_id::ThreadId;
 
 /// The most runs that are taken off the agenda under one lock.
@@ -46,6 +47,8 @@ pub(crate) struct Feeder {
     due: Vec<(Ticket, TaskInfo)>,
     carriers: Vec<(Ticket, Job)>,
     in_line: Vec<Ticket>,
+    /// It knows the pool, if the executor is one.
+    last_carrier: Option<Arc<Task>>,
 }
 
 /// How carriers reach the timer. Its own count keeps them off that of the handles.
@@ -60,16 +63,22 @@ impl Feeder {
             due,
             carriers,
             in_line,
+            last_carrier: None,
         }
     }
 
     /// Offers the next few runs that are due by `now`, in order.
-    pub(crate) fn offer_due(&mut self, executor: &dyn Executor, mut change: Change<'_>, now: Tick) {
+    pub(crate) fn offer_due(&mut self, executor: &dyn Executor, change: Change<'_>, now: Tick) {
         let engine = &self.way_back.0;
-        while self.due.len() < self.batch_size.min(LARGEST_BATCH)
+        let (before_hold, mut change) =
+            streak::offers_before_hold(engine, change, self.last_carrier.as_deref());
+        while self.due.len() < before_hold.unwrap_or(self.batch_size.min(LARGEST_BATCH))
             && let Some(key) = change.agenda.peek_due(now)
         {
             self.due.extend(change.agenda.offer(key));
+        }
+        if before_hold.is_some() {
+            streak::hold(engine, &mut change);
         }
         change.commit();
 
@@ -84,6 +93,9 @@ impl Feeder {
         drop(void);
 
         self.batch_size = self.batch_size.max(2 * self.carriers.len());
+        if let Some((_, job)) = self.carriers.last() {
+            self.last_carrier = job.task().cloned();
+        }
         let mut carriers = self.carriers.drain(..);
         for (ticket, job) in carriers.by_ref() {
             match offer(engine, executor, job, &left_line(engine, ticket)) {
@@ -184,7 +196,8 @@ impl Work for CarriedRun {
 
     fn run(self) {
         self.redeem(|engine, change| {
-            fire(engine, change, self.ticket.key, ThreadId::current()).commit();
+            let me = ThreadId::current();
+            streak::follow(engine, fire(engine, change, self.ticket.key, me), me);
         });
     }
 

@@ -13,13 +13,13 @@ use std::{io, mem};
 
 use shiftwork_sync::{MutexGuard, Tick, spin};
 use shiftwork_task::internal::{
-    at_usual_priority, count_sharers, drop_dead_states, host_states, spawn_thread, with_token,
+    at_usual_priority, drop_dead_states, host_states, spawn_thread, with_token,
 };
 use shiftwork_task::{CancelSource, DropReason, RejectReason};
 
 use crate::engine::planning::{plan_anew, review_schedules};
 use crate::engine::{Engine, State};
-use crate::run::firing::fire;
+use crate::run::firing::{SharedToken, fire};
 use crate::run::offering::Feeder;
 use crate::run::slack::Slack;
 use crate::run::thread_id::ThreadId;
@@ -139,16 +139,14 @@ fn run_tasks(
     me: ThreadId,
     slack: &Slack,
 ) -> ControlFlow<()> {
-    let token = source.token();
-    let sharers = count_sharers(source);
-    let is_fresh = || !token.is_cancelled() && count_sharers(source) == sharers;
-    while is_fresh() {
+    let token = SharedToken::of(source);
+    while token.is_fresh() {
         let Some((state, now)) = await_due(engine, slack) else { return Break(()) };
         let mut change = engine.begin_with(state);
         for _ in 0..RUNS_PER_READING {
             let Some(key) = change.agenda.peek_due(now) else { break };
             change = fire(engine, change, key, me);
-            if !is_fresh() {
+            if !token.is_fresh() {
                 break;
             }
         }
