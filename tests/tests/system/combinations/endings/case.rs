@@ -54,13 +54,17 @@ pub(super) enum Form {
     SameScope,
     ScopeMap,
     TryScope,
+    TryScopeHandles,
+    TryScopeMap,
+    /// Each part is also tied to the group.
+    TiedTryScope,
     Map,
     UnorderedMap,
     BatchedMap,
 }
 
 impl Form {
-    const ALL: [Self; 15] = [
+    const ALL: [Self; 18] = [
         Self::Execute,
         Self::Join,
         Self::JoinSet,
@@ -73,6 +77,9 @@ impl Form {
         Self::SameScope,
         Self::ScopeMap,
         Self::TryScope,
+        Self::TryScopeHandles,
+        Self::TryScopeMap,
+        Self::TiedTryScope,
         Self::Map,
         Self::UnorderedMap,
         Self::BatchedMap,
@@ -147,7 +154,7 @@ impl Case {
             case.roots.push((origin, root));
             // A cancel needs something to aim at.
             case.nodes[root].form = match cancel {
-                Some(Act::CancelGroup) => Form::TieToGroup,
+                Some(Act::CancelGroup) => pick(rng, [Form::TieToGroup, Form::TiedTryScope]),
                 Some(Act::CancelHandles) => Form::KeepHandles,
                 Some(_) => Form::KeepFutures,
                 None => case.nodes[root].form,

@@ -152,6 +152,8 @@ fn waits_for_nodes(case: &Case, act: Act, pool: &PoolHandle, timer: &Scheduler) 
             let has_own_runs = !case.timer_is_on_pool || pool.is_shutdown();
             timer.is_shutdown() && (has_own_runs || timer.stats().active > 0)
         }
+        // The pool's end may have shut the timer down first, which makes this an ordinary drop.
+        Act::DropTimerAfterPending => case.timer_is_on_pool && pool.is_shutdown(),
         _ => false,
     }
 }

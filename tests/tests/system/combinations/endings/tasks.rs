@@ -168,6 +168,7 @@ impl World {
     fn run_parts(self: &Arc<Self>, id: usize, form: Form) -> Result<(), TaskError> {
         let (pool, parts) = (&self.target.pool, self.nodes[id].children.clone());
         let part = |id| self.visit(id, Place::Task);
+        let try_part = |id| Ok(part(id));
         match form {
             Form::Scope => pool.scope(|scope| self.add_parts(id, scope)),
             Form::ScopeHandles => pool.scope(|scope| {
@@ -177,10 +178,24 @@ impl World {
                 self.take_results(joined.map(|handle| handle.join()))
             })?,
             Form::ScopeMap => pool.scope(|scope| self.take_results(scope.map(parts, part)))?,
-            Form::TryScope => pool.try_scope(|scope| {
-                parts.iter().for_each(|&id| scope.execute(move || Ok(_ = part(id))));
+            Form::TryScope | Form::TiedTryScope => pool.try_scope(|scope| {
+                for id in parts {
+                    let run = move || try_part(id).map(drop);
+                    match form {
+                        Form::TryScope => scope.execute(run),
+                        _ => scope.task().token(&self.group.token()).execute(run),
+                    }
+                }
                 Ok(())
             })?,
+            Form::TryScopeHandles => pool.try_scope(|scope| {
+                let handles = parts.iter().map(|&id| scope.submit(move || try_part(id)));
+                let joined = Vec::from_iter(handles).into_iter().step_by(2);
+                self.take_results(joined.map(|handle| handle.join()))
+            })?,
+            Form::TryScopeMap => {
+                pool.try_scope(|scope| self.take_results(scope.map(parts, try_part)))?
+            }
             Form::Map => self.take_results(pool.map(parts, self.body())),
             Form::UnorderedMap => self.take_results(pool.map(parts, self.body()).unordered()),
             Form::BatchedMap => self.take_results(pool.map(parts, self.body()).batched()),

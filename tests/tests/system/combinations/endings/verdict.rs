@@ -114,10 +114,15 @@ impl Judge<'_> {
         Ok(())
     }
 
+    fn is_cancelled_as_group(&self, form: Form) -> bool {
+        matches!(form, Form::TieToGroup | Form::TiedTryScope)
+            && self.case.ending.contains(&Act::CancelGroup)
+    }
+
     fn reach_of_children(&self, id: usize, form: Form, reach: Reach) -> Reach {
         let record = &self.outcome.records[id];
         match form {
-            Form::TieToGroup if self.case.ending.contains(&Act::CancelGroup) => Reach::ByGroup,
+            _ if self.is_cancelled_as_group(form) => Reach::ByGroup,
             Form::TieToOwnToken if reach == Reach::ByGroup || record.finished_after_cancel => reach,
             Form::TieToOwnToken => reach.min(Reach::Perhaps),
             // A scope or a map that fails may give up its other parts.
@@ -137,7 +142,7 @@ impl Judge<'_> {
         if reach == Reach::Spared {
             ensure!(!record.token_was_set, "a cancel reached it that was meant for others");
         }
-        if below == Reach::Spared {
+        if below == Reach::Spared && !record.form.is_some_and(|it| self.is_cancelled_as_group(it)) {
             // A part that is missing has been checked against the scope's or the map's claim.
             let may_fail = |reason| {
                 is_outsider_refused(record, reason)
