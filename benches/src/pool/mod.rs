@@ -21,6 +21,8 @@ mod everyday;
 mod growth;
 mod lanes;
 mod map;
+mod programs;
+mod recursion;
 mod sizing;
 mod workloads;
 
@@ -35,6 +37,8 @@ pub(crate) fn rows() -> Vec<Row> {
     rows.extend(burst::rows());
     rows.extend(everyday::rows());
     rows.push(awaiting::row());
+    rows.extend(recursion::rows());
+    rows.extend(programs::rows());
     rows.extend(map::rows());
     rows.extend(lanes::rows());
     rows.extend(speed("busy", "; busy machine", Machine::BesideBusyLoop, cores::scale()));
