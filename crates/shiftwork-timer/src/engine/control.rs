@@ -5,13 +5,13 @@ use std::sync::Arc;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::Tick;
 use shiftwork_task::internal::Dispatch;
-use shiftwork_task::{DropReason, Job, Panic, TaskError};
+use shiftwork_task::{DropReason, Job};
 
 use crate::agenda::action::Action;
 use crate::agenda::{Agenda, Carrier, Removed};
 use crate::engine::planning::plan_anew;
 use crate::engine::{Change, Engine};
-use crate::repeat::repeating::{Repeating, Sequel};
+use crate::repeat::repeating::Sequel;
 use crate::repeat::timing::Start;
 
 /// Says whether it prevented a run.
@@ -88,14 +88,6 @@ fn postpone(
     carrier.map(free_place).is_some()
 }
 
-/// Ends a repeating task by its own doing. No lock may be held.
-pub(crate) fn end(engine: &Engine, task: Box<dyn Repeating>, how: Result<(), Panic>) {
-    if let Some(finished) = task.end(how.map_err(TaskError::Panicked), &engine.reporter()) {
-        engine.observers.on_panic.outlast(&finished);
-        finished.announce(&engine.reporter());
-    }
-}
-
 /// No lock may be held.
 pub(crate) fn discard(engine: &Engine, removed: Removed, reason: DropReason) {
     free_place(removed.carrier);
@@ -120,7 +112,7 @@ pub(crate) fn hand_back(engine: &Arc<Engine>, action: Action, reason: DropReason
             move |(mut task, engine)| {
                 let (start, report) = (Start::extra(engine.clock.now()), engine.reporter());
                 match task.run(start, &engine.clock, &report).sequel {
-                    Sequel::End(how) => end(&engine, task, how),
+                    Sequel::End(how) => task.end_by_itself(how, &engine.observers.on_panic),
                     _ => Action::Repeating(task).discard(reason, &report),
                 }
             },

@@ -8,7 +8,7 @@ use shiftwork_task::internal::{contain, contain_and_report};
 
 use crate::agenda::Removed;
 use crate::agenda::action::Action;
-use crate::engine::{Engine, State, control};
+use crate::engine::{Engine, State};
 use crate::repeat::rhythm;
 
 /// Asks the task's wall schedule for its next time, if the task waits for that.
@@ -30,7 +30,7 @@ pub(crate) fn plan_anew(engine: &Engine, key: Key) {
         }
     });
     if let Some(Removed { action: Some(Action::Repeating(task)), .. }) = removed {
-        control::end(engine, task, answer.map(drop));
+        task.end_by_itself(answer.map(drop), &engine.observers.on_panic);
     }
 }
 

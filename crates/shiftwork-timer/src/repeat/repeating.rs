@@ -6,7 +6,7 @@ use std::time::Duration;
 use shiftwork_sync::tally::{AtomicU64, Relaxed};
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{
-    Ending, FailureMark, Finished, Report, ResultSender, contain, contain_and_report,
+    Ending, FailureMark, Finished, PanicHandler, Report, ResultSender, contain, contain_and_report,
     with_task_name,
 };
 use shiftwork_task::{Outcome, Panic, TaskError, TaskInfo};
@@ -55,6 +55,17 @@ pub(crate) trait Repeating: Send {
 
     /// Drops the user's code, and gives the handle the task's value, or else the error.
     fn end(self: Box<Self>, how: Result<(), TaskError>, report: Report<'_>) -> Option<Finished>;
+}
+
+impl dyn Repeating {
+    /// Ends a task that is not on the agenda, by its own doing. No lock may be held.
+    pub(crate) fn end_by_itself(self: Box<Self>, how: Result<(), Panic>, on_panic: &PanicHandler) {
+        let report = |panic| on_panic.report(panic);
+        if let Some(finished) = self.end(how.map_err(TaskError::Panicked), &report) {
+            on_panic.outlast(&finished);
+            finished.announce(&report);
+        }
+    }
 }
 
 /// What a repeating task shares with its [`ScheduledTask`](crate::ScheduledTask).

@@ -66,10 +66,11 @@ fn hooks_that_hold_their_own_timer_are_freed_once_it_has_terminated() {
 fn a_panic_that_nobody_took_is_reported_even_after_the_end() {
     let rig = Rig::new();
     let once = rig.timer.submit_after(NOW, || fail("once")).unwrap();
-    let retry = rig.timer.schedule_repeating(NOW, |_| Next::Stop(fail("retry"))).unwrap();
+    let stops = Periodic::fixed_rate(HOUR).first_delay(NOW).after_panic(AfterPanic::Stop);
+    let periodic = rig.timer.schedule_periodic(stops, |_| fail("periodic")).unwrap();
     drop(rig.timer);
-    drop((once, retry));
-    assert_eq!(rig.panics.take(), ["once", "retry"]);
+    drop((once, periodic));
+    assert_eq!(rig.panics.take(), ["once", "periodic"]);
 }
 
 #[test]
