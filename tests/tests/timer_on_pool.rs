@@ -630,3 +630,16 @@ fn a_pools_hook_sees_every_run_of_a_flood() {
     flood(&pool.build().unwrap(), |_, _| ());
     assert_eq!(seen.load(SeqCst), FLOOD);
 }
+
+#[tokio::test]
+async fn a_run_that_needs_a_current_thread_runtime_ends_while_the_timers_end_is_awaited() {
+    let pool = ThreadPool::new(1);
+    for builder in [Timer::builder(), Timer::builder().executor(pool.handle())] {
+        let (timer, runtime) = (builder.build().unwrap(), tokio::runtime::Handle::current());
+        let task = timer.submit_after(NOW, move || runtime.block_on(runtime.spawn(async { 7 })));
+        timer.shutdown();
+        tokio::time::timeout(step_limit(), timer.terminated()).await.expect("it hangs");
+        drop(timer);
+        assert_eq!(task.unwrap().try_join().unwrap().unwrap().unwrap(), 7);
+    }
+}

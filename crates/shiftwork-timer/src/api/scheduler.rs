@@ -298,7 +298,7 @@ impl Scheduler {
     /// A repeating task gets one more run if that is due now, and ends. One-shots that are paused
     /// or never due are dropped. Dropping the `Timer` after this neither waits nor drops anything.
     pub fn shutdown_after_pending(&self) {
-        shutdown::close(&self.0, Keep::ComingOneShots);
+        shutdown::after_pending(&self.0);
     }
 
     /// Waits at most `timeout` for the timer to terminate, and says whether it did.

@@ -64,6 +64,8 @@ pub(crate) struct State {
     pub(crate) catch_up_to: Option<Tick>,
     /// The thread has `WorkerLocal` states to drop.
     pub(crate) has_dead_states: bool,
+    /// Whether it is left to end by itself, so that dropping its owner does nothing.
+    pub(crate) is_detached: bool,
     pub(crate) is_terminated: bool,
     /// A timed shutdown waits only for the runs that are due before this.
     pub(crate) drain_limit: Option<Tick>,

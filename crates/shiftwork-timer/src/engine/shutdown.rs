@@ -28,6 +28,11 @@ pub(crate) fn close(engine: &Engine, keep: Keep) {
     dropped.into_iter().for_each(|task| control::discard(engine, task, DropReason::ShutDown));
 }
 
+pub(crate) fn after_pending(engine: &Engine) {
+    engine.state.lock().is_detached = true;
+    close(engine, Keep::ComingOneShots);
+}
+
 pub(crate) fn now(engine: &Arc<Engine>) -> Vec<Job> {
     stop(engine, engine.begin())
 }
@@ -69,7 +74,7 @@ pub(crate) fn await_termination(engine: &Engine, deadline: Deadline) -> bool {
 
 /// What dropping the owner does.
 pub(crate) fn on_drop(engine: &Engine) {
-    if engine.state.lock().agenda.keeps() == Some(Keep::ComingOneShots) {
+    if engine.state.lock().is_detached {
         return;
     }
     // The timer may own its pool. That must then be dropped here, and not by a thread that this

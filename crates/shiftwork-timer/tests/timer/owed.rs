@@ -151,6 +151,18 @@ fn after_shutdown_after_pending_a_drop_acts_as_detach() {
 }
 
 #[test]
+fn that_drop_does_not_wait_even_if_the_timer_had_been_shut_down_before() {
+    let (rig, (gate, stop_at_gate)) = (Rig::new(), Gate::new());
+    rig.timer.schedule(NOW, stop_at_gate).unwrap();
+    gate.await_task();
+    let scheduler = rig.timer.scheduler();
+    scheduler.shutdown();
+    scheduler.shutdown_after_pending();
+    drop(rig.timer);
+    assert!(!scheduler.is_terminated());
+}
+
+#[test]
 fn a_run_that_is_owed_is_dropped_if_it_is_put_off_or_given_up() {
     let ways: [fn(&Timer, &TimerHandle); 3] = [
         |_, task| assert!(task.reset(NOW) && !task.reset(SECOND)),
