@@ -24,6 +24,11 @@ impl<S> Meters<S> {
     }
 
     #[inline]
+    pub fn is_look_due(&self) -> bool {
+        false
+    }
+
+    #[inline]
     pub fn has_recorder(&self) -> bool {
         false
     }
