@@ -161,6 +161,8 @@ on_every_store! {
 
     fn a_job_at_rest_costs_no_query_between_its_times(place) {
         let processes = [Process::hourly(place, 0), Process::hourly(place, 0)];
+        // Else the second's first look may come so late that it finds the first's run under way.
+        assert_eq!(processes[1].times(0), []);
         for process in &processes {
             process.pass(HOUR);
             let calls = process.link.calls.load(SeqCst);
