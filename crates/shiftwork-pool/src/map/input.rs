@@ -1,8 +1,6 @@
 //! A map's input, and how long it keeps a ready result waiting.
 
-use std::time::Duration;
-
-use shiftwork_sync::Clock;
+use std::time::{Duration, Instant};
 
 /// How long the input may keep a result that is ready from being yielded.
 const SLOW: Duration = Duration::from_millis(1);
@@ -33,17 +31,18 @@ impl<I: Iterator + ?Sized> Input<I> {
 
     /// Gives `take` up to `count` items, or fewer if they come slowly.
     pub(super) fn pull(&mut self, count: usize, mut take: impl FnMut(I::Item)) {
-        let clock = Clock::default();
-        let mut asked_at = clock.now();
-        let enough_at = asked_at.after(SLOW);
+        let started_at = Instant::now();
+        let (mut asked_at, mut taken_at, enough_at) = (started_at, started_at, started_at + SLOW);
         for item in (&mut self.items).take(count) {
             take(item);
-            let now = clock.now();
-            self.last_pull = now.since(std::mem::replace(&mut asked_at, now));
-            self.delay += self.last_pull;
-            if now > enough_at {
+            asked_at = std::mem::replace(&mut taken_at, Instant::now());
+            if taken_at > enough_at {
                 break;
             }
+        }
+        if taken_at > started_at {
+            self.last_pull = taken_at - asked_at;
+            self.delay += taken_at - started_at;
         }
     }
 }

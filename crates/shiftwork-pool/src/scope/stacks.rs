@@ -17,9 +17,9 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::ptr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use shiftwork_sync::{CachePadded, Clock, Mutex, Tick};
+use shiftwork_sync::{CachePadded, Mutex, Tick};
 use shiftwork_task::internal::{
     self, Closure, Describe, Dispatch, Ending, Finished, Owner, Report, child_of_all, with_token,
 };
@@ -38,6 +38,9 @@ const DEEPEST_GENERATION: u8 = 64;
 
 /// The inbox has an offer for each worker, up to this many, so that it keeps its share of a busy pool.
 const MOST_OFFERS: usize = 64;
+
+/// A worker that has run this many closures in one turn takes as many from the inbox in one step.
+const TINY_CLOSURES: usize = 32;
 
 /// It has room for a path and three references.
 pub(super) type PartClosure = Closure<6>;
@@ -105,19 +108,26 @@ impl Stack {
     fn push(&self, part: Part) -> bool {
         let mut pile = self.pile.lock();
         pile.parts.push_back(part);
-        let lacks_offer = pile.offers == 0;
-        pile.offers += usize::from(lacks_offer);
-        lacks_offer
+        pile.count_first_offer()
     }
 
+    /// The newest closure, unless an offer has a claim to it.
     #[inline]
-    fn take_spare(&self, pop: impl FnOnce(&mut VecDeque<Part>) -> Option<Part>) -> Option<Part> {
+    fn pop_spare(&self) -> Option<Part> {
         let mut pile = self.pile.lock();
-        if pile.spare() > 0 { pop(&mut pile.parts) } else { None }
+        if pile.spare() > 0 { pile.parts.pop_back() } else { None }
     }
 }
 
 impl Pile {
+    /// Counts an offer if there is none, and says whether it did.
+    #[inline]
+    fn count_first_offer(&mut self) -> bool {
+        let lacks_offer = self.offers == 0;
+        self.offers += usize::from(lacks_offer);
+        lacks_offer
+    }
+
     /// How many closures no offer has a claim to.
     #[inline]
     fn spare(&self) -> usize {
@@ -136,8 +146,8 @@ impl Stacks {
     #[inline]
     #[track_caller]
     pub(super) fn push(self: &Arc<Self>, closure: PartClosure) -> Result<(), Rejected<()>> {
-        let (location, submitted_at) =
-            (Location::caller(), self.scope.intake.stamp(None).submitted_at);
+        let (location, config) = (Location::caller(), &self.scope.intake.engine.config);
+        let submitted_at = if config.times_tasks { config.clock.now() } else { Tick::NEVER };
         let (running, generation) = (replace_running(None), GENERATION.with(Cell::get));
         let (stack, generation) = match &running {
             Some(it) if it.stacks == self.address() && generation < DEEPEST_GENERATION => {
@@ -196,9 +206,10 @@ impl Stacks {
     }
 
     /// Sees to `part` and then to others, until there is none to spare or the turn is over.
-    fn work(&self, mut part: Part, own: &Stack, turn: &Turn<'_>) -> Ending {
-        let (engine, clock) = (&self.scope.intake.engine, Clock::default());
-        let over_at = clock.now().after(LONGEST_TURN);
+    fn work(self: &Arc<Self>, mut part: Part, own: &Arc<Stack>, turn: &Turn<'_>) -> Ending {
+        // It is read for each closure, and making a tick of it would cost as much again.
+        let (engine, over_at) = (&self.scope.intake.engine, Instant::now() + LONGEST_TURN);
+        let mut runs = 0;
         loop {
             if let Some(reason) = self.token.reason() {
                 // The rest go with their offers.
@@ -207,17 +218,37 @@ impl Stacks {
             GENERATION.with(|it| it.set(part.generation));
             let (work, stamp) = self.prepare(part);
             let ending = engine.observers.run(work, &stamp, turn.desk, turn.now).ending;
-            if clock.now() >= over_at || engine.is_outranked() {
+            // A model must repeat exactly, so there a turn has no time limit.
+            if !cfg!(shiftwork_loom) && Instant::now() >= over_at || engine.is_outranked() {
                 return ending;
             }
-            let next = own.take_spare(VecDeque::pop_back);
-            let Some(next) = next.or_else(|| self.inbox.take_spare(VecDeque::pop_front)) else {
+            runs += 1;
+            let most = if runs < TINY_CLOSURES { 1 } else { TINY_CLOSURES };
+            let Some(next) = own.pop_spare().or_else(|| self.take_from_inbox(own, most)) else {
                 return ending;
             };
             // From here on, the offer stands for the next closure.
             self.count(own, ending);
             part = next;
         }
+    }
+
+    /// Takes up to `most` spare closures: it returns the oldest, and stacks the others on `own`.
+    fn take_from_inbox(self: &Arc<Self>, own: &Arc<Stack>, most: usize) -> Option<Part> {
+        let mut inbox = self.inbox.pile.lock();
+        let count = most.min(inbox.spare());
+        let mut taken = inbox.parts.drain(..count);
+        let oldest = taken.next()?;
+        if count > 1 {
+            let mut pile = own.pile.lock();
+            pile.parts.extend(taken.rev());
+            let lacks_offer = pile.count_first_offer();
+            drop((pile, inbox));
+            if lacks_offer {
+                _ = self.offer(Arc::clone(own), oldest.location);
+            }
+        }
+        Some(oldest)
     }
 
     #[inline]
@@ -274,7 +305,7 @@ impl Offered for Offer {
         let stacks = &self.stacks;
         // Going on where an earlier turn stopped keeps the walk depth first, and so the stacks small.
         let own = stacks.resting.lock().pop_back().unwrap_or_else(Stack::numbered);
-        let first = stacks.redeem(&self.stack, own.take_spare(VecDeque::pop_back));
+        let first = stacks.redeem(&self.stack, own.pop_spare());
 
         let running = Running { stacks: stacks.address(), stack: Arc::clone(&own) };
         let (outer, outer_generation) =

@@ -118,6 +118,22 @@ fn every_idle_worker_gets_a_task_from_behind_a_stuck_one() {
 }
 
 #[test]
+fn tasks_that_a_worker_took_along_with_a_stuck_one_go_to_another() {
+    for stuck in [500, 501] {
+        let (pool, others, gate) = (Rig::new(fixed(2)), Count::default(), Gate::default());
+        let (ahead, wait) = (Gate::holding(&pool, 2), gate.task());
+        let run = |n| if n == stuck { wait() } else { others.add() };
+        let scoped = pool.scope(|scope| {
+            (0..1_000).for_each(|n| scope.execute(move || run(n)).unwrap());
+            drop(ahead);
+            eventually(|| others.get() == 999);
+            drop(gate);
+        });
+        scoped.unwrap();
+    }
+}
+
+#[test]
 fn a_more_urgent_task_is_next_on_a_worker_that_is_in_a_walk() {
     let (pool, order) = (Rig::new(fixed(1).priorities(true)), Log::default());
     let visit = |depth| {
