@@ -49,7 +49,7 @@ mod shedding;
 mod sorted;
 mod stream;
 
-pub use backlog::{Backlog, Counts, Found, Opening, Room, Settings, Standing};
+pub use backlog::{Backlog, Counts, Found, LaneCounts, Opening, Room, Settings, Standing};
 pub use entry::{Cargo, Entry, Notice, Now, Removed, Stamp, Taken, Work};
 pub use foreign::{ForeignQueue, Refusal};
 pub use lanes::{Lane, LaneLimits, Seat};
@@ -57,3 +57,6 @@ pub use outbox::Outbox;
 pub use shedding::Shedder;
 pub use sorted::{Place, Stage};
 pub use stream::{Inbox, SureRoom};
+
+/// Whether users of a backlog should call [`Backlog::check`] as they go. Only tests set it.
+pub const IS_CHECKED: bool = cfg!(feature = "check");

@@ -80,7 +80,13 @@ impl<C: Cargo> Outbox<C> {
         }
         let Some(turn) = self.next().filter(|turn| turn.priority >= urgency) else { return false };
         let Some(promised) = self.sorted.promised_list.first() else {
-            return self.shed(Some(turn), now, taken) || self.start(turn, now, taken);
+            match self.victim_before(Some(turn), now) {
+                None => return self.start(turn, now, taken),
+                // A less urgent one may be in the inbox, and should go first.
+                Some(_) if self.sorted.has_priorities => return false,
+                Some(victim) => self.sorted.shed(victim, taken),
+            }
+            return true;
         };
         let is_replaced = self.may_pass && self.promise(turn);
         if is_replaced {
@@ -109,6 +115,23 @@ impl<C: Cargo> Outbox<C> {
     #[inline]
     pub fn waiting(&self) -> usize {
         self.sorted.waiting
+    }
+
+    /// How many entries may be queued. It is zero beside a foreign queue.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Whether an entry or a seat may belong to a lane.
+    #[inline]
+    pub fn has_lanes(&self) -> bool {
+        self.sorted.lanes.are_in_use
+    }
+
+    /// The highest priority on this side among the entries that could start and are not promised.
+    pub fn urgency(&mut self) -> Option<i32> {
+        self.next().map(|turn| turn.priority)
     }
 
     /// How many entries of streams are on this side.
@@ -186,17 +209,11 @@ impl<C: Cargo> Outbox<C> {
         turn.stream.is_some() || node.is_some()
     }
 
-    /// Takes an entry that should be shed before `turn`, and says whether there was one.
+    /// A node that should be shed before `turn`.
     #[inline]
-    pub(crate) fn shed(&mut self, turn: Option<Turn>, now: &dyn Now, taken: &mut Taken<C>) -> bool {
-        if !self.sorted.queues.sheds() {
-            return false;
-        }
+    pub(crate) fn victim_before(&mut self, turn: Option<Turn>, now: &dyn Now) -> Option<NodeId> {
         let lane = turn.map(|turn| turn.lane);
-        let Some(node) = self.sorted.shed_before_turn(lane, now.get()) else { return false };
-        self.sorted.take(node, To::Out, taken);
-        taken.is_shed = true;
-        true
+        self.sorted.queues.sheds().then(|| self.sorted.shed_before_turn(lane, now.get()))?
     }
 
     /// Lets the plain stream be judged beside the other queues.

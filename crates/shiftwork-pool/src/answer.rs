@@ -40,7 +40,9 @@ impl Answer {
         self.is_given.store(true, Relaxed);
         let waker = slot.waker.take();
         drop(slot);
-        waker.into_iter().for_each(Waker::wake);
+        if let Some(waker) = waker {
+            waker.wake();
+        }
     }
 
     pub(crate) fn is_given(&self) -> bool {

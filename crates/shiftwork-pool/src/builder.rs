@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, thread};
 
+use shiftwork_backlog::{ForeignQueue, Settings};
 use shiftwork_blocking_queue::Queue;
 use shiftwork_sync::{Clock, ManualClock};
 use shiftwork_task::internal::{PanicHandler, ThreadSettings, UntilEnd};
@@ -12,17 +13,20 @@ use shiftwork_task::{
     ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory, ThreadPriority,
 };
 
-use crate::backlog::{CustomQueue, Sorted};
+use crate::custom_queue::CustomQueue;
 use crate::engine::{Config, Engine};
 use crate::handle::PoolHandle;
 use crate::observe::{Observers, Observing, RunningTask};
 use crate::pool::ThreadPool;
 use crate::rejection::{Abort, RejectionPolicy};
 use crate::rules::{self, Growth, Limits};
-use crate::shedding::{Shedder, Shedding};
+use crate::shedding::Shedding;
 use crate::submit::Intake;
 
 const DEFAULT_NAME: &str = "shiftwork";
+/// How long workers may go on with the lanes that they know, before they look for new ones.
+const LOOK_FOR_LANES: Duration = Duration::from_micros(20);
+
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 
 impl ThreadPool {
@@ -318,15 +322,15 @@ impl PoolBuilder {
             return Err(ConfigError::Zero("on_slow_task"));
         }
 
-        let (custom, capacity) = match self.queue {
+        let (queue, capacity) = match self.queue {
             Some(_) if self.capacity.is_some() => {
                 return Err(ConfigError::Conflict("queue", "queue_capacity"));
             }
             Some(queue) if !queue.is_empty() => return Err(ConfigError::QueueNotEmpty),
-            Some(queue) => (Some(CustomQueue::new(queue)), 0),
+            Some(queue) => (Some(Box::new(CustomQueue(queue)) as Box<dyn ForeignQueue<_>>), 0),
             None => (None, self.capacity.unwrap_or(usize::MAX)),
         };
-        let shedder = self.shedding.map(Shedder::new).transpose()?;
+        let shedder = self.shedding.map(Shedding::into_shedder).transpose()?;
 
         self.observing.is_adaptive = growth == Growth::Adaptive;
         self.observing.track_tasks |= self.observing.on_slow_task.is_some();
@@ -344,14 +348,19 @@ impl PoolBuilder {
             clock: self.clock.clone(),
             start_within: self.start_within,
             has_priorities: self.priorities,
-            has_custom_queue: custom.is_some(),
+            has_custom_queue: queue.is_some(),
+            custom_capacity: queue.as_ref().and_then(|queue| queue.capacity()),
             adapts_to_cpus: (growth == Growth::Adaptive).then(cpus),
             times_tasks,
             stamps_tasks: times_tasks || self.observing.track_tasks,
         };
+        // A manual clock stands still, so its workers would never look.
+        let looking_interval = if self.clock.is_manual() { Duration::ZERO } else { LOOK_FOR_LANES };
+        let backlog =
+            Settings { capacity, has_priorities: self.priorities, shedder, queue, looking_interval };
         let label = self.label.unwrap_or(name);
         let observers = Observers::new(self.observing, self.panics, self.clock, label, times_tasks);
-        let engine = Engine::new(config, limits, capacity, Sorted::new(custom, shedder), observers);
+        let engine = Engine::new(config, limits, backlog, observers);
         Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine }) }))
     }
 }

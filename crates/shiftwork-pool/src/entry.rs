@@ -2,12 +2,14 @@
 
 use std::panic::Location;
 use std::sync::Arc;
+use std::task::Waker;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{self, Closure, Describe, Dispatch, Draft, Finished, Label, Report};
+use shiftwork_task::internal::{self, Closure, Describe, Dispatch, Draft, Finished, Label, Report, Task};
 use shiftwork_task::{DropReason, Job, Panic, TaskInfo};
 
-use crate::bundle::Bundle;
+use crate::answer::Answer;
+use crate::custom_queue::NotQueued;
 use crate::lane::LaneRef;
 
 /// A closure of up to 128 bytes.
@@ -17,16 +19,45 @@ pub(crate) type Wide = Closure<{ 128 / size_of::<usize>() }>;
 /// there does, so the compiler can keep it in registers.
 pub(crate) type Kept<T> = std::mem::ManuallyDrop<T>;
 
-pub(crate) struct Entry<W = Work> {
-    pub(crate) work: W,
-    pub(crate) stamp: Stamp,
-}
+/// What a pool's backlog holds.
+pub(crate) enum Tasks {}
+
+pub(crate) type Entry = shiftwork_backlog::Entry<Tasks>;
 
 /// A job, or a closure that a job could hold only in a box. It is slow to move, so the
 /// fast paths take either as a [`Runnable`].
-pub(crate) enum Work {
-    Job(Job),
-    Wide(Wide),
+pub(crate) type Work = shiftwork_backlog::Work<Tasks>;
+
+impl shiftwork_backlog::Cargo for Tasks {
+    type Job = Job;
+    type Wide = Wide;
+    type Stamp = Stamp;
+    type Name = Task;
+    type Waiter = Arc<Answer>;
+    type Helper = Waker;
+    type Error = NotQueued;
+
+    #[inline]
+    fn name(job: &Job) -> Option<&Task> {
+        job.task().map(Arc::as_ref)
+    }
+
+    #[inline]
+    fn set_note(task: &Task, note: u32) {
+        task.set_note(note);
+    }
+
+    #[inline]
+    fn note(task: &Task) -> u32 {
+        task.note()
+    }
+
+    #[inline]
+    fn prefetch(job: &Job) {
+        if let Some(task) = job.task() {
+            Task::prefetch(task);
+        }
+    }
 }
 
 /// What the pool knows about a task. It lies in the backlog, so no option needs the heap.
@@ -39,13 +70,11 @@ pub(crate) struct Stamp {
     /// Only needed if the work does not say.
     pub(crate) location: Option<&'static Location<'static>>,
     pub(crate) lane: Option<LaneRef>,
-    /// If the work is a closure that borrows. It must be gone before this is dropped.
-    pub(crate) bundle: Option<Arc<Bundle>>,
     pub(crate) priority: i32,
     /// It comes from a map or a timer, which hold their work back themselves. So
     /// it is neither shed nor a sign of overload.
     pub(crate) is_paced: bool,
-    /// It was queued above capacity, and takes no place from a waiter.
+    /// It was queued above capacity, and cannot keep a waiter out.
     pub(crate) is_surplus: bool,
     /// It stands for closures that wait in a scope. See `offer.rs`.
     pub(crate) is_offer: bool,
@@ -62,7 +91,6 @@ impl Stamp {
         expires_at: Tick::NEVER,
         location: None,
         lane: None,
-        bundle: None,
         priority: 0,
         is_paced: false,
         is_surplus: false,
@@ -71,29 +99,9 @@ impl Stamp {
         expiry_is_from_offer: false,
     };
 
-    /// Moves it out field by field, which is quicker to read back than a copy of the whole.
-    #[inline(always)]
-    pub(crate) fn take(&mut self) -> Self {
-        Self { lane: self.lane.take(), bundle: self.bundle.take(), ..*self }
-    }
-
-    /// Whether the backlog can leave it out. The flags only matter beside a time or in a node.
-    #[inline(always)]
-    pub(crate) fn is_blank(&self) -> bool {
-        !self.needs_label() && self.lane.is_none() && self.bundle.is_none() && !self.is_offer
-    }
-
     #[inline]
-    fn needs_label(&self) -> bool {
-        self.submitted_at != Tick::NEVER
-            || self.expires_at != Tick::NEVER
-            || self.location.is_some()
-            || self.priority != 0
-    }
-
-    #[inline]
-    pub(crate) fn is_sheddable(&self) -> bool {
-        !self.is_paced && self.submitted_at != Tick::NEVER
+    fn has_times_or_location(&self) -> bool {
+        self.submitted_at != Tick::NEVER || self.expires_at != Tick::NEVER || self.location.is_some()
     }
 
     /// What `job` brings along from an earlier submission.
@@ -120,6 +128,50 @@ impl Stamp {
             info.set_priority(self.priority);
         }
         info
+    }
+}
+
+impl shiftwork_backlog::Stamp for Stamp {
+    #[inline(always)]
+    fn plain(priority: i32) -> Self {
+        Self { priority, ..Self::BLANK }
+    }
+
+    /// The other flags only matter beside a time, or in the line.
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        let is_flagged = self.is_offer || self.is_surplus;
+        !self.has_times_or_location() && self.lane.is_none() && !is_flagged
+    }
+
+    #[inline]
+    fn priority(&self) -> i32 {
+        self.priority
+    }
+
+    #[inline]
+    fn lane(&self) -> Option<&shiftwork_backlog::Lane> {
+        self.lane.as_deref().map(|lane| &lane.0)
+    }
+
+    #[inline]
+    fn submitted_at(&self) -> Tick {
+        self.submitted_at
+    }
+
+    #[inline]
+    fn expires_at(&self) -> Tick {
+        self.expires_at
+    }
+
+    #[inline]
+    fn is_sheddable(&self) -> bool {
+        !self.is_paced && self.submitted_at != Tick::NEVER
+    }
+
+    #[inline]
+    fn is_surplus(&self) -> bool {
+        self.is_surplus
     }
 }
 
@@ -218,12 +270,10 @@ pub(crate) const fn is_wide<F>() -> bool {
     !Closure::<3>::fits::<F>() && Wide::fits::<F>()
 }
 
-impl Work {
-    pub(crate) fn into_job(self) -> Job {
-        match self {
-            Self::Job(job) => job,
-            Self::Wide(closure) => Job::new(|| closure.call()),
-        }
+fn job_of(work: Work) -> Job {
+    match work {
+        Work::Job(job) => job,
+        Work::Wide(closure) => Job::new(|| closure.call()),
     }
 }
 
@@ -234,7 +284,7 @@ impl internal::Work for Wrapped {
     type Output = ();
 
     fn run(self) {
-        self.0.into_job().run();
+        job_of(self.0).run();
     }
 
     fn discard(self, reason: DropReason) {
@@ -242,24 +292,27 @@ impl internal::Work for Wrapped {
     }
 }
 
-impl Entry {
-    #[inline]
-    pub(crate) fn new(job: Job, stamp: Stamp) -> Self {
-        Self { work: Work::Job(job), stamp }
-    }
-
+/// What the pool does with an entry outside the backlog.
+pub(crate) trait PoolEntry {
     /// Whether a scope waits for it.
-    pub(crate) fn borrows(&self) -> bool {
-        self.stamp.bundle.is_some()
-            || self.work.job().and_then(Job::task).is_some_and(|task| task.borrows())
-    }
+    fn borrows(&self) -> bool;
 
     /// The job, labelled with as much of the stamp as means something outside this pool.
-    pub(crate) fn into_job(self) -> Job {
-        assert!(self.stamp.bundle.is_none(), "a closure that borrows never leaves the pool");
+    fn into_job(self) -> Job;
+
+    /// The same entry with a task, which a custom queue can be given a job for.
+    fn with_task(self) -> Self;
+}
+
+impl PoolEntry for Entry {
+    fn borrows(&self) -> bool {
+        self.work.job().and_then(Job::task).is_some_and(|task| task.borrows())
+    }
+
+    fn into_job(self) -> Job {
         let Self { work, stamp } = self;
-        if !stamp.needs_label() {
-            return work.into_job();
+        if !stamp.has_times_or_location() && stamp.priority == 0 {
+            return job_of(work);
         }
         let label = Label {
             info: stamp.info(&work),
@@ -267,11 +320,10 @@ impl Entry {
             expires_at: stamp.expires_at,
             expiry_is_from_offer: stamp.expiry_is_from_offer,
         };
-        work.into_job().labelled(label)
+        job_of(work).labelled(label)
     }
 
-    /// The same entry with a task, which a custom queue can be given a job for.
-    pub(crate) fn with_task(self) -> Self {
+    fn with_task(self) -> Self {
         if self.work.job().and_then(Job::task).is_some() {
             return self;
         }

@@ -1,41 +1,35 @@
 //! The entry that a thread has taken from the backlog.
 
+use shiftwork_backlog::Taken;
+use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Dispatch, Finished};
-use shiftwork_task::{DropReason, Job};
 
-use crate::entry::{Runnable, Stamp, Wide};
+use crate::entry::{Runnable, Tasks};
 use crate::now::Now;
-use crate::observe::{Desk, Observers};
+use crate::observe::{RunLog, Observers};
 use crate::{lane, offer};
 
-/// It is filled in place: passing an entry from call to call costs more than running a tiny task.
+/// It is filled in place, and then [claimed](Self::claim).
+#[derive(Default)]
 pub(crate) struct Hand {
-    /// At most one of these two is there.
-    pub(crate) job: Option<Job>,
-    pub(crate) wide: Option<Wide>,
-    pub(crate) stamp: Stamp,
+    pub(crate) taken: Taken<Tasks>,
     /// Why to drop it instead, if it has been cancelled or has waited too long.
     stale: Option<DropReason>,
-    /// The number of the lane that counts it as running.
-    pub(crate) counted_in: Option<u32>,
 }
 
 impl Hand {
-    pub(crate) const EMPTY: Self =
-        Self { job: None, wide: None, stamp: Stamp::BLANK, stale: None, counted_in: None };
-
     /// Tries for the task's claim, and judges its wait. The clock is read under the
     /// lock, so a manual clock cannot move between taking an entry and judging it.
     #[inline(always)]
-    pub(crate) fn claim(&mut self, counted_in: Option<u32>, is_shed: bool, now: &Now<'_>) {
-        self.stale = if self.job.as_mut().is_some_and(|job| !job.claim()) {
+    pub(crate) fn claim(&mut self, now: &Now<'_>) {
+        let Taken { job, stamp, is_shed, .. } = &mut self.taken;
+        self.stale = if job.as_mut().is_some_and(|job| !job.claim()) {
             Some(DropReason::Cancelled)
-        } else if now.has_reached(self.stamp.expires_at) {
+        } else if now.has_reached(stamp.expires_at) {
             Some(DropReason::Expired)
         } else {
             is_shed.then_some(DropReason::Shed)
         };
-        self.counted_in = counted_in;
     }
 
     /// Runs the work or drops it, as [`Observers::run`] does.
@@ -43,15 +37,15 @@ impl Hand {
     pub(crate) fn see_to(
         &mut self,
         observers: &Observers,
-        desk: Option<&Desk>,
+        log: Option<&RunLog>,
         now: &Now<'_>,
     ) -> Finished {
-        match self.job.take() {
-            Some(job) if self.stamp.is_offer && self.stale.is_none() => {
-                offer::take(job, observers, &offer::Turn { desk, now })
+        match self.taken.job.take() {
+            Some(job) if self.taken.stamp.is_offer && self.stale.is_none() => {
+                offer::take(job, observers, &offer::Turn { desk: log, now })
             }
-            Some(job) => self.run_or_drop(job, observers, desk, now),
-            None => self.see_to_wide(observers, desk, now),
+            Some(job) => self.run_or_drop(job, observers, log, now),
+            None => self.see_to_wide(observers, log, now),
         }
     }
 
@@ -59,11 +53,11 @@ impl Hand {
     fn see_to_wide(
         &mut self,
         observers: &Observers,
-        desk: Option<&Desk>,
+        log: Option<&RunLog>,
         now: &Now<'_>,
     ) -> Finished {
-        let closure = self.wide.take().expect("the hand is not empty");
-        self.run_or_drop(closure, observers, desk, now)
+        let closure = self.taken.wide.take().expect("the hand is not empty");
+        self.run_or_drop(closure, observers, log, now)
     }
 
     #[inline(always)]
@@ -71,11 +65,11 @@ impl Hand {
         &self,
         work: impl Runnable,
         observers: &Observers,
-        desk: Option<&Desk>,
+        log: Option<&RunLog>,
         now: &Now<'_>,
     ) -> Finished {
         match self.stale {
-            None => observers.run(work, &self.stamp, desk, now),
+            None => observers.run(work, &self.taken.stamp, log, now),
             Some(reason) => self.drop_stale(work, reason, observers, now),
         }
     }
@@ -90,10 +84,14 @@ impl Hand {
     ) -> Finished {
         now.forget();
         // Its fallback holds the lane's place, so a join must see it inside that lane.
-        let lane = self.stamp.lane.as_ref().filter(|_| self.counted_in.is_some());
-        lane.inspect(|lane| lane.enter());
-        let finished = observers.discard(work, &self.stamp, reason);
-        lane.inspect(|_| lane::leave());
+        let lane = self.taken.stamp.lane.as_ref().filter(|_| self.taken.seat.is_some());
+        if let Some(lane) = lane {
+            lane.enter();
+        }
+        let finished = observers.discard(work, &self.taken.stamp, reason);
+        if lane.is_some() {
+            lane::leave();
+        }
         finished
     }
 }

@@ -4,32 +4,10 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
-use shiftwork_sync::tally::{AtomicU32, Relaxed};
-
 /// Every task of a lane holds one. Dropping the last drops the key, which is user code.
 pub(crate) type LaneRef = Arc<Lane>;
 
-pub(crate) struct Lane<K: ?Sized = dyn Send + Sync> {
-    pub(crate) limits: LaneLimits,
-    pub(crate) share: AtomicU32,
-    /// Where the backlog kept this lane's state last.
-    pub(crate) slot: AtomicU32,
-    pub(crate) _key: K,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LaneLimits {
-    pub(crate) max_running: usize,
-    pub(crate) max_queued: usize,
-}
-
-impl LaneLimits {
-    pub(crate) const NONE: Self = Self { max_running: usize::MAX, max_queued: usize::MAX };
-
-    pub(crate) fn is_serial(self) -> bool {
-        self.max_running == 1
-    }
-}
+pub(crate) struct Lane<K: ?Sized = dyn Send + Sync>(pub(crate) shiftwork_backlog::Lane<K>);
 
 shiftwork_sync::thread_local! {
     /// The address of the lane of the innermost task that has one, or zero.
@@ -52,17 +30,9 @@ fn with_outer<R>(look: impl FnOnce(&mut Vec<usize>) -> R) -> R {
 }
 
 impl Lane {
-    pub(crate) fn address(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-
-    pub(crate) fn share(&self) -> u32 {
-        self.share.load(Relaxed)
-    }
-
     /// Notes that a task of this lane starts on this thread. [`leave`] must follow.
     pub(crate) fn enter(&self) {
-        let outer = INNERMOST.with(|it| it.replace(self.address()));
+        let outer = INNERMOST.with(|it| it.replace(self.0.address()));
         if outer != 0 {
             with_outer(|lanes| lanes.push(outer));
         }
@@ -70,9 +40,13 @@ impl Lane {
 
     /// Whether a task of this lane is on this thread's stack.
     pub(crate) fn is_entered(&self) -> bool {
-        INNERMOST.with(Cell::get) == self.address()
-            || with_outer(|lanes| lanes.contains(&self.address()))
+        is_entered(&self.0)
     }
+}
+
+/// See [`Lane::is_entered`].
+pub(crate) fn is_entered(lane: &shiftwork_backlog::Lane) -> bool {
+    INNERMOST.with(Cell::get) == lane.address() || with_outer(|it| it.contains(&lane.address()))
 }
 
 pub(crate) fn leave() {

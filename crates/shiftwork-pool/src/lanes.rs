@@ -8,22 +8,25 @@ use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 
+use shiftwork_backlog::{LaneCounts, LaneLimits};
 use shiftwork_sync::Mutex;
-use shiftwork_sync::tally::Relaxed;
 use shiftwork_task::ConfigError;
 
 use crate::handle::PoolHandle;
-use crate::lane::{Lane, LaneLimits, LaneRef};
+use crate::lane::Lane;
 use crate::submit::Intake;
 use crate::task_builder::TaskBuilder;
 
 /// A table with room for no more keys than this is not worth shrinking.
 const SMALL_TABLE: usize = 1024;
 
+/// How many lanes are counted in one hold of the pool's locks.
+const COUNTED_AT_ONCE: usize = 1024;
+
 impl PoolHandle {
     /// Starts on [`Lanes`]: one lane for each key, all on this pool's threads.
     pub fn lanes<K: Hash + Eq + Clone + Send + 'static>(&self) -> LanesBuilder<'_, K> {
-        LanesBuilder { intake: &self.intake, limits: LaneLimits::NONE, keys: PhantomData }
+        LanesBuilder { intake: &self.intake, limits: LaneLimits::default(), keys: PhantomData }
     }
 }
 
@@ -45,9 +48,11 @@ impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
         self
     }
 
-    /// Sets how many tasks of one key may be queued. By default only the pool has a limit.
+    /// Sets how many tasks of one key may be queued. A full lane is treated like a full pool,
+    /// for that key alone.
     ///
-    /// A full lane is treated like a full pool, for that key alone.
+    /// By default a key may queue while it holds fewer of the pool's places than are free. So
+    /// it always leaves room for the others, and alone it is full at half the capacity.
     pub fn max_queued(mut self, tasks: usize) -> Self {
         self.limits.max_queued = tasks;
         self
@@ -65,7 +70,6 @@ impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
         if self.intake.engine.config.has_custom_queue {
             return Err(ConfigError::Conflict("lanes", "queue"));
         }
-        self.intake.engine.with_backlog(|backlog| backlog.put_lanes_in_use());
         Ok(Lanes { intake: Arc::clone(self.intake), limits: self.limits, table: Arc::default() })
     }
 }
@@ -84,18 +88,34 @@ impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
 /// A lane comes into being with its first task, and leaves nothing behind after its
 /// last. Among the tasks that may start, priority decides first, and then which lane
 /// has had the least worker time for its [share](Self::set_share). Tasks in no lane
-/// count as one more lane. Clones have the same lanes.
+/// together get as much as all lanes together. Clones have the same lanes.
 pub struct Lanes<K: Hash + Eq> {
     intake: Arc<Intake>,
     limits: LaneLimits,
     table: Arc<Table<K>>,
 }
 
-/// The keys that have a task, or a share other than 1.
-type Table<K> = Mutex<HashMap<K, Known>>;
+/// The tasks of one key. [`Lanes::stats`] lists these.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LaneStats<K> {
+    /// The lane's key.
+    pub key: K,
+    /// As [`Lanes::running`].
+    pub running: usize,
+    /// As [`Lanes::queued`].
+    pub queued: usize,
+    /// Tasks that are not accepted yet, since the lane or the pool is full.
+    pub waiting_for_room: usize,
+}
 
-struct Known {
-    lane: Option<Weak<Lane>>,
+/// The keys that have a task, or a share other than 1.
+type Table<K> = Mutex<HashMap<K, Known<K>>>;
+
+type KeyedLane<K> = Lane<Membership<K>>;
+
+struct Known<K: Hash + Eq> {
+    lane: Option<Weak<KeyedLane<K>>>,
     share: u32,
 }
 
@@ -128,9 +148,9 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
         let lane = self.find(&key).unwrap_or_else(|| self.open(key.clone()));
         if let Some(known) = self.table.lock().get_mut(&key) {
             known.share = share;
-            lane.share.store(share, Relaxed);
+            lane.0.set_share(share);
         }
-        self.intake.engine.with_backlog(|backlog| backlog.outbox.sorted.lanes.set_share(&lane));
+        self.intake.engine.with_backlog(|backlog| backlog.renew_share(&lane.0));
         Ok(())
     }
 
@@ -151,7 +171,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
     where
         K: Borrow<Q>,
     {
-        self.counts(key).0
+        self.counts(key).queued
     }
 
     /// How many tasks of `key` are running, or have a worker on its way.
@@ -160,21 +180,51 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
     where
         K: Borrow<Q>,
     {
-        self.counts(key).1
+        self.counts(key).running
     }
 
-    fn counts<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> (usize, usize)
+    /// The lanes that have tasks, those with the most first.
+    ///
+    /// ```
+    /// let pool = shiftwork_pool::ThreadPool::new(2);
+    /// let tenants = pool.lanes::<&str>().max_running(1).build()?;
+    /// let (finish, finished) = std::sync::mpsc::channel::<()>();
+    /// tenants.task("noisy").execute(move || _ = finished.recv())?;
+    /// tenants.task("noisy").execute(|| println!("next"))?;
+    /// let busiest = &tenants.stats()[0];
+    /// assert_eq!((busiest.key, busiest.running, busiest.queued), ("noisy", 1, 1));
+    /// drop(finish);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn stats(&self) -> Vec<LaneStats<K>> {
+        let lanes: Vec<_> =
+            self.table.lock().values().filter_map(|known| known.lane.as_ref()?.upgrade()).collect();
+        let mut counts = Vec::with_capacity(lanes.len());
+        for some in lanes.chunks(COUNTED_AT_ONCE) {
+            let engine = &self.intake.engine;
+            engine.with_backlog(|it| counts.extend(some.iter().map(|lane| it.counts_of(&lane.0))));
+        }
+        let busy = lanes.iter().zip(counts).filter(|(_, counts)| *counts != LaneCounts::default());
+        let mut stats = Vec::from_iter(busy.map(|(lane, counts)| LaneStats {
+            key: lane.0.key.key.lock().clone(),
+            running: counts.running,
+            queued: counts.queued,
+            waiting_for_room: counts.waiting,
+        }));
+        stats.sort_by_key(|it| std::cmp::Reverse(it.running + it.queued + it.waiting_for_room));
+        stats
+    }
+
+    fn counts<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> LaneCounts
     where
         K: Borrow<Q>,
     {
-        let Some(lane) = self.find(key) else { return (0, 0) };
-        self.intake.engine.with_backlog(|backlog| {
-            let lanes = &backlog.outbox.sorted.lanes;
-            lanes.find(&lane).map_or((0, 0), |id| (lanes[id].queued, lanes[id].running))
-        })
+        let Some(lane) = self.find(key) else { return LaneCounts::default() };
+        self.intake.engine.with_backlog(|backlog| backlog.counts_of(&lane.0))
     }
 
-    fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<LaneRef>
+    fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<Arc<KeyedLane<K>>>
     where
         K: Borrow<Q>,
     {
@@ -182,22 +232,17 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
     }
 
     /// A key is cloned and dropped outside the lock, since both are user code.
-    fn open(&self, key: K) -> LaneRef {
+    fn open(&self, key: K) -> Arc<KeyedLane<K>> {
         let membership =
             Membership { key: Mutex::new(key.clone()), table: Arc::clone(&self.table) };
-        let new: LaneRef = Arc::new(Lane {
-            limits: self.limits,
-            share: 1.into(),
-            slot: 0.into(),
-            _key: membership,
-        });
+        let new = Arc::new(Lane(shiftwork_backlog::Lane::new(self.limits, membership)));
         let mut table = self.table.lock();
         let Some(known) = table.get_mut(&key) else {
             table.insert(key, Known { lane: Some(Arc::downgrade(&new)), share: 1 });
             return new;
         };
         known.lane.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
-            new.share.store(known.share, Relaxed);
+            new.0.set_share(known.share);
             known.lane = Some(Arc::downgrade(&new));
             Arc::clone(&new)
         })
@@ -209,7 +254,7 @@ impl<K: Hash + Eq> Drop for Membership<K> {
         let (key, mut table) = (self.key.get_mut(), self.table.lock());
         // A new lane may have taken the key since.
         let is_unused =
-            |known: &&mut Known| known.lane.as_ref().is_none_or(|it| it.strong_count() == 0);
+            |known: &&mut Known<K>| known.lane.as_ref().is_none_or(|it| it.strong_count() == 0);
         let Some(known) = table.get_mut(key).filter(is_unused) else { return };
         known.lane = None;
         if known.share == 1 {

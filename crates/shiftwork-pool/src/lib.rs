@@ -1,11 +1,10 @@
 #![doc = include_str!("../README.md")]
 
 mod answer;
-mod backlog;
 mod builder;
-mod bundle;
 #[cfg(doctest)]
 mod compile_fail;
+mod custom_queue;
 mod engine;
 mod entry;
 mod futures;
@@ -30,7 +29,7 @@ mod task_builder;
 pub use builder::PoolBuilder;
 pub use futures::{Run, SubmitAsync};
 pub use handle::PoolHandle;
-pub use lanes::{Lanes, LanesBuilder};
+pub use lanes::{LaneStats, Lanes, LanesBuilder};
 pub use map::Map;
 pub use observe::{RunningTask, RunningTasks};
 pub use pool::{ShutdownReport, ThreadPool};

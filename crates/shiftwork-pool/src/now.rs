@@ -36,3 +36,10 @@ impl<'a> Now<'a> {
         self.reading.set(Tick::NEVER);
     }
 }
+
+impl shiftwork_backlog::Now for Now<'_> {
+    #[inline]
+    fn get(&self) -> Tick {
+        Now::get(self)
+    }
+}

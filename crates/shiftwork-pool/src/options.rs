@@ -11,7 +11,7 @@ use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::alarms::RunLimit;
 use crate::engine::full::{Rule, Submitter};
-use crate::entry::{Entry, Runnable, Stamp};
+use crate::entry::{Entry, PoolEntry, Runnable, Stamp};
 use crate::lane::LaneRef;
 use crate::rejection::{Block, RejectionPolicy};
 use crate::submit::Intake;
@@ -142,8 +142,9 @@ impl Options {
     #[inline(always)]
     fn stamp(&mut self, intake: &Intake, location: &'static Location<'static>) -> Stamp {
         let mut stamp = intake.stamp_at(location, self.start_within);
-        if self.has_priority || self.lane.is_some() {
-            (stamp.lane, stamp.priority) = (self.lane.take(), self.info.priority());
+        (stamp.lane, stamp.priority) = (self.lane.take(), self.info.priority());
+        // Without a location, a priority alone needs no stamp in the backlog.
+        if stamp.lane.is_some() {
             stamp.location = Some(location);
         }
         stamp

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use shiftwork_backlog::Opening;
 use shiftwork_sync::Tick;
 use shiftwork_task::ConfigError;
 
@@ -158,25 +159,15 @@ impl Limits {
         if queue_is_full { Admission::Nowhere } else { Admission::Queue }
     }
 
-    /// How many more jobs surely find a place without a new thread, whether or not
-    /// their lanes let them start.
-    pub(crate) fn sure_room_in_lanes(self, load: Load, capacity: usize) -> usize {
+    /// Where [`Self::admit`] would send jobs without starting a thread, if they have room there.
+    #[inline]
+    pub(crate) fn opening(self, load: Load) -> Opening {
         if load.threads >= self.eager_threads() {
-            capacity.saturating_sub(load.queued())
-        } else {
-            0
-        }
-    }
-
-    /// With fewer pending jobs than this, [`Self::admit`] gives the next one to
-    /// an idle worker or to a queue of `capacity`.
-    pub(crate) fn sure_room(self, load: Load, capacity: usize) -> usize {
-        if load.threads >= self.eager_threads() {
-            load.free.saturating_add(capacity.saturating_sub(load.held))
+            Opening::Queue
         } else if self.ignores_idle_workers(load) {
-            0
+            Opening::Closed
         } else {
-            load.free
+            Opening::IdleWorkers
         }
     }
 

@@ -1,8 +1,8 @@
-//! Tells a standing queue from a burst, in the manner of CoDel.
+//! The settings for dropping tasks under overload. The backlog judges its queues by them.
 
 use std::time::Duration;
 
-use shiftwork_sync::Tick;
+use shiftwork_backlog::Shedder;
 use shiftwork_task::ConfigError;
 
 /// Settings for dropping tasks under sustained overload.
@@ -13,7 +13,7 @@ use shiftwork_task::ConfigError;
 /// the workers spend their time on tasks whose callers are still there. A burst
 /// that clears within the interval loses nothing.
 ///
-/// Each priority of each lane is judged on its own. The items of a map and the
+/// Each priority of each lane is judged on its own, and so are those that wait for room. The items of a map and the
 /// runs of a timer are held back already, so they are neither shed nor counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
@@ -37,6 +37,16 @@ impl Shedding {
     pub const fn interval(self, interval: Duration) -> Self {
         Self { interval, ..self }
     }
+
+    pub(crate) fn into_shedder(self) -> Result<Shedder, ConfigError> {
+        if self.target.is_zero() {
+            Err(ConfigError::Zero("Shedding::target"))
+        } else if self.interval.is_zero() {
+            Err(ConfigError::Zero("Shedding::interval"))
+        } else {
+            Ok(Shedder::new(self.target, self.interval))
+        }
+    }
 }
 
 impl Default for Shedding {
@@ -45,70 +55,10 @@ impl Default for Shedding {
     }
 }
 
-/// The judgement of one queue.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Shedder {
-    settings: Shedding,
-    /// Since when its oldest task has been found waiting longer than the target.
-    slow_since: Option<Tick>,
-    last_look: Tick,
+#[test]
+fn a_setting_of_zero_is_an_error() {
+    let error = |settings: Shedding| settings.into_shedder().unwrap_err();
+    let (new, zero) = (Shedding::new(), Duration::ZERO);
+    assert_eq!(error(new.target(zero)), ConfigError::Zero("Shedding::target"));
+    assert_eq!(error(new.interval(zero)), ConfigError::Zero("Shedding::interval"));
 }
-
-impl Shedder {
-    pub(crate) fn new(settings: Shedding) -> Result<Self, ConfigError> {
-        if settings.target.is_zero() {
-            Err(ConfigError::Zero("Shedding::target"))
-        } else if settings.interval.is_zero() {
-            Err(ConfigError::Zero("Shedding::interval"))
-        } else {
-            Ok(Self { settings, slow_since: None, last_look: Tick::ZERO })
-        }
-    }
-
-    /// Looks at a queue whose oldest task has waited `wait`, and says whether to shed that.
-    #[inline]
-    pub(crate) fn judge(&mut self, wait: Duration, now: Tick) -> bool {
-        self.observe(wait, now);
-        self.sheds(wait, now)
-    }
-
-    #[inline]
-    fn observe(&mut self, wait: Duration, now: Tick) {
-        let slow_since = self.standing_since(wait, now).unwrap_or(now);
-        self.slow_since = (wait > self.settings.target).then_some(slow_since);
-        self.last_look = now;
-    }
-
-    /// If the oldest task came after the last look, the queue was empty in
-    /// between, and this is a new burst.
-    #[inline]
-    fn standing_since(&self, wait: Duration, now: Tick) -> Option<Tick> {
-        self.slow_since.filter(|_| wait >= now.since(self.last_look))
-    }
-
-    #[inline]
-    fn sheds(&self, wait: Duration, now: Tick) -> bool {
-        self.standing_since(wait, now)
-            .is_some_and(|since| now.since(since) >= self.settings.interval)
-            && self.is_stale(wait)
-    }
-
-    /// Whether a task that has waited `wait` is worth shedding under overload.
-    pub(crate) fn is_stale(&self, wait: Duration) -> bool {
-        wait > self.settings.target.saturating_mul(2)
-    }
-
-    /// The first time at which another look could find something new, while the
-    /// oldest task is the one that came at `submitted_at`.
-    pub(crate) fn next_change(&self, submitted_at: Tick) -> Tick {
-        let Shedding { target, interval } = self.settings;
-        let is_slow = submitted_at.after(target).after(Duration::from_nanos(1));
-        match self.slow_since.filter(|_| submitted_at <= self.last_look) {
-            Some(since) => since.after(interval).max(is_slow.after(target)),
-            None => is_slow,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests;

@@ -131,6 +131,10 @@ impl Endings {
         self.0[way as usize] += 1;
     }
 
+    pub(crate) fn add_successes(&mut self, tasks: u64) {
+        self.0[Way::Succeeded as usize] += tasks;
+    }
+
     fn of(&self, way: Way) -> u64 {
         self.0[way as usize]
     }

@@ -159,12 +159,6 @@ impl<T> Slab<T> {
         }
     }
 
-    /// Like [`remove`](Self::remove).
-    #[inline]
-    pub fn remove_keeping_first(&mut self, key: u32) -> Option<T> {
-        self.remove(key)
-    }
-
     /// The value of `key`, if it has one.
     #[inline]
     pub fn get(&self, key: u32) -> Option<&T> {

@@ -139,7 +139,7 @@ impl<C: Cargo> Backlog<'_, C> {
     /// Whether the queue is full, or `lane` at its own bound.
     pub(super) fn is_full_for(&self, lane: Option<&Lane>) -> bool {
         self.free_places() == 0
-            || lane.is_some_and(|it| self.counts_of(it).0 >= it.limits.max_queued)
+            || lane.is_some_and(|it| self.counts_of(it).queued >= it.limits.max_queued)
     }
 
     /// The lane that gives up an entry for one of `newcomer`: its own if that is full, and else
@@ -147,7 +147,7 @@ impl<C: Cargo> Backlog<'_, C> {
     pub(super) fn culprit(&mut self, newcomer: Option<&Lane>) -> Option<LaneId> {
         self.promise();
         let (own, plain) = (self.outbox.sorted.lanes.find(newcomer), self.plain_queued());
-        let queued = newcomer.map_or(plain, |lane| self.counts_of(lane).0);
+        let queued = newcomer.map_or(plain, |lane| self.counts_of(lane).queued);
         if newcomer.is_some_and(|lane| queued >= lane.limits.max_queued) {
             return own;
         }
@@ -277,7 +277,8 @@ impl<C: Cargo> Backlog<'_, C> {
         } else {
             (lane.queue.len, lane.queue.urgency())
         };
-        let goes_by_priority = !lane.limits.is_serial() && self.outbox.sorted.foreign.is_none();
+        // Other lanes' waiters may take every worker, and then no room comes free for an urgent one.
+        let goes_by_priority = self.outbox.sorted.lanes.are_in_use && !lane.limits.is_serial();
         let is_due = queued == lane.surplus || goes_by_priority && Some(urgency) > queued_urgency;
         if is_due {
             self.admit_first_of(turn.lane);

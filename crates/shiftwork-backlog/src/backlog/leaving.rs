@@ -35,14 +35,14 @@ pub struct Standing<'a> {
 }
 
 impl<C: Cargo> Backlog<'_, C> {
-    /// Looks for the job that has `name`.
-    pub fn find(&mut self, name: &C::Name) -> Found {
+    /// Looks for the job that has `name`. Unless it is `worth_a_search`, only among the nodes.
+    pub fn find(&mut self, name: &C::Name, worth_a_search: bool) -> Found {
         for _ in 0..SORTED_AT_ONCE {
             let nodes = &self.outbox.sorted.nodes;
             if let Some(node) = nodes.find(name) {
                 return Found::At(nodes.place_of(node));
             }
-            if in_streams(self.inbox, self.outbox) == 0 {
+            if !worth_a_search || in_streams(self.inbox, self.outbox) == 0 {
                 return Found::Nowhere;
             }
             self.sort_streams(1);

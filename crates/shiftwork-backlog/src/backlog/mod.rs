@@ -85,6 +85,17 @@ fn in_streams<C: Cargo>(inbox: &Inbox<C>, outbox: &Outbox<C>) -> usize {
     length(PLAIN) + (1..outbox.priorities.open).map(length).sum::<usize>()
 }
 
+/// How many entries one lane has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct LaneCounts {
+    /// In the line for room.
+    pub waiting: usize,
+    /// Accepted, with no worker.
+    pub queued: usize,
+    /// Its seats: promised, or taken and not finished.
+    pub running: usize,
+}
+
 /// What the inbox may accept without a decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -144,7 +155,8 @@ impl<C: Cargo> Backlog<'_, C> {
             self.refill(PLAIN);
             self.outbox.sort_first_sheddable();
             let turn = self.outbox.next();
-            if self.outbox.shed(turn, self.now, taken) {
+            if let Some(victim) = self.outbox.victim_before(turn, self.now) {
+                self.outbox.sorted.shed(victim, taken);
                 return true;
             }
         }
@@ -225,10 +237,14 @@ impl<C: Cargo> Backlog<'_, C> {
         Counts::of(self.inbox, self.outbox)
     }
 
-    /// How many entries of `lane` are queued, and how many have a seat.
-    pub fn counts_of(&self, lane: &Lane) -> (usize, usize) {
+    /// See [`LaneCounts`].
+    pub fn counts_of(&self, lane: &Lane) -> LaneCounts {
         let lanes = &self.outbox.sorted.lanes;
-        lanes.find(Some(lane)).map_or((0, 0), |id| (lanes[id].queue.len, lanes[id].running))
+        lanes.find(Some(lane)).map_or_else(LaneCounts::default, |id| LaneCounts {
+            waiting: lanes[id].line.len,
+            queued: lanes[id].queue.len,
+            running: lanes[id].running,
+        })
     }
 
     /// Sets how many entries may be queued. There must be no foreign queue.

@@ -2,8 +2,8 @@
 
 use shiftwork_sync::Tick;
 
-use super::{NodeId, Sorted, Spot};
-use crate::entry::Cargo;
+use super::{NodeId, Sorted, Spot, To};
+use crate::entry::{Cargo, Taken};
 use crate::lanes::LaneId;
 
 /// After this many sheds in a row the next entry has its turn, even if only to be shed. So a
@@ -21,8 +21,13 @@ impl<C: Cargo> Sorted<C> {
             let mut queues = [lane.queue, lane.line].into_iter().filter_map(|it| it.most_urgent());
             queues.find_map(|queue| self.queues.judge(&self.nodes, queue, now))
         })?;
-        self.sheds_in_a_row += 1;
         Some(self.first_to_shed(node, now))
+    }
+
+    pub(crate) fn shed(&mut self, node: NodeId, taken: &mut Taken<C>) {
+        self.take(node, To::Out, taken);
+        taken.is_shed = true;
+        self.sheds_in_a_row += 1;
     }
 
     /// Whether the queued `node`, whose turn has come, should be shed and not run.

@@ -67,7 +67,7 @@ impl<C: Cargo> Batch<C> {
     pub(super) fn push(
         &mut self,
         work: ManuallyDrop<Work<C>>,
-        stamp: Option<ManuallyDrop<C::Stamp>>,
+        stamp: ManuallyDrop<C::Stamp>, stores_stamp: bool,
     ) {
         let position = self.end;
         self.end += 1;
@@ -75,7 +75,7 @@ impl<C: Cargo> Batch<C> {
             Work::Job(job) => push(&mut self.jobs, ManuallyDrop::new(job)),
             Work::Wide(wide) => push(&mut self.wides, ManuallyDrop::new((position, wide))),
         }
-        if let Some(stamp) = stamp {
+        if stores_stamp {
             push(&mut self.stamps, ManuallyDrop::new((position, ManuallyDrop::into_inner(stamp))));
         }
     }

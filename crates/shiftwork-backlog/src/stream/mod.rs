@@ -120,7 +120,8 @@ impl<C: Cargo> Inbox<C> {
     /// [urgency](Self::urgency).
     ///
     /// Its parts need no dropping if a call unwinds, so the compiler can keep them in registers.
-    #[inline(always)]
+    // In a debug build its locals would swell the frames of submits that nest.
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn push(
         &mut self,
         room: SureRoom,
@@ -153,14 +154,11 @@ impl<C: Cargo> Inbox<C> {
         if stream.newest.is_full() {
             stream.start_batch(&mut self.spare);
         }
-        if id == LOOSE {
-            return stream.newest.push(work, Some(stamp));
+        let is_stored = id == LOOSE || !stamp.is_plain();
+        if is_stored && id != LOOSE {
+            self.first_expiry = self.first_expiry.min(stamp.expires_at());
         }
-        if stamp.is_plain() {
-            return stream.newest.push(work, None);
-        }
-        self.first_expiry = self.first_expiry.min(stamp.expires_at());
-        stream.newest.push(work, Some(stamp));
+        stream.newest.push(work, stamp, is_stored);
     }
 
     /// Trades `empty` for the stream's oldest batch, if it has an entry.

@@ -43,7 +43,7 @@ fn no_search_or_expiry_sorts_a_long_backlog_at_once() {
             let before = steps_taken();
             is_found = rig.change(|backlog| match expires {
                 true => backlog.remove_expired().is_some(),
-                false => matches!(backlog.find(&last), Found::At(_)),
+                false => matches!(backlog.find(&last, true), Found::At(_)),
             });
             most = most.max(steps_taken() - before);
         }

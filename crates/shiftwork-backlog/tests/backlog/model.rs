@@ -108,7 +108,7 @@ impl Model {
             self.running.push((lane, run));
         }
         for lane in (0..LANES.len()).rev() {
-            let seats = self.lanes[lane].as_ref().map(|it| self.rig.peek().counts_of(it).1);
+            let seats = self.lanes[lane].as_ref().map(|it| self.rig.peek().counts_of(it).running);
             while seats
                 .map_or(self.count(Stage::Promised) < self.rig.free, |it| self.seats(lane) < it)
                 && let Some(next) = self.next_of(lane)

@@ -211,7 +211,7 @@ impl Rig {
 
     pub(crate) fn cancel(&mut self, name: &Name) -> Option<Removed<Numbers>> {
         loop {
-            let search = |backlog: &mut Backlog<'_, Numbers>| match backlog.find(name) {
+            let search = |backlog: &mut Backlog<'_, Numbers>| match backlog.find(name, true) {
                 Found::At(place) => Some(backlog.remove(place, None)),
                 Found::Nowhere => Some(None),
                 Found::NotYet => None,

@@ -4,18 +4,19 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use shiftwork_backlog::{Place, Room, Stage, Stamp as _};
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, MutexGuard};
-use shiftwork_task::internal::{Dispatch, Ending};
+use shiftwork_task::internal::Dispatch;
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use super::crew::Alert;
 use super::reservation::Reservation;
 use super::{Engine, Locked, State, polling, starts};
 use crate::answer::Answer;
-use crate::backlog::{NodeId, NotQueued};
-use crate::entry::{Entry, Kept, Runnable, Stamp};
-use crate::rules::{Admission, Limits, Load};
+use crate::custom_queue::NotQueued;
+use crate::entry::{Entry, Kept, PoolEntry, Runnable, Stamp};
+use crate::rules::{Admission, Limits};
 
 /// How long a submitter waits to learn whether the pool's first thread starts.
 /// It is limited since a factory might be waiting for that very submitter.
@@ -39,7 +40,7 @@ pub(crate) enum WhenFull {
 #[derive(Clone)]
 pub(crate) struct PlaceInLine {
     pub(crate) answer: Arc<Answer>,
-    pub(super) node: NodeId,
+    pub(super) place: Place,
 }
 
 pub(crate) struct Refusal {
@@ -72,13 +73,7 @@ struct Attempt {
     /// False once a thread has failed to start for this entry.
     may_grow: bool,
     /// Whether to wait rather than rely on threads that may yet fail to start.
-    is_wary: bool,
-}
-
-/// What a new entry's lane has to say.
-struct LaneAllows {
-    may_start: bool,
-    may_queue: bool,
+    awaits_first_thread: bool,
 }
 
 /// How an attempt ended.
@@ -94,6 +89,7 @@ enum Placed {
 pub(crate) struct SureRoom<'a> {
     engine: &'a Engine,
     state: MutexGuard<'a, State>,
+    room: shiftwork_backlog::SureRoom,
 }
 
 /// Finds room for an entry with `stamp` if that takes no decision.
@@ -109,25 +105,18 @@ pub(crate) fn sure_room<'a>(
     {
         return None;
     }
-    let has_room = match &stamp.lane {
-        None => state.sure_room > 0,
-        Some(lane) => {
-            lane.limits.max_queued == usize::MAX && state.sure_room > state.room_kept_from_lanes
-        }
-    };
-    (has_room && state.watch.covers(stamp.expires_at)).then_some(SureRoom { engine, state })
+    let room = state.inbox.sure_room(stamp)?;
+    state.watch.covers(stamp.expires_at).then_some(SureRoom { engine, state, room })
 }
 
 impl SureRoom<'_> {
     #[inline(always)]
     pub(crate) fn push(self, work: Kept<impl Runnable>, stamp: Kept<Stamp>) {
-        let Self { engine, mut state } = self;
-        if stamp.priority > state.inbox.urgency {
-            engine.urgency.store(stamp.priority.into(), Relaxed);
+        let Self { engine, mut state, room } = self;
+        if state.inbox.push(room, Kept::new(Kept::into_inner(work).into_work()), stamp) {
+            engine.urgency.store(state.inbox.urgency().into(), Relaxed);
         }
-        state.inbox.push(work, stamp);
-        state.sure_room -= 1;
-        state.submitted += 1;
+        state.ledger.accept();
         if state.to_alert != Alert::Nobody {
             alert(engine, state);
         }
@@ -165,9 +154,9 @@ pub(crate) fn admit(
     }
     let mut start_error = None;
     // A submitter that goes on beside its waiter never blocks at all.
-    let mut is_wary = when_full != WhenFull::Line && !polling::is_polling();
+    let mut awaits_first_thread = when_full != WhenFull::Line && !polling::is_polling();
     loop {
-        let attempt = Attempt { when_full, may_grow: start_error.is_none(), is_wary };
+        let attempt = Attempt { when_full, may_grow: start_error.is_none(), awaits_first_thread };
         entry = match engine.change(|locked| locked.place(entry, attempt)) {
             Placed::Accepted => return Ok(None),
             Placed::InLine(place) => return Ok(Some(place)),
@@ -179,7 +168,7 @@ pub(crate) fn admit(
                 panic.resume()
             }
             Placed::AwaitFirstThread(entry) => {
-                is_wary = await_first_thread(engine, when_full);
+                awaits_first_thread = await_first_thread(engine, when_full);
                 entry
             }
             Placed::WithNewThread(reservation) => {
@@ -195,21 +184,19 @@ pub(crate) fn admit(
 
 /// Takes a waiter out of the line, unless it has been answered.
 pub(crate) fn leave_line(engine: &Engine, place: &PlaceInLine) -> Option<Entry> {
-    engine.change(|locked| {
-        let sorted = locked.sorted();
-        sorted.is_waiting(place.node, &place.answer).then(|| sorted.remove(place.node).entry)
-    })
+    let removed = engine.change(|locked| locked.backlog().remove(place.place, Some(Stage::Waiting)));
+    removed.map(|removed| removed.entry)
 }
 
 /// Whether someone stands in the line.
 pub(crate) fn has_line(engine: &Engine) -> bool {
-    engine.front.lock().outbox.sorted.waiting > 0
+    engine.front.lock().outbox.waiting() > 0
 }
 
 /// Whether an entry would probably be accepted now.
 pub(crate) fn seems_to_have_room(engine: &Engine) -> bool {
     engine
-        .change(|locked| locked.admission(&Stamp::BLANK, locked.load(), true) != Admission::Nowhere)
+        .change(|locked| locked.admission(&Stamp::BLANK, true) != Admission::Nowhere)
 }
 
 /// Drops an entry that was never accepted.
@@ -219,10 +206,7 @@ pub(crate) fn discard(engine: &Engine, entry: Entry) {
 
 /// Counts a task that was never accepted, and is out of the pool's hands.
 pub(crate) fn count_unaccepted(engine: &Engine, reason: DropReason) {
-    engine.change(|locked| {
-        locked.state.submitted += 1;
-        locked.front.endings.count(Ending::Dropped(reason));
-    });
+    engine.change(|locked| locked.count_unaccepted(reason));
     engine.observers.left_unrun(reason);
 }
 
@@ -246,47 +230,19 @@ fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
 
 impl Locked<'_> {
     fn discard(&mut self, entry: Entry) {
-        self.state.submitted += 1;
-        self.drop_later(entry, DropReason::Discarded);
-    }
-
-    #[inline]
-    fn lane_allows(&self, stamp: &Stamp) -> LaneAllows {
-        let lanes = &self.front.outbox.sorted.lanes;
-        match stamp.lane.as_ref().map(|lane| (lane, lanes.find(lane))) {
-            None => LaneAllows { may_start: true, may_queue: true },
-            Some((lane, None)) => {
-                LaneAllows { may_start: true, may_queue: lane.limits.max_queued > 0 }
-            }
-            Some((_, Some(id))) => {
-                LaneAllows { may_start: lanes[id].may_start(), may_queue: !lanes[id].is_full() }
-            }
-        }
+        self.drop_unaccepted(entry, DropReason::Discarded);
     }
 
     /// Where the rules send an entry with `stamp`. A custom queue counts as full.
-    pub(super) fn admission(&self, stamp: &Stamp, load: Load, may_grow: bool) -> Admission {
-        let (limits, LaneAllows { may_start, may_queue }) =
-            (self.state.limits, self.lane_allows(stamp));
-        let is_full = !may_queue || load.queued() >= self.state.capacity;
+    #[inline]
+    fn admission(&mut self, stamp: &Stamp, may_grow: bool) -> Admission {
+        let Room { may_start, may_queue } = self.backlog().room(stamp.lane());
+        let (limits, load) = (self.state.limits, self.load());
         match (may_start, may_grow) {
-            (false, _) => Limits::admit_held(is_full),
-            (true, true) => limits.admit(load, is_full),
-            (true, false) => limits.without_growth(load).admit(load, is_full),
+            (false, _) => Limits::admit_held(!may_queue),
+            (true, true) => limits.admit(load, !may_queue),
+            (true, false) => limits.without_growth(load).admit(load, !may_queue),
         }
-    }
-
-    /// Puts `entry` where the rules have found a place for it.
-    pub(super) fn accept(&mut self, entry: Entry, admission: Admission) -> Option<Reservation> {
-        self.state.submitted += 1;
-        match admission {
-            Admission::NewThread => return Some(self.reserve_thread(Some(entry))),
-            Admission::IdleWorker if self.engine.config.has_custom_queue => {
-                self.backlog().push_promised(entry, 0);
-            }
-            _ => self.backlog().push(entry),
-        }
-        None
     }
 
     /// Whatever room a change makes goes to the line before the locks are released. So
@@ -300,8 +256,7 @@ impl Locked<'_> {
         // A token is set before its setter looks for the task here, so one of the two sees the other.
         // Checked by `token_set_during_a_submit_frees_the_place`.
         if entry.work.job().is_some_and(Job::is_called_off) {
-            self.state.submitted += 1;
-            self.drop_later(entry, DropReason::Cancelled);
+            self.drop_unaccepted(entry, DropReason::Cancelled);
             return Placed::Accepted;
         }
         if !attempt.may_grow && self.state.crew.threads == 0 {
@@ -317,9 +272,11 @@ impl Locked<'_> {
             }
             self.hand_out();
         }
-        if self.state.rounds.is_some() {
-            let lacks_worker = self.lane_allows(&entry.stamp).may_start;
-            self.state.rounds.iter_mut().for_each(|rounds| rounds.lacked_room |= lacks_worker);
+        if self.state.rounds.is_some()
+            && self.backlog().room(entry.stamp.lane()).may_start
+            && let Some(rounds) = &mut self.state.rounds
+        {
+            rounds.lacked_room = true;
         }
         let takes_job_back = match attempt.when_full {
             WhenFull::Refuse => return refuse(entry, RejectReason::Full),
@@ -333,7 +290,8 @@ impl Locked<'_> {
             WhenFull::Evict => return self.evict_for(entry),
             WhenFull::Exceed => {
                 entry.stamp.is_surplus = true;
-                self.accept(entry, Admission::Queue);
+                self.state.ledger.accept();
+                self.backlog().push(entry);
                 return Placed::Accepted;
             }
             WhenFull::Block(_) => true,
@@ -341,25 +299,25 @@ impl Locked<'_> {
         };
         entry.stamp.outlasts_shutdown |= self.engine.is_in_own_task();
         let answer = Arc::new(Answer::new(takes_job_back));
-        let node = self.sorted().join_line(entry, Some(Arc::clone(&answer)));
-        Placed::InLine(PlaceInLine { answer, node })
+        let place = self.backlog().push_waiting(entry, Arc::clone(&answer));
+        Placed::InLine(PlaceInLine { answer, place })
     }
 
     fn try_place(&mut self, mut entry: Entry, attempt: Attempt) -> Placed {
-        let load = self.load();
-        let admission = self.admission(&entry.stamp, load, attempt.may_grow);
-        let limits = self.state.limits;
-        let limits = if attempt.may_grow { limits } else { limits.without_growth(load) };
-        let tries_custom =
-            self.engine.config.has_custom_queue && limits.admit(load, false) == Admission::Queue;
+        let admission = self.admission(&entry.stamp, attempt.may_grow);
+        let tries_custom = self.engine.config.has_custom_queue && {
+            let (limits, load) = (self.state.limits, self.load());
+            let limits = if attempt.may_grow { limits } else { limits.without_growth(load) };
+            limits.admit(load, false) == Admission::Queue
+        };
         let relies_on_others = tries_custom || admission != Admission::NewThread;
-        if attempt.is_wary && relies_on_others && self.state.has_only_unproven_threads() {
+        if attempt.awaits_first_thread && relies_on_others && self.state.has_only_unproven_threads() {
             return Placed::AwaitFirstThread(entry);
         }
         if tries_custom {
-            entry = match self.backlog().push_custom(entry) {
+            entry = match self.backlog().offer(entry).map_err(|(entry, why)| (entry, why.into())) {
                 Ok(()) => {
-                    self.state.submitted += 1;
+                    self.state.ledger.accept();
                     return Placed::Accepted;
                 }
                 Err((entry, NotQueued::Refused(RejectReason::Full | RejectReason::TooLarge)))
@@ -373,7 +331,12 @@ impl Locked<'_> {
         if admission == Admission::Nowhere {
             return Placed::Not(entry, NotQueued::Refused(RejectReason::Full));
         }
-        self.accept(entry, admission).map_or(Placed::Accepted, Placed::WithNewThread)
+        self.state.ledger.accept();
+        if admission == Admission::NewThread {
+            return Placed::WithNewThread(self.reserve_thread(Some(entry)));
+        }
+        self.backlog().push(entry);
+        Placed::Accepted
     }
 
     /// Drops what has waited too long, and says whether there was any.
@@ -381,22 +344,21 @@ impl Locked<'_> {
         if self.drop_expired() {
             return true;
         }
-        let shed = self.backlog().take_shed(newcomer.lane.as_deref());
+        let shed = self.backlog().remove_shed(newcomer.lane());
         shed.map(|removed| self.drop_removed(removed, DropReason::Shed)).is_some()
     }
 
     /// The place that an eviction frees goes to the evictor, not to the line.
     fn evict_for(&mut self, entry: Entry) -> Placed {
-        let by_priority = self.engine.config.has_priorities;
-        match self.backlog().push_evicting(entry, by_priority) {
+        match self.backlog().push_evicting(entry) {
             Ok(evicted) => {
-                self.state.submitted += 1;
-                evicted
-                    .into_iter()
-                    .for_each(|entry| _ = self.drop_later(entry, DropReason::Evicted));
+                self.state.ledger.accept();
+                for entry in evicted {
+                    self.drop_later(entry, DropReason::Evicted);
+                }
                 Placed::Accepted
             }
-            Err((entry, why)) => Placed::Not(entry, why),
+            Err((entry, why)) => Placed::Not(entry, why.into()),
         }
     }
 }

@@ -17,7 +17,9 @@ use super::{Engine, Errand, Locked, watch};
 
 /// If no errand has been taken for this long, the number of aides doubles.
 const PATIENCE: Duration = Duration::from_millis(10);
-const MOST_AIDES: usize = 256;
+
+/// A model has five threads in all.
+const MOST_AIDES: usize = if cfg!(shiftwork_loom) { 1 } else { 256 };
 
 /// How long the last aide stays without an errand, unless the pool's keep-alive is shorter.
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
@@ -54,7 +56,7 @@ impl Aides {
     /// When more aides will be needed, if none takes an errand before.
     #[inline]
     pub(super) fn stuck_at(&self) -> Tick {
-        let may_grow = self.free() == 0 && (1..MOST_AIDES).contains(&self.threads);
+        let may_grow = self.free() == 0 && self.threads > 0 && self.threads < MOST_AIDES;
         if may_grow && !self.errands.is_empty() {
             self.last_progress.after(PATIENCE)
         } else {

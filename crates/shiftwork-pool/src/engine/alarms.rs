@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use shiftwork_backlog::Stage;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, Tick};
@@ -96,9 +97,9 @@ impl Locked<'_> {
             match alarm {
                 Alarm::RunLimit(task) => self.wake_later(task.raise_token(CancelReason::RunLimit)),
                 // Its future holds the answer too, so no waker goes under the locks.
-                Alarm::WaitLimit(PlaceInLine { node, answer }) => {
-                    if self.sorted().is_waiting(node, &answer) {
-                        self.refuse_waiter(node, RejectReason::TimedOut, None);
+                Alarm::WaitLimit(PlaceInLine { place, .. }) => {
+                    if let Some(waiter) = self.backlog().remove(place, Some(Stage::Waiting)) {
+                        self.refuse_waiter(waiter, RejectReason::TimedOut, None);
                     }
                 }
             }

@@ -40,7 +40,6 @@ pub(super) struct Crew {
     next_rank: u64,
     /// Idle time before this does not count towards the keep-alive.
     pub(super) idle_floor: Tick,
-    pub(super) retired: u64,
 }
 
 struct Sleeper {
@@ -138,9 +137,9 @@ impl Crew {
     /// first, so it is a searcher, and a manual clock waits for it.
     pub(super) fn wake_all(&mut self) {
         self.searching += self.asleep.len();
-        std::mem::take(&mut self.asleep)
-            .values()
-            .for_each(|sleeper| sleeper.wake.condvar.notify_one());
+        for sleeper in std::mem::take(&mut self.asleep).values() {
+            sleeper.wake.condvar.notify_one();
+        }
     }
 
     pub(super) fn sleepers(&self) -> usize {
@@ -180,6 +179,11 @@ impl Crew {
             self.threads -= 1;
             self.free -= 1;
         }
+    }
+
+    pub(super) fn check(&self) {
+        assert!(self.free <= self.threads);
+        assert!(self.searching + self.asleep.len() <= self.free + self.resting + self.dismissed);
     }
 
     /// Whether every worker without a task is asleep, and meant to be.

@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use shiftwork_backlog::Removed;
 use shiftwork_task::internal::{Dispatch, Ending, Wakeups};
 use shiftwork_task::{DropReason, Job, Panic};
 
 use super::reservation::Reservation;
 use super::{Engine, Locked};
 use crate::answer::{Admitted, Answer};
-use crate::backlog::Removed;
-use crate::entry::{Entry, Runnable};
+use crate::entry::{Entry, Runnable, Tasks};
 use crate::observe::Notice;
 
 #[allow(clippy::large_enum_variant, reason = "a box would cost each dropped task an allocation")]
@@ -19,7 +19,7 @@ pub(super) enum Errand {
     Drop(Entry, DropReason),
     Answer(Arc<Answer>, Admitted),
     Wake(Waker),
-    DropSpares(Vec<Job>),
+    DropSpare(Job),
     Report(Panic),
     Tell(Notice),
     StartThreads(Vec<Reservation>),
@@ -66,7 +66,7 @@ impl Errand {
 
     /// Whether it runs a task's destructor or fallback, or a hook on a task's account.
     pub(super) fn runs_task_code(&self) -> bool {
-        matches!(self, Self::Drop(..) | Self::DropSpares(_) | Self::DropValue(_) | Self::Report(_))
+        matches!(self, Self::Drop(..) | Self::DropSpare(_) | Self::DropValue(_) | Self::Report(_))
     }
 }
 
@@ -82,7 +82,7 @@ impl Locked<'_> {
     pub(super) fn drop_later(&mut self, mut entry: Entry, reason: DropReason) -> bool {
         let has_claim = entry.work.job_mut().is_none_or(Dispatch::claim);
         let reason = if has_claim { reason } else { DropReason::Cancelled };
-        self.front.endings.count(Ending::Dropped(reason));
+        self.front.count(Ending::Dropped(reason));
         if !matches!(self.errands.last(), Some(Errand::Drop(..))) {
             self.errands.push(Errand::keep_hooks(self.engine));
         }
@@ -90,20 +90,22 @@ impl Locked<'_> {
         has_claim
     }
 
-    /// Like [`Self::drop_later`]. To a waiter, that looks as if it had been accepted first.
-    pub(super) fn drop_removed(&mut self, removed: Removed, reason: DropReason) -> bool {
-        let has_claim = self.drop_later(removed.entry, reason);
-        if let Some(answer) = removed.waiter {
-            self.state.submitted += 1;
-            self.answer_later(answer, Ok(()));
-        }
-        has_claim
+    /// Like [`Self::drop_later`], for an entry that has not been counted as submitted.
+    pub(super) fn drop_unaccepted(&mut self, entry: Entry, reason: DropReason) {
+        self.state.ledger.accept();
+        self.drop_later(entry, reason);
     }
 
-    pub(super) fn answer_later(&mut self, answer: Option<Arc<Answer>>, result: Admitted) {
-        if let Some(answer) = answer {
-            self.state.answers_under_way += usize::from(self.engine.config.clock.is_manual());
-            self.errands.push(Errand::Answer(answer, result));
+    /// Like [`Self::drop_later`]. To a waiter, that looks as if it had been accepted first.
+    pub(super) fn drop_removed(&mut self, removed: Removed<Tasks>, reason: DropReason) -> bool {
+        if let Some(answer) = removed.waiter {
+            self.accept_waiter(answer);
         }
+        self.drop_later(removed.entry, reason)
+    }
+
+    pub(super) fn answer_later(&mut self, answer: Arc<Answer>, result: Admitted) {
+        self.state.answers_under_way += usize::from(self.engine.config.clock.is_manual());
+        self.errands.push(Errand::Answer(answer, result));
     }
 }

@@ -12,7 +12,7 @@ use shiftwork_task::{Job, RejectReason, Rejected};
 use super::Engine;
 use super::admission::{self, PlaceInLine, Refusal, WhenFull, admit};
 use super::in_place::{self, Hindrance, OwnRun};
-use crate::entry::{Entry, Stamp};
+use crate::entry::{Entry, PoolEntry, Stamp};
 use crate::rejection::{FullPool, RejectionPolicy, Verdict};
 
 /// What one of our own policies does.

@@ -57,31 +57,27 @@ impl Locked<'_> {
             let submitted_at = self.backlog().oldest_queued();
             self.now.get().since(submitted_at)
         });
-        let (load, state, sorted) = (self.load(), &self.state, &self.front.outbox.sorted);
+        let (load, state, outbox) = (self.load(), &self.state, &self.front.outbox);
         PoolStats {
             threads: state.crew.with_resting(),
             idle: load.idle() + state.crew.resting,
             active: load.active(),
             queued: load.queued(),
-            peak_threads: state.starts.peak,
             core_threads: state.limits.core,
             max_threads: state.limits.max,
             thread_limit: state.limits.limit,
-            queue_capacity: match &sorted.custom {
-                Some(custom) => custom.capacity,
-                None => Some(state.capacity).filter(|&it| it != usize::MAX),
+            queue_capacity: if self.engine.config.has_custom_queue {
+                self.engine.config.custom_capacity
+            } else {
+                Some(outbox.capacity()).filter(|&it| it != usize::MAX)
             },
-            waiting_for_room: sorted.waiting,
+            waiting_for_room: outbox.waiting(),
             oldest_queued,
-            submitted: state.submitted,
-            threads_started: state.starts.started,
-            threads_retired: state.crew.retired,
-            failed_starts: state.starts.failed,
-            ..self.front.endings.into_stats()
+            ..self.counts_as_stats()
         }
     }
 
-    /// The last step of settling.
+    /// A step of settling.
     #[inline]
     pub(super) fn settle_metrics(&mut self) {
         if self.engine.observers.meters.has_recorder() && !self.will_watch_send_metrics() {

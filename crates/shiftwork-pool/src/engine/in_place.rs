@@ -4,13 +4,13 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use shiftwork_backlog::{Found, Stage, Stamp as _, Standing};
 use shiftwork_sync::stack_is_low;
 use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Finished, Help, Need, Task, with_token};
 
 use super::role::{self, OnSubmitter, Role};
 use super::{Engine, Locked};
-use crate::backlog::Stage;
 use crate::entry::{Entry, Work};
 use crate::hand::Hand;
 use crate::lane;
@@ -59,23 +59,23 @@ pub(super) fn start_on_submitter(
             return Err(Hindrance::Thread);
         }
         let nesting = OnSubmitter::enter(engine.number).ok_or(Hindrance::Thread)?;
-        let start = |lane| locked.sorted().start_unqueued(lane).ok_or(Hindrance::Lane);
-        let counted_in = entry.stamp.lane.as_deref().map(start).transpose()?;
-        locked.state.submitted += 1;
+        let take_seat = |lane| locked.backlog().take_seat(lane).ok_or(Hindrance::Lane);
+        let seat = entry.stamp.lane().map(take_seat).transpose()?;
+        locked.state.ledger.accept();
         locked.state.life.guests += usize::from(is_guest);
-        Ok((nesting, counted_in))
+        Ok((nesting, seat))
     });
-    let (nesting, counted_in) = match started {
+    let (nesting, seat) = match started {
         Ok(started) => started,
         Err(hindrance) => return Err((entry, hindrance)),
     };
-    let mut hand = Box::new(Hand::EMPTY);
+    let mut hand = Box::<Hand>::default();
     match entry.work {
-        Work::Job(job) => hand.job = Some(job),
-        Work::Wide(closure) => hand.wide = Some(closure),
+        Work::Job(job) => hand.taken.job = Some(job),
+        Work::Wide(closure) => hand.taken.wide = Some(closure),
     }
-    hand.stamp = entry.stamp;
-    hand.claim(counted_in, false, &Now::new(&engine.config.clock));
+    (hand.taken.stamp, hand.taken.seat) = (entry.stamp, seat);
+    hand.claim(&Now::new(&engine.config.clock));
     Ok(OwnRun { hand, is_guest, _nesting: nesting })
 }
 
@@ -88,6 +88,8 @@ enum HelpStep {
         is_its_own: bool,
     },
     Wait(Help),
+    /// The backlog is long, and the task has not been found yet.
+    AskAgain,
 }
 
 /// See [`Owner::help`](shiftwork_task::internal::Owner::help).
@@ -100,6 +102,7 @@ pub(super) fn help(
     loop {
         match offer_help(engine, task, need, ask_again) {
             HelpStep::Wait(help) => return help,
+            HelpStep::AskAgain => {}
             HelpStep::Run { hand, is_its_own } => {
                 run(engine, hand);
                 if is_its_own {
@@ -141,49 +144,46 @@ impl Locked<'_> {
         has_stack: bool,
         waker: &mut Option<Waker>,
     ) -> HelpStep {
-        let Some(node) = self.backlog().find(task) else { return HelpStep::Wait(Help::NotNeeded) };
-        let (sorted, now) = (&mut self.front.outbox.sorted, &self.now);
-        let (stage, id) = (sorted.nodes[node].stage, sorted.nodes[node].lane);
-        let its_lane = sorted.nodes[node].stamp.lane.as_ref();
-        let is_inside = its_lane.is_some_and(|lane| lane.is_entered());
-        // A joiner lends its place to a child in its own lane. Tasks in no lane are one lane too.
-        let lends_place = is_inside || its_lane.is_none() && !lane::is_any_entered();
-        let (is_serial, is_below_cap) =
-            (sorted.lanes[id].limits.is_serial(), sorted.lanes[id].is_below_cap());
+        let mut backlog = self.backlog();
+        let place = match backlog.find(task, !task.is_claimed()) {
+            Found::At(place) => place,
+            Found::Nowhere => return HelpStep::Wait(Help::NotNeeded),
+            Found::NotYet => return HelpStep::AskAgain,
+        };
+        let Standing { stage, lane: its_lane, has_seat, first_in_order } =
+            backlog.standing(place).expect("it has just been found");
+        let is_inside = its_lane.is_some_and(lane::is_entered);
+        let is_serial = its_lane.is_some_and(|lane| lane.limits.is_serial());
+        // A joiner lends its seat to a child in its own lane. Tasks in no lane are one lane too.
+        let lends_seat = is_inside || its_lane.is_none() && !lane::is_any_entered();
         let next = match stage {
-            Stage::Queued(_) if is_inside && is_serial => return HelpStep::Wait(Help::Never),
-            Stage::Queued(_) if is_inside => node,
+            Stage::Queued if is_inside && is_serial => return HelpStep::Wait(Help::Never),
+            Stage::Queued if is_inside => place,
             _ if !is_worker => return HelpStep::Wait(Help::NotNeeded),
-            Stage::Promised { .. } if need == Need::AnyTask || !has_stack => {
+            Stage::Promised if need == Need::AnyTask || !has_stack => {
                 return HelpStep::Wait(Help::NotNeeded);
             }
-            Stage::Promised { .. } => node,
-            Stage::Queued(_) if is_below_cap && is_serial => sorted.first_of(id).unwrap_or(node),
-            Stage::Queued(_) if is_below_cap => node,
-            Stage::Queued(_) => {
-                *waker = waker.take().and_then(|waker| sorted.add_helper(node, need, waker));
+            Stage::Queued if has_seat => first_in_order,
+            Stage::Queued => {
+                // One that waits for any of several tasks may have gone on when it is called.
+                let is_sure = need == Need::ThisTask;
+                *waker = waker.take().and_then(|waker| backlog.add_helper(place, waker, is_sure));
                 return HelpStep::Wait(Help::Later);
             }
             // Only the items of a map have a handle while they wait, and they are in no lane.
-            Stage::Waiting(_) if !has_stack => node,
-            Stage::Waiting(_) => {
-                let mut hand = Box::new(Hand::EMPTY);
-                let answer = sorted.remove_into(node, &mut hand);
-                hand.claim(None, false, now);
-                self.state.submitted += 1;
-                self.answer_later(answer, Ok(()));
-                return HelpStep::Run { hand, is_its_own: true };
-            }
+            Stage::Promised | Stage::Waiting => place,
         };
         if !has_stack {
             // Running it could overflow the stack, and every other worker may be waiting too.
-            let removed = sorted.remove(node);
-            self.drop_removed(removed, DropReason::TooDeep);
+            if let Some(removed) = backlog.remove(place, None) {
+                self.drop_removed(removed, DropReason::TooDeep);
+            }
             return HelpStep::Wait(Help::NotNeeded);
         }
-        let mut hand = Box::new(Hand::EMPTY);
-        sorted.start(next, !lends_place, &mut hand, now);
-        HelpStep::Run { hand, is_its_own: next == node }
+        let mut hand = Box::<Hand>::default();
+        backlog.start(next, !lends_seat, &mut hand.taken);
+        hand.claim(&self.now);
+        HelpStep::Run { hand, is_its_own: next == place }
     }
 }
 
@@ -196,11 +196,11 @@ fn run(engine: &Engine, mut hand: Box<Hand>) {
 
 #[inline(never)]
 fn finish(engine: &Engine, hand: Box<Hand>, finished: Finished) {
-    match hand.counted_in {
-        None => engine.front.lock().endings.count(finished.ending),
-        Some(lane) => engine.change(|locked| {
-            locked.front.endings.count(finished.ending);
-            locked.front.outbox.finish(lane, &locked.now);
+    match hand.taken.seat {
+        None => engine.front.lock().count(finished.ending),
+        Some(seat) => engine.change(|locked| {
+            locked.front.count(finished.ending);
+            locked.front.outbox.finish(seat, &locked.now);
         }),
     }
     engine.observers.announce(finished);

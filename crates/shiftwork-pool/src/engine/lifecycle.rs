@@ -16,7 +16,7 @@ use shiftwork_task::{DropReason, ExecutorEnd, Job, RejectReason};
 
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked};
-use crate::entry::{Entry, Stamp};
+use crate::entry::{Entry, PoolEntry, Stamp};
 use crate::rules::Load;
 
 /// How long tasks may go on submitting after a shutdown, before that is worth a warning.
@@ -189,9 +189,13 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
         locked.errands.push(Errand::Stop);
         // Handing these out would leave their scopes waiting.
         let (scoped, returned): (Vec<_>, Vec<_>) =
-            locked.backlog().take_queued().into_iter().partition(Entry::borrows);
-        scoped.into_iter().for_each(|entry| _ = locked.drop_later(entry, reason));
-        returned.iter().for_each(|_| locked.front.endings.count(Ending::Dropped(reason)));
+            locked.backlog().remove_queued(false).into_iter().partition(Entry::borrows);
+        for entry in scoped {
+            locked.drop_later(entry, reason);
+        }
+        for _ in &returned {
+            locked.front.count(Ending::Dropped(reason));
+        }
         returned
     });
     let hand_back = |mut entry: Entry| {

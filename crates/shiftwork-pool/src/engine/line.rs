@@ -1,90 +1,41 @@
-//! The line for room. Whoever frees a place moves the first waiter's entry into it.
+//! Answering those who stand in the line for room.
 //!
-//! So nobody races for room, only the waiter that got it is woken, and one that
-//! does not listen holds up nobody.
+//! The backlog moves a waiter's entry in as soon as it has a place or a worker. So nobody races
+//! for room, only the waiter that got it is woken, and one that does not listen holds up nobody.
 
 use std::io;
+use std::sync::Arc;
 
+use shiftwork_backlog::{Notice, Removed};
 use shiftwork_task::{DropReason, RejectReason, Rejected};
 
 use super::Locked;
 use super::errand::Errand;
-use crate::backlog::{NodeId, NotQueued, Removed};
-use crate::entry::Stamp;
-use crate::rules::Admission;
+use crate::answer::Answer;
+use crate::custom_queue::NotQueued;
+use crate::entry::{PoolEntry, Stamp, Tasks};
 
 impl Locked<'_> {
-    pub(super) fn serve_line(&mut self) {
-        while let Some((node, admission)) = self.next_to_serve() {
-            let Removed { entry, waiter } = self.sorted().serve(node);
-            let reservation = self.accept(entry, admission);
-            self.answer_later(waiter.flatten(), Ok(()));
-            self.errands
-                .extend(reservation.map(|it| Errand::StartThreads(vec![it.keeping_its_entry()])));
-        }
-        if self.sorted().custom.as_mut().is_some_and(|it| std::mem::take(&mut it.has_shrunk)) {
-            self.serve_custom_queue();
-        }
-    }
-
-    /// Serves those for whom the worker that has just come free is the only room.
-    pub(super) fn serve_line_before_queue(&mut self) {
-        // With only entries above capacity, this worker's place is a waiter's.
-        if self.sorted().surplus > 0 {
-            self.serve_line();
-        }
-        if self.sorted().promised < self.state.crew.free
-            && let Some(node) = self.sorted().waiter_to_start()
-        {
-            let Removed { entry, waiter } = self.sorted().serve(node);
-            self.state.submitted += 1;
-            self.backlog().push_promised(entry, 0);
-            self.answer_later(waiter.flatten(), Ok(()));
-        }
-    }
-
-    fn next_to_serve(&self) -> Option<(NodeId, Admission)> {
-        let (sorted, mut load) = (&self.front.outbox.sorted, self.load());
-        // Or a task that keeps resubmitting itself would keep the line out for good.
-        let surplus_that_could_start = sorted.surplus.saturating_sub(load.held);
-        load.held = load.held.saturating_sub(sorted.surplus);
-        load.pending -= surplus_that_could_start;
-
-        let may_grow = self.state.starts.may_try_unasked();
-        let admission = |node| (node, self.admission(&sorted.nodes[node].stamp, load, may_grow));
-        sorted.first_waiters().map(admission).find(|&(_, place)| place != Admission::Nowhere)
-    }
-
-    /// Only the queue knows what fits, so every waiter's job is tried.
-    fn serve_custom_queue(&mut self) {
-        let mut next = self.sorted().waiter_after(None);
-        while let Some(node) = next {
-            let sorted = self.sorted();
-            next = sorted.waiter_after(Some(node));
-            let (Some(custom), Some(job)) = (&mut sorted.custom, sorted.nodes[node].job()) else {
-                return;
-            };
-            match custom.push(&sorted.nodes, job) {
-                Ok(()) => {
-                    let Removed { entry, waiter } = sorted.serve(node);
-                    sorted.enqueue(entry);
-                    self.state.submitted += 1;
-                    self.answer_later(waiter.flatten(), Ok(()));
-                }
-                Err(NotQueued::Refused(RejectReason::Full))
-                    if custom.is_at_capacity(sorted.queued) =>
-                {
-                    return;
-                }
-                Err(NotQueued::Refused(RejectReason::Full)) => {}
-                Err(NotQueued::Refused(reason)) => self.refuse_waiter(node, reason, None),
-                Err(NotQueued::Panicked(panic)) => {
-                    let removed = sorted.remove(node);
-                    self.errands.push(Errand::Report(panic));
-                    self.drop_removed(removed, DropReason::Discarded);
-                }
+    /// Turns what the backlog has to tell into errands.
+    #[inline(never)]
+    pub(super) fn heed(&mut self, notice: Notice<Tasks>) {
+        match notice {
+            Notice::Admitted(answer) => self.accept_waiter(answer),
+            Notice::Refused(waiter, NotQueued::Refused(reason)) => {
+                self.refuse_waiter(*waiter, reason, None);
             }
+            Notice::Refused(waiter, NotQueued::Panicked(panic)) => {
+                self.errands.push(Errand::Report(panic));
+                self.drop_removed(*waiter, DropReason::Discarded);
+            }
+            Notice::Call(helper) => self.errands.push(Errand::Wake(helper)),
+            Notice::Spare(spare) => self.errands.push(Errand::DropSpare(spare)),
         }
+    }
+
+    pub(super) fn accept_waiter(&mut self, answer: Arc<Answer>) {
+        self.state.ledger.accept();
+        self.answer_later(answer, Ok(()));
     }
 
     pub(super) fn refuse_waiters(
@@ -93,27 +44,23 @@ impl Locked<'_> {
         reason: RejectReason,
         cause: Option<&io::Error>,
     ) {
-        for node in self.sorted().all_waiters() {
-            if is_refused(&self.sorted().nodes[node].stamp) {
-                self.refuse_waiter(node, reason, cause);
-            }
+        for waiter in self.backlog().remove_waiters(|stamp, _| is_refused(stamp)) {
+            self.refuse_waiter(waiter, reason, cause);
         }
     }
 
     pub(super) fn refuse_waiter(
         &mut self,
-        node: NodeId,
+        Removed { entry, waiter }: Removed<Tasks>,
         reason: RejectReason,
         cause: Option<&io::Error>,
     ) {
-        let Removed { entry, waiter } = self.sorted().remove(node);
-        let answer = waiter.flatten();
-        let job = if answer.as_ref().is_some_and(|it| it.takes_job_back) {
+        let answer = waiter.expect("it stood in the line");
+        let job = if answer.takes_job_back {
             // The waiter still holds the entry's lane, so no key is dropped here.
             Some(entry.into_job())
         } else {
-            self.state.submitted += 1;
-            self.drop_later(entry, DropReason::Rejected(reason));
+            self.drop_unaccepted(entry, DropReason::Rejected(reason));
             None
         };
         let rejected = match cause {

@@ -20,6 +20,7 @@ pub(crate) mod full;
 mod gauges;
 pub(crate) mod in_place;
 pub(crate) mod lifecycle;
+mod ledger;
 mod line;
 mod owner;
 mod parts;
@@ -38,6 +39,7 @@ mod worker;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use shiftwork_backlog::{Counts, Inbox, Outbox, Settings};
 use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::atomic::AtomicBool;
 use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
@@ -50,16 +52,18 @@ use self::alarms::Alarm;
 use self::crew::{Alert, Crew};
 use self::errand::Errand;
 use self::full::Rule;
+use self::ledger::{EndLedger, Ledger, ThreadLedger};
 use self::lifecycle::{EndWatchers, Life};
 use self::rounds::Rounds;
 use self::starts::Starts;
 use self::watch::Watch;
-use crate::backlog::{self, Backlog, Inbox, Outbox, Sorted};
+use crate::entry::Tasks;
 use crate::now::Now;
 use crate::observe::Observers;
 use crate::rejection::RejectionPolicy;
 use crate::rules::{Limits, Load};
-use crate::stats::Endings;
+
+pub(crate) type Backlog<'a> = shiftwork_backlog::Backlog<'a, Tasks>;
 
 /// What never changes after the pool is built.
 pub(crate) struct Config {
@@ -75,6 +79,8 @@ pub(crate) struct Config {
     pub(crate) start_within: Option<Duration>,
     pub(crate) has_priorities: bool,
     pub(crate) has_custom_queue: bool,
+    /// What that said when the pool was built.
+    pub(crate) custom_capacity: Option<usize>,
     /// The number of CPUs, if the pool finds its own size.
     pub(crate) adapts_to_cpus: Option<usize>,
     /// Whether every task must carry the time of its submission.
@@ -117,16 +123,10 @@ pub(crate) struct Engine {
 
 #[repr(C)] // What a plain submit touches comes first, in the lock's cache line.
 struct State {
-    /// How many more entries surely have room.
-    sure_room: u32,
     to_alert: Alert,
-    /// Counts a waiter only as it leaves the line.
-    submitted: u64,
-    inbox: Inbox,
-    /// An entry in a lane needs `sure_room` to be above this, since it may be held.
-    room_kept_from_lanes: u32,
-    /// The places in the pool's own queue. It is zero with a custom queue.
-    capacity: usize,
+    ledger: Ledger,
+    inbox: Inbox<Tasks>,
+    thread_ledger: ThreadLedger,
     limits: Limits,
     crew: Crew,
     starts: Starts,
@@ -140,32 +140,33 @@ struct State {
     clock_is_waiting: bool,
     /// Answers on their way out of the line, for which a manual clock waits.
     answers_under_way: usize,
+    /// Counted only in the project's own tests.
+    settles: u64,
 }
 
 #[repr(C)]
 struct Front {
     /// Whether a worker must take both locks for its next entry.
     must_settle: bool,
-    endings: Endings,
-    outbox: Outbox,
+    endings: EndLedger,
+    outbox: Outbox<Tasks>,
 }
 
 impl Engine {
     pub(crate) fn new(
         config: Config,
         limits: Limits,
-        capacity: usize,
-        sorted: Sorted,
+        backlog: Settings<Tasks>,
         observers: Observers,
     ) -> Arc<Self> {
         static POOLS: AtomicU64 = AtomicU64::new(1);
+        let (inbox, outbox) = backlog.build();
+        let is_unbounded = outbox.capacity() == usize::MAX;
         let state = State {
-            sure_room: 0,
             to_alert: Alert::Nobody,
-            submitted: 0,
-            inbox: Inbox::new(config.has_priorities),
-            room_kept_from_lanes: 0,
-            capacity,
+            ledger: Ledger::default(),
+            inbox,
+            thread_ledger: ThreadLedger::default(),
             limits,
             crew: Crew::default(),
             starts: Starts::default(),
@@ -177,9 +178,9 @@ impl Engine {
             is_closed: false,
             clock_is_waiting: false,
             answers_under_way: 0,
+            settles: 0,
         };
-        let outbox = Outbox::new(sorted);
-        let front = Front { must_settle: true, endings: Endings::default(), outbox };
+        let front = Front { must_settle: true, endings: EndLedger::default(), outbox };
         let stop = CancelSource::new();
         let engine = Arc::new_cyclic(|this| Self {
             state: CachePadded::new(Mutex::new(state)),
@@ -191,7 +192,7 @@ impl Engine {
             aide_wake: Condvar::new(),
             lacks_watch: false.into(),
             is_open: true.into(),
-            is_unbounded: (capacity == usize::MAX).into(),
+            is_unbounded: is_unbounded.into(),
             parts: parts::Parts::default(),
             terminated: AtomicBool::new(false),
             stop_token: stop.token(),
@@ -226,7 +227,7 @@ impl Engine {
         let now = Now::new(&self.config.clock);
         let mut locked =
             Locked { engine: self, state, front: self.front.lock(), now, errands: Vec::new() };
-        locked.backlog().keep_order(self.config.clock.is_manual());
+        locked.backlog().catch_up();
         let result = change(&mut locked);
         locked.settle();
         (result, locked.errands)
@@ -276,13 +277,13 @@ impl Locked<'_> {
     }
 
     #[inline]
-    fn sorted(&mut self) -> &mut Sorted {
-        &mut self.front.outbox.sorted
+    fn counts(&self) -> Counts {
+        Counts::of(&self.state.inbox, &self.front.outbox)
     }
 
     #[inline]
     fn load(&self) -> Load {
-        let (pending, held) = backlog::count(&self.state.inbox, &self.front.outbox);
+        let Counts { pending, held, .. } = self.counts();
         Load { threads: self.state.crew.threads, free: self.state.crew.free, pending, held }
     }
 }

@@ -3,19 +3,29 @@
 use std::sync::Arc;
 use std::task::Waker;
 
+use shiftwork_backlog::Found;
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{Deadline, Follower, Standing, Tick};
-use shiftwork_task::internal::{Help, Need, Owner, Task};
+use shiftwork_task::internal::{Ending, Help, Need, Owner, Task};
 use shiftwork_task::{DropReason, TaskError};
 
-use super::{Engine, State, in_place};
+use super::{Engine, Locked, State, in_place};
 
 impl Owner for Engine {
     fn withdraw(&self, task: &Arc<Task>) -> bool {
-        self.change(|locked| {
-            let removed = locked.backlog().find(task).map(|node| locked.sorted().remove(node));
-            removed.is_some_and(|removed| locked.drop_removed(removed, DropReason::Cancelled))
-        })
+        let try_once = |locked: &mut Locked<'_>| {
+            let removed = match locked.backlog().find(task, !task.is_claimed()) {
+                Found::At(place) => locked.backlog().remove(place, None),
+                Found::Nowhere => None,
+                Found::NotYet => return None,
+            };
+            Some(removed.is_some_and(|it| locked.drop_removed(it, DropReason::Cancelled)))
+        };
+        loop {
+            if let Some(is_withdrawn) = self.change(try_once) {
+                return is_withdrawn;
+            }
+        }
     }
 
     fn unobserved(&self, error: TaskError) {
@@ -26,6 +36,23 @@ impl Owner for Engine {
 
     fn help(&self, task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
         in_place::help(self, task, need, ask_again)
+    }
+
+    fn allows_streak(&self, carriers: usize) -> bool {
+        let config = &self.config;
+        let minds_each_task = self.observers.follows_runs
+            || config.stamps_tasks
+            || config.has_custom_queue
+            || config.adapts_to_cpus.is_some();
+        let has_only_carriers = |locked: &mut Locked<'_>| {
+            let counts = locked.counts();
+            counts.pending + counts.held + counts.waiting <= carriers
+        };
+        !minds_each_task && self.is_open() && self.is_unbounded() && self.change(has_only_carriers)
+    }
+
+    fn count_streak_run(&self, ending: Ending) {
+        self.count_part(0, ending);
     }
 
     fn expire_overdue(&self) -> Deadline {

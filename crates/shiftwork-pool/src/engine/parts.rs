@@ -22,10 +22,7 @@ impl Engine {
         if ending == Ending::Ran(Outcome::Completed) {
             self.parts.0.get_or_init(Box::default)[stripe % STRIPES].fetch_add(1, Relaxed);
         } else {
-            self.change(|locked| {
-                locked.state.submitted += 1;
-                locked.front.endings.count(ending);
-            });
+            self.change(|locked| locked.count_passing(ending));
         }
     }
 
@@ -33,7 +30,7 @@ impl Engine {
     #[inline]
     pub(crate) fn is_outranked(&self) -> bool {
         self.config.has_priorities
-            && (self.urgency.load(Relaxed) > 0 || self.front.lock().outbox.has_urgent())
+            && (self.urgency.load(Relaxed) > 0 || self.front.lock().outbox.urgency() > Some(0))
     }
 
     /// Whether it has not been shut down.
@@ -53,8 +50,6 @@ impl Locked<'_> {
     /// Brings the pool's counts up to date, for someone who reads them.
     pub(super) fn collect_parts(&mut self) {
         let Some(stripes) = self.engine.parts.0.get() else { return };
-        let completed = stripes.iter().map(|stripe| stripe.swap(0, Relaxed)).sum();
-        self.state.submitted += completed;
-        (0..completed).for_each(|_| self.front.endings.count(Ending::Ran(Outcome::Completed)));
+        self.count_successes(stripes.iter().map(|stripe| stripe.swap(0, Relaxed)).sum());
     }
 }

@@ -83,9 +83,9 @@ pub(super) fn leave_task_code_to_aides(engine: &Engine, errands: &mut Vec<Errand
     }
     let hand_over = |locked: &mut Locked<'_>| {
         if !locked.state.is_closed {
-            errands
-                .extract_if(.., |it| it.runs_task_code())
-                .for_each(|it| locked.state.aides.add(it));
+            for errand in errands.extract_if(.., |it| it.runs_task_code()) {
+                locked.state.aides.add(errand);
+            }
         }
     };
     let more = engine.change_locked(&mut engine.state.lock(), hand_over).1;

@@ -85,7 +85,7 @@ impl Locked<'_> {
 
     /// Whether any task has yet to end, be it on a worker or on its submitter.
     fn has_unfinished_tasks(&self) -> bool {
-        !self.load().has_no_work() || self.state.submitted > self.front.endings.total()
+        !self.load().has_no_work() || self.unfinished() > 0
     }
 
     /// Sets the rounds going that are stopped, if the pool has work.
@@ -139,7 +139,8 @@ impl Locked<'_> {
 
     /// Lets the sizer, if there is one, see the pool and set its limit.
     pub(super) fn take_sample(&mut self) {
-        let (load, state) = (self.load(), &mut *self.state);
+        let (load, counts, endings) = (self.load(), self.counts(), *self.endings());
+        let state = &mut *self.state;
         let Some(Rounds { sizing: Some(sizing), lacked_room, .. }) = state.rounds.as_deref_mut()
         else {
             return;
@@ -152,11 +153,11 @@ impl Locked<'_> {
         let decision = sizing.sizer.decide(Sample {
             now,
             resumed: sizing.due == Tick::NEVER,
-            ended: self.front.endings.runs(),
-            succeeded: self.front.endings.successes(),
+            ended: endings.runs(),
+            succeeded: endings.successes(),
             queued: load.unserved(),
             lacked_room: std::mem::take(lacked_room)
-                || self.front.outbox.sorted.has_waiter_that_could_start(),
+                || counts.waiting_for_worker > 0,
             busy: load.active(),
             threads: load.threads,
             core: state.limits.core,

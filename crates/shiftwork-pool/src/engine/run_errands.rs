@@ -45,7 +45,9 @@ pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
     }
     run_in_turn(engine, errands);
     while let Some(put_off) = (nesting == 0).then(take_put_off).filter(|it| !it.is_empty()) {
-        put_off.into_iter().for_each(|(engine, errands)| run_in_turn(&engine, errands));
+        for (engine, errands) in put_off {
+            run_in_turn(&engine, errands);
+        }
     }
     NESTING.with(|it| it.set(nesting));
 }
@@ -72,9 +74,7 @@ fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
                     }
                 }
                 Errand::Wake(waker) => observers.panics.guard(|| waker.wake()),
-                Errand::DropSpares(spares) => {
-                    spares.into_iter().for_each(|spare| observers.panics.guard(|| drop(spare)));
-                }
+                Errand::DropSpare(spare) => observers.panics.guard(|| drop(spare)),
                 Errand::Report(panic) => observers.panics.report(panic),
                 Errand::Tell(notice) => observers.tell(notice),
                 Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),

@@ -67,7 +67,7 @@ pub(crate) fn set_queue_capacity(engine: &Engine, tasks: usize) -> Result<(), Co
         return Err(ConfigError::Conflict("queue", "queue_capacity"));
     }
     engine.change(|locked| {
-        locked.state.capacity = tasks;
+        locked.backlog().set_capacity(tasks);
         engine.is_unbounded.store(tasks == usize::MAX, Relaxed);
     });
     Ok(())

@@ -5,25 +5,39 @@
 //! alone. So while anyone waits for that, `must_settle` sends the workers through here.
 //! Checked by `blocked_submitter_is_woken_by_a_pop`.
 
+use shiftwork_backlog::Opening;
 use shiftwork_sync::tally::Relaxed;
 
 use super::Locked;
 use super::crew::Alert;
-use super::errand::Errand;
 use crate::rules::Load;
 
 impl Locked<'_> {
     #[inline]
     pub(super) fn settle(&mut self) {
         self.hand_out();
-        if self.engine.config.has_priorities {
-            self.backlog().allow_ranking();
-        }
         let load = self.load();
         self.wake_workers(load);
-        self.renew_fast_paths(load);
         self.wake_callers(load);
         self.settle_metrics();
+        // This comes last, since even reading the backlog's age may sort an entry.
+        self.renew_fast_paths(load);
+        if shiftwork_backlog::IS_CHECKED {
+            self.check();
+        }
+    }
+
+    /// Holds the pool to its invariants. That visits every entry, so a long backlog is spared,
+    /// and a long life is only sampled.
+    fn check(&mut self) {
+        self.state.settles += 1;
+        let (load, settles) = (self.load(), self.state.settles);
+        let accepted = load.pending + load.held;
+        assert!(self.unfinished() >= accepted as u64);
+        self.state.crew.check();
+        if accepted + self.front.outbox.waiting() < 200 && (settles < 1000 || settles % 61 == 0) {
+            self.backlog().check();
+        }
     }
 
     /// Gives out the room, the workers and the threads that there are. Doing it twice
@@ -36,25 +50,18 @@ impl Locked<'_> {
             self.state.crew.rest(surplus);
             self.state.crew.sort_out_resting(limits.limit, limits.max);
         }
-        self.backlog().promise();
-        self.start_threads_for_backlog();
-        if self.sorted().waiting > 0 {
-            self.serve_line();
+        self.backlog().hand_out();
+        if self.state.crew.threads < self.state.limits.limit {
+            self.start_threads_for_backlog();
+        }
+        while let Some(notice) = self.backlog().next_notice() {
+            self.heed(notice);
         }
         if self.state.rounds.is_some() {
             self.start_rounds();
         }
         self.call_aides();
         self.set_watch();
-
-        let sorted = &mut self.front.outbox.sorted;
-        if !sorted.wakers.is_empty() {
-            self.errands.extend(sorted.wakers.drain(..).map(Errand::Wake));
-        }
-        if let Some(custom) = &mut sorted.custom {
-            self.errands
-                .extend(custom.take_litter(&sorted.nodes, sorted.queued).map(Errand::DropSpares));
-        }
     }
 
     #[inline]
@@ -74,28 +81,17 @@ impl Locked<'_> {
     #[inline]
     fn renew_fast_paths(&mut self, load: Load) {
         let (state, front) = (&mut *self.state, &mut *self.front);
-        let sorted = &front.outbox.sorted;
-        let needs_both_locks = sorted.waiting > 0 || sorted.custom.is_some();
         // Only a change tries again for a watch that could not start.
         let lacks_rounds = state.rounds.is_some() && self.engine.lacks_watch.load(Relaxed);
-        front.must_settle = needs_both_locks
-            || sorted.helpers > 0
-            || load.threads > state.limits.limit
-            || lacks_rounds;
+        front.must_settle =
+            front.outbox.needs_inbox() || load.threads > state.limits.limit || lacks_rounds;
 
-        let is_open =
-            !needs_both_locks && !state.life.is_shut_down() && !state.has_only_unproven_threads();
-        let room = state.limits.sure_room(load, state.capacity).saturating_sub(load.pending);
-        let clamp = |room| u32::try_from(room).unwrap_or(u32::MAX);
-        state.sure_room = if is_open { clamp(room) } else { 0 };
-        if sorted.lanes.is_in_use {
-            let in_lanes = clamp(state.limits.sure_room_in_lanes(load, state.capacity));
-            state.room_kept_from_lanes = state.sure_room.saturating_sub(in_lanes);
-        }
-        if self.engine.config.has_priorities
-            && self.engine.urgency.load(Relaxed) != state.inbox.urgency.into()
-        {
-            self.engine.urgency.store(state.inbox.urgency.into(), Relaxed);
+        let is_open = !state.life.is_shut_down() && !state.has_only_unproven_threads();
+        let opening = if is_open { state.limits.opening(load) } else { Opening::Closed };
+        self.backlog().reopen(opening);
+        let urgency = self.state.inbox.urgency().into();
+        if self.engine.config.has_priorities && self.engine.urgency.load(Relaxed) != urgency {
+            self.engine.urgency.store(urgency, Relaxed);
         }
     }
 

@@ -15,19 +15,21 @@ const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 /// Says whether the thread is set up. If not, it no longer counts as a worker.
-pub(super) fn run(engine: &Engine, number: u64, peak_threads: usize, attempt: u32) -> bool {
+pub(super) fn run(engine: &Engine, number: u64, attempt: u32) -> bool {
     let observers = &engine.observers;
     let is_set_up = engine.config.clock.awaited(|| {
         // A peak may be over by the next round.
         engine.send_metrics();
-        observers.thread_started(number, peak_threads)
+        observers.thread_started(number)
     });
     if observers.has_start_hook {
         engine.change(|locked| {
             let starts = &mut locked.state.starts;
             starts.hook_has_failed = !is_set_up;
             starts.in_hook -= usize::from(is_set_up);
-            starts.failed += u64::from(!is_set_up);
+            if !is_set_up {
+                locked.state.thread_ledger.fail_to_start();
+            }
         });
     }
     if !is_set_up {
@@ -46,7 +48,7 @@ fn make_way(engine: &Engine, attempt: u32) {
     }
     engine.change(|locked| {
         locked.state.starts.in_hook -= 1;
-        locked.state.crew.retired += 1;
+        locked.state.thread_ledger.retire();
         if may_retry && locked.needs_thread() {
             locked.state.crew.remove_free();
             let next = Reservation { attempt: attempt + 1, ..locked.reserve_thread(None) };

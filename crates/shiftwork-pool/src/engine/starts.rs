@@ -9,12 +9,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
+use shiftwork_backlog::{Place, Stage};
 use shiftwork_task::internal::{at_usual_priority, host_states, spawn_thread};
 use shiftwork_task::{DropReason, RejectReason};
 
 use super::bell::Bell;
 use super::lifecycle::Phase;
-use super::reservation::{FirstEntry, Reservation};
+use super::reservation::Reservation;
 use super::role::{self, Role};
 use super::{Engine, Errand, Locked, State, start_hook, worker};
 use crate::entry::Entry;
@@ -35,9 +36,6 @@ pub(super) struct Starts {
     /// Whether the start hook panicked the last time that it ended.
     pub(super) hook_has_failed: bool,
     last_number: u64,
-    pub(super) peak: usize,
-    pub(super) started: u64,
-    pub(super) failed: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +53,7 @@ pub(super) type Failure = (io::Error, Option<Entry>);
 struct ThreadBody {
     engine: Option<Arc<Engine>>,
     number: u64,
-    first_entry: Option<FirstEntry>,
+    first_entry: Option<Place>,
     attempt: u32,
 }
 
@@ -89,6 +87,7 @@ impl State {
 
 impl Locked<'_> {
     pub(super) fn reserve_thread(&mut self, first: Option<Entry>) -> Reservation {
+        let first_entry = first.map(|entry| self.backlog().push_promised(entry));
         let State { crew, starts, limits, .. } = &mut *self.state;
         if crew.threads == limits.core {
             // Those who slept as core threads set themselves no time limit.
@@ -102,37 +101,42 @@ impl Locked<'_> {
         starts.last_number += 1;
         let number = starts.last_number;
         starts.expected.insert(number, Progress::InFactory);
-        let node = first.map(|entry| self.backlog().push_promised(entry, number));
-        let first_entry = node.map(|node| FirstEntry { node, thread: number });
-        Reservation { number, above_core, first_entry, gives_entry_back: true, attempt: 1 }
+        Reservation { number, above_core, first_entry, attempt: 1 }
+    }
+
+    /// Each thread takes an entry, which may make room for a waiter, who may need another.
+    pub(super) fn start_threads_for_backlog(&mut self) {
+        let mut reservations = Vec::new();
+        while let wanted @ 1.. = self.threads_wanted() {
+            reservations.extend((0..wanted).map(|_| self.reserve_thread(None)));
+            self.backlog().hand_out();
+        }
+        if !reservations.is_empty() {
+            self.errands.push(Errand::StartThreads(reservations));
+        }
     }
 
     #[inline]
-    pub(super) fn start_threads_for_backlog(&mut self) {
+    fn threads_wanted(&self) -> usize {
         let (load, state) = (self.load(), &*self.state);
         // These pools may come to need more threads for the tasks that they have accepted.
         let is_open = matches!(state.life.phase, Phase::Open | Phase::Lingering)
             || state.limits.growth == Growth::Adaptive
-            || self.front.outbox.sorted.lanes.is_in_use;
-        let may_grow = is_open && state.starts.may_try_unasked();
-        let most = if may_grow { usize::MAX } else { usize::from(load.threads == 0) };
-        let wanted = state.limits.threads_for_backlog(load).min(most);
-        if wanted > 0 {
-            let reservations = Vec::from_iter((0..wanted).map(|_| self.reserve_thread(None)));
-            self.backlog().promise();
-            self.errands.push(Errand::StartThreads(reservations));
-        }
+            || self.front.outbox.has_lanes();
+        let may_try = state.starts.may_try_unasked();
+        let most = if is_open && may_try { usize::MAX } else { usize::from(load.threads == 0) };
+        // A waiter has found the queue full, so it gets a thread under every rule of growth.
+        let has_waiter = self.counts().waiting_for_worker > 0 && load.threads < state.limits.limit;
+        state.limits.threads_for_backlog(load).min(most).max(usize::from(has_waiter && may_try))
     }
 
     /// Undoes a reservation. With no thread left, nothing would make room or run the backlog.
     pub(super) fn cancel_reservation(&mut self, error: &io::Error) {
         self.state.starts.last_has_failed = true;
         self.state.crew.remove_free();
-        let free = self.state.crew.free;
-        self.sorted().break_promises_beyond(free);
         if self.state.crew.threads == 0 {
             let reason = DropReason::Rejected(RejectReason::NoThread);
-            for entry in self.backlog().take_all() {
+            for entry in self.backlog().remove_queued(true) {
                 let is_stranded = self.drop_later(entry, reason) && self.state.life.is_shut_down();
                 self.state.life.stranded += usize::from(is_stranded);
             }
@@ -142,10 +146,9 @@ impl Locked<'_> {
 
     /// Takes back the entry that a thread was reserved for, if it is still there.
     fn take_first_entry(&mut self, reservation: &Reservation) -> Option<Entry> {
-        let first = reservation.first_entry.filter(|_| reservation.gives_entry_back)?;
-        let node = first.find(self.sorted())?;
-        self.state.submitted -= 1;
-        Some(self.sorted().remove(node).entry)
+        let removed = self.backlog().remove(reservation.first_entry?, Some(Stage::Promised))?;
+        self.state.ledger.take_back();
+        Some(removed.entry)
     }
 }
 
@@ -182,11 +185,13 @@ pub(super) fn start(
             || io::Error::other("the thread factory dropped the thread without running it");
         let error = error.take().unwrap_or_else(dropped);
         let entry = locked.take_first_entry(&reservation);
-        locked.state.starts.failed += 1;
+        locked.state.thread_ledger.fail_to_start();
         locked.cancel_reservation(&error);
         Some((error, entry))
     });
-    failure.iter().for_each(|(error, _)| engine.observers.thread_failed(error));
+    if let Some((error, _)) = &failure {
+        engine.observers.thread_failed(error);
+    }
     (failure.map_or(Ok(()), Err), errands)
 }
 
@@ -214,22 +219,22 @@ impl ThreadBody {
     fn run(mut self) {
         let Some(engine) = self.engine.take() else { return };
         let arrival = engine.change(|locked| {
-            let State { starts, crew, .. } = &mut *locked.state;
+            let State { starts, crew, thread_ledger, .. } = &mut *locked.state;
             starts.remove(self.number)?;
             engine.state_changed.notify_all();
-            starts.started += 1;
             starts.in_hook += usize::from(engine.observers.has_start_hook);
-            starts.peak =
-                starts.peak.max(crew.with_resting().saturating_sub(starts.expected.len()));
-            Some(starts.peak)
+            thread_ledger.arrive(crew.with_resting().saturating_sub(starts.expected.len()));
+            Some(())
         });
-        let Some(peak) = arrival else { return };
+        if arrival.is_none() {
+            return;
+        }
         let (observers, bell) = (&engine.observers, Bell::new(&engine));
         // The stop hook may come after the pool has terminated.
         let hooks = observers.keep_hooks();
         role::take_for_good(engine.number, Role::Starting);
         host_states(Arc::clone(&bell).into(), || {
-            let is_set_up = start_hook::run(&engine, self.number, peak, self.attempt);
+            let is_set_up = start_hook::run(&engine, self.number, self.attempt);
             if is_set_up {
                 worker::live(&engine, bell, self.first_entry);
             }
@@ -250,7 +255,7 @@ impl Drop for ThreadBody {
                 return None;
             }
             locked.state.starts.remove(self.number);
-            locked.state.starts.failed += 1;
+            locked.state.thread_ledger.fail_to_start();
             locked.cancel_reservation(&error);
             Some(())
         });

@@ -162,7 +162,7 @@ impl Locked<'_> {
     pub(super) fn drop_expired(&mut self) -> bool {
         let mut count = 0;
         while count < EXPIRIES_AT_ONCE
-            && let Some(removed) = self.backlog().take_expired()
+            && let Some(removed) = self.backlog().remove_expired()
         {
             self.drop_removed(removed, DropReason::Expired);
             count += 1;
@@ -220,7 +220,9 @@ pub(super) fn spawn(engine: &Engine, live: fn(&Engine)) -> io::Result<()> {
 pub(super) fn start(engine: &Engine) -> Vec<Errand> {
     let spawned = spawn(engine, live);
     engine.lacks_watch.store(spawned.is_err(), Relaxed);
-    spawned.as_ref().err().inspect(|error| engine.observers.watch_failed(error));
+    if let Err(error) = &spawned {
+        engine.observers.watch_failed(error);
+    }
     let note_outcome = |locked: &mut Locked<'_>| {
         locked.state.starts.under_way -= 1;
         engine.state_changed.notify_all();
@@ -239,9 +241,9 @@ fn live(engine: &Engine) {
         if !errands.is_empty() {
             // A busy watch keeps the pool open, and its next look calls an aide.
             if activity == Activity::Busy {
-                errands
-                    .extract_if(.., |it| !it.is_housekeeping())
-                    .for_each(|it| state.aides.add(it));
+                for errand in errands.extract_if(.., |it| !it.is_housekeeping()) {
+                    state.aides.add(errand);
+                }
             }
             MutexGuard::unlocked(&mut state, || engine.run_errands(errands));
         } else if activity == Activity::Asleep && state.watch.activity == Activity::Asleep {

@@ -3,30 +3,28 @@
 use std::mem;
 use std::sync::Arc;
 
+use shiftwork_backlog::{Place, Seat, Stage, Taken};
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{MutexGuard, Tick, spin};
-use shiftwork_task::DropReason;
-use shiftwork_task::internal::{Finished, SpinHabit, with_token};
+use shiftwork_task::{DropReason, Job};
+use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_token};
 
 use super::bell::Bell;
 use super::chase::Chase;
 use super::crew::{Idleness, WorkerState};
-use super::reservation::FirstEntry;
 use super::role::{self, Role};
 use super::{Engine, Front, Locked};
-use crate::backlog::LaneId;
-use crate::bundle::Bundle;
 use crate::hand::Hand;
 use crate::lane::LaneRef;
 use crate::now::Now;
-use crate::observe::Desk;
+use crate::observe::RunLog;
 
 /// How many sleepers a worker calls to the entries that it leaves behind.
 const FAN_OUT: usize = 3;
 
 struct Worker<'a> {
     engine: &'a Engine,
-    desk: &'a Desk,
+    log: &'a RunLog,
     now: Now<'a>,
     wake: Arc<Bell>,
     habit: SpinHabit,
@@ -38,25 +36,23 @@ struct Worker<'a> {
     idleness: Option<Idleness>,
     chase: Chase,
     hand: Hand,
-    first_entry: Option<FirstEntry>,
+    first_entry: Option<Place>,
 }
 
 /// A task that has ended, and what the pool has yet to hear of it.
 struct Ended {
     finished: Finished,
-    /// The lane that still counts it as running.
-    counted_in: Option<LaneId>,
-    /// It must outlive that count, and be dropped outside the locks.
+    /// Until the backlog has been told.
+    seat: Option<Seat>,
+    /// It must outlive the seat, and be dropped outside the locks.
     lane: Option<LaneRef>,
-    /// Its scope must find it counted.
-    bundle: Option<Arc<Bundle>>,
 }
 
 impl Ended {
     /// Whether counting it is all that there is to do.
     #[inline]
     fn is_bare(&self) -> bool {
-        self.finished.is_bare() && self.lane.is_none() && self.bundle.is_none()
+        self.finished.is_bare() && self.lane.is_none()
     }
 }
 
@@ -71,12 +67,12 @@ enum Step {
 }
 
 /// The life of a worker that is set up, and counts as free when it comes here.
-pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<FirstEntry>) {
+pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<Place>) {
     role::take_for_good(engine.number, Role::Worker);
-    engine.observers.with_desk(|desk| {
+    engine.observers.with_run_log(|log| {
         let mut worker = Worker {
             engine,
-            desk,
+            log,
             now: Now::new(&engine.config.clock),
             wake,
             habit: SpinHabit::NEW,
@@ -85,7 +81,7 @@ pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<FirstEn
             called: Default::default(),
             idleness: None,
             chase: Chase::default(),
-            hand: Hand::EMPTY,
+            hand: Hand::default(),
             first_entry,
         };
         with_token(&engine.stop_token, || worker.work());
@@ -97,10 +93,10 @@ impl Worker<'_> {
         let mut has_entry = self.seek(None);
         while has_entry {
             self.engine.look_for_recorder();
-            let finished = self.hand.see_to(&self.engine.observers, Some(self.desk), &self.now);
-            let Hand { stamp, counted_in, .. } = &mut self.hand;
-            let (counted_in, lane, bundle) = (*counted_in, stamp.lane.take(), stamp.bundle.take());
-            has_entry = self.follow(Ended { finished, counted_in, lane, bundle });
+            let finished = self.hand.see_to(&self.engine.observers, Some(self.log), &self.now);
+            let Taken { stamp, seat, .. } = &mut self.hand.taken;
+            let (seat, lane) = (*seat, stamp.lane.take());
+            has_entry = self.follow(Ended { finished, seat, lane });
         }
     }
 
@@ -110,15 +106,16 @@ impl Worker<'_> {
     fn follow(&mut self, mut ended: Ended) -> bool {
         let engine = self.engine;
         let mut front = engine.front.lock();
-        front.endings.count(ended.finished.ending);
-        if ended.is_bare() && !engine.observers.follows_runs && front.outbox.is_batch_next() {
+        front.count(ended.finished.ending);
+        if ended.is_bare() && !engine.observers.follows_runs && ended.seat.is_none() {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle && !self.wake.has_dead_states() {
-            if let Some(counted_in) = ended.counted_in.take() {
-                front.outbox.finish(counted_in, &self.now);
+            if let Some(seat) = ended.seat.take() {
+                front.outbox.finish(seat, &self.now);
             }
-            if front.outbox.pop(self.urgency(), &mut self.hand, &self.now) {
+            if front.outbox.pop(self.urgency(), &self.now, &mut self.hand.taken) {
+                self.hand.claim(&self.now);
                 drop(front);
                 if ended.finished.resolve() || ended.lane.is_some() {
                     self.now.forget();
@@ -144,17 +141,15 @@ impl Worker<'_> {
     {
         let observers = &self.engine.observers;
         let report = |panic| observers.bare_task_panicked(panic);
-        while !front.must_settle
-            && front.outbox.is_batch_next()
-            && self.urgency() <= 0
-            && !self.wake.has_dead_states()
-        {
-            let ending = if let Some(closure) = front.outbox.batch.pop_bare() {
+        while !front.must_settle && !self.wake.has_dead_states() {
+            let urgency = self.urgency();
+            let bare = front.outbox.pop_plain_job(urgency, Job::is_bare);
+            let ending = if let Some(Ok(closure)) = bare.map(Job::into_bare) {
                 MutexGuard::unlocked(&mut front, || {
                     self.engine.look_for_recorder();
                     closure.run(&report)
                 })
-            } else if let Some(closure) = front.outbox.batch.pop_wide() {
+            } else if let Some(closure) = front.outbox.pop_plain_wide(urgency) {
                 MutexGuard::unlocked(&mut front, || {
                     self.engine.look_for_recorder();
                     closure.run(&report)
@@ -162,7 +157,7 @@ impl Worker<'_> {
             } else {
                 break;
             };
-            front.endings.count(ending);
+            front.count(ending);
         }
         front
     }
@@ -186,13 +181,13 @@ impl Worker<'_> {
         let mut state = engine.state.lock();
         loop {
             let has_user_code =
-                ended.as_mut().is_some_and(|it| it.counted_in.is_none() && it.finished.resolve());
+                ended.as_mut().is_some_and(|it| it.seat.is_none() && it.finished.resolve());
             let (step, errands) = engine.change_locked(&mut state, |locked| {
                 let mut has_user_code = has_user_code;
-                if let Some((counted_in, ended)) =
-                    ended.as_mut().and_then(|it| Some((it.counted_in.take()?, it)))
+                if let Some((seat, ended)) =
+                    ended.as_mut().and_then(|it| Some((it.seat.take()?, it)))
                 {
-                    locked.front.outbox.finish(counted_in, &locked.now);
+                    locked.front.outbox.finish(seat, &locked.now);
                     has_user_code = ended.finished.resolve();
                 }
                 // A key's destructor is user code too, which no searcher may be in.
@@ -227,7 +222,9 @@ impl Worker<'_> {
             // A manual clock waits for free workers, so their user code cannot wait for it.
             engine.config.clock.awaited(|| {
                 engine.run_errands(errands);
-                ended.take().into_iter().for_each(|ended| self.announce(ended));
+                if let Some(ended) = ended.take() {
+                    self.announce(ended);
+                }
                 if matches!(step, Step::GoAway) {
                     self.wake.drop_dead_states();
                 }
@@ -249,7 +246,9 @@ impl Worker<'_> {
     }
 
     fn let_stream_advance(&mut self) {
-        self.chase.take_pause().into_iter().for_each(spin::idle);
+        if let Some(pause) = self.chase.take_pause() {
+            spin::idle(pause);
+        }
     }
 
     fn step_without_sleep(
@@ -274,9 +273,6 @@ impl Worker<'_> {
             return Some(if has_user_code { Step::GoAway } else { leave(locked) });
         }
 
-        if locked.sorted().waiting > 0 {
-            locked.serve_line_before_queue();
-        }
         let is_resting = locked.state.crew.free == 0;
         if !is_resting && locked.claim_next(self.first_entry.take(), &mut self.hand) {
             locked.state.crew.free -= 1;
@@ -286,8 +282,8 @@ impl Worker<'_> {
                 self.called.fill_with(|| locked.state.crew.choose_searcher(pending));
             }
             let left = locked.front.outbox.in_batches();
-            self.chase.found(left + 1, locked.state.capacity);
-            if locked.sorted().waiting > 0 || !was_busy && left == 0 {
+            self.chase.found(left + 1, locked.front.outbox.capacity());
+            if locked.front.outbox.waiting() > 0 || !was_busy && left == 0 {
                 self.chase.end();
             }
             return Some(Step::Run);
@@ -329,7 +325,7 @@ impl Worker<'_> {
 
 fn leave(locked: &mut Locked<'_>) -> Step {
     locked.state.crew.remove_free();
-    locked.state.crew.retired += 1;
+    locked.state.thread_ledger.retire();
     // Another thread may start in this one's place.
     locked.state.starts.last_has_failed = false;
     Step::Leave
@@ -337,24 +333,31 @@ fn leave(locked: &mut Locked<'_>) -> Step {
 
 impl Locked<'_> {
     #[inline]
-    fn claim_next(&mut self, own: Option<FirstEntry>, hand: &mut Hand) -> bool {
-        if let Some(node) = own.and_then(|own| own.find(self.sorted())) {
-            self.front.outbox.sorted.start(node, true, hand, &self.now);
-            return true;
+    fn claim_next(&mut self, own: Option<Place>, hand: &mut Hand) -> bool {
+        let mut backlog = self.backlog();
+        let is_promised = |&it: &Place| backlog.standing(it).is_some_and(|it| it.stage == Stage::Promised);
+        let has_entry = match own.filter(is_promised) {
+            Some(place) => {
+                backlog.start(place, true, &mut hand.taken);
+                true
+            }
+            None => backlog.pop(&mut hand.taken) || self.pop_again(hand),
+        };
+        if has_entry {
+            hand.claim(&self.now);
         }
-        self.backlog().pop(hand) || {
-            self.write_off_lost_entries();
-            self.hand_out();
-            self.backlog().pop(hand)
-        }
+        has_entry
     }
 
-    /// After a pop that found nothing: drops the entries that a faulty custom queue has
-    /// lost or withholds, so that nobody waits for them.
-    fn write_off_lost_entries(&mut self) {
-        if self.engine.config.has_custom_queue && self.sorted().queued > 0 {
-            let lost = self.backlog().take_all();
-            lost.into_iter().for_each(|entry| _ = self.drop_later(entry, DropReason::Discarded));
+    /// After a pop that found nothing. A worker must know its errands before it searches or sleeps.
+    fn pop_again(&mut self, hand: &mut Hand) -> bool {
+        // A faulty custom queue has lost or withholds these, and nobody should wait for them.
+        if self.engine.config.has_custom_queue && self.counts().pending > 0 {
+            for entry in self.backlog().remove_queued(true) {
+                self.drop_later(entry, DropReason::Discarded);
+            }
         }
+        self.hand_out();
+        self.backlog().pop(&mut hand.taken)
     }
 }

@@ -15,7 +15,7 @@ use shiftwork_monitor::{Meters, Unsent};
 use shiftwork_sizer::Reason;
 use shiftwork_sync::{Clock, Tick};
 use shiftwork_task::internal::{Describe, Ending, Finished, PanicHandler, UntilEnd, contain};
-use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskError, TaskInfo};
+use shiftwork_task::{DropReason, Outcome, Panic, Percentiles, TaskInfo};
 
 use self::cpu::ThreadProbe;
 pub(crate) use self::run_log::RunLog;
@@ -137,7 +137,7 @@ impl Observers {
     }
 
     /// Says whether the start hook returned.
-    pub(crate) fn thread_started(&self, number: u64, _peak_threads: usize) -> bool {
+    pub(crate) fn thread_started(&self, number: u64) -> bool {
         self.log_thread_start(number);
         self.call(|hooks| hooks.on_thread_start.as_ref().map(|hook| hook()))
     }
@@ -146,10 +146,6 @@ impl Observers {
     pub(crate) fn thread_stopped(&self, number: u64, was_set_up: bool) {
         self.call(|hooks| hooks.on_thread_stop.as_ref().filter(|_| was_set_up).map(|hook| hook()));
         self.log_thread_stop(number);
-    }
-
-    pub(crate) fn with_desk(&self, work: impl FnOnce(&RunLog)) {
-        self.with_run_log(work);
     }
 
     /// Calls `work`, the current worker's life, with a log for its runs.
@@ -183,7 +179,7 @@ impl Observers {
         let finished = if self.follows_runs {
             self.run_followed(work, stamp, log, now)
         } else {
-            self.run_unfollowed(work, stamp, now)
+            self.run_unfollowed(work, now)
         };
         if stamp.lane.is_some() {
             lane::leave();
@@ -192,12 +188,12 @@ impl Observers {
     }
 
     #[inline(always)]
-    fn run_unfollowed(&self, work: impl Runnable, stamp: &Stamp, now: &Now<'_>) -> Finished {
+    fn run_unfollowed(&self, work: impl Runnable, now: &Now<'_>) -> Finished {
         let named =
             work.job().filter(|job| cfg!(feature = "tracing") && job.info().name().is_some());
         let named = named.map(|job| job.info().clone());
         now.forget();
-        let finished = work.run(&|panic| self.task_panicked(panic, stamp));
+        let finished = work.run(&|panic| self.panics.report(panic));
         if finished.ending == Ending::Ran(Outcome::Panicked) {
             self.log_panic(&named.unwrap_or(TaskInfo::NONE));
         }
@@ -220,7 +216,7 @@ impl Observers {
         if let Some(hook) = hooks.and_then(|it| it.before_task.as_ref()) {
             self.panics.guard(|| hook(&info, ()));
         }
-        let finished = self.run_unfollowed(work, stamp, now);
+        let finished = self.run_unfollowed(work, now);
         if let Some(timings) = &log.timings {
             let (wait, run_time) = (start.since(stamp.submitted_at), now.get().since(start));
             timings.queue_wait.record(wait);
@@ -243,14 +239,6 @@ impl Observers {
         finished
     }
 
-    #[cold]
-    fn task_panicked(&self, panic: Panic, stamp: &Stamp) {
-        match &stamp.bundle {
-            Some(bundle) => bundle.fail(TaskError::Panicked(panic)),
-            None => self.panics.report(panic),
-        }
-    }
-
     /// Takes the panic of a closure that was run without [`Self::run`].
     #[cold]
     pub(crate) fn bare_task_panicked(&self, panic: Panic) {
@@ -265,9 +253,8 @@ impl Observers {
         reason: DropReason,
     ) -> Finished {
         let info = stamp.info(&work);
-        let finished = work.discard(reason, &|panic| self.task_panicked(panic, stamp));
+        let finished = work.discard(reason, &|panic| self.panics.report(panic));
         if let Ending::Dropped(reason) = finished.ending {
-            stamp.bundle.iter().for_each(|bundle| bundle.fail(TaskError::Dropped(reason)));
             self.call(|hooks| hooks.on_task_dropped.as_ref().map(|hook| hook(&info, reason)));
             self.left_unrun(reason);
         }
@@ -280,8 +267,6 @@ impl Observers {
         self.panics.outlast(&finished);
         finished.announce(&|panic| self.panics.report(panic));
     }
-
-    pub(crate) fn submitted(&self) {}
 
     /// Says whether `call` went without a panic.
     #[inline]

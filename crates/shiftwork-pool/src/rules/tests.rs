@@ -78,11 +78,15 @@ fn after_a_failed_start_a_job_goes_to_the_threads_that_exist() {
 }
 
 #[test]
-fn sure_room_is_exactly_where_no_thread_starts_and_no_job_is_refused() {
+fn the_opening_is_exactly_where_no_thread_starts_and_no_job_is_refused() {
     every_case(|limits, load| {
         for capacity in [0, 2, usize::MAX] {
             let admission = limits.admit(load, load.queued() >= capacity);
-            let is_sure = load.pending < limits.sure_room(load, capacity);
+            let is_sure = match limits.opening(load) {
+                Opening::Closed => false,
+                Opening::IdleWorkers => load.idle() > 0,
+                Opening::Queue => load.idle() > 0 || load.queued() < capacity,
+            };
             assert_eq!(is_sure, matches!(admission, IdleWorker | Queue), "{limits:?}, {load:?}");
         }
     });
@@ -109,11 +113,4 @@ fn a_worker_retires_above_core_or_with_core_timeout() {
     assert_eq!(retirements, [Tick::NEVER, Tick::NEVER, Tick(15)]);
     assert_eq!(Limits { core_timeout: true, ..limits }.retirement(1, Tick(5)), Tick(15));
     assert_eq!(Limits { keep_alive: Duration::MAX, ..limits }.retirement(3, Tick(5)), Tick::NEVER);
-}
-
-#[test]
-fn lanes_have_sure_room_only_in_the_queue_of_a_pool_that_would_not_grow() {
-    let limits = limits(ThreadsFirst, 1, 2);
-    assert_eq!(limits.sure_room_in_lanes(load(2, 1, 3), 10), 8);
-    assert_eq!(limits.sure_room_in_lanes(load(1, 1, 0), 10), 0);
 }

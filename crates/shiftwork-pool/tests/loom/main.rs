@@ -10,6 +10,7 @@ mod ending;
 mod growing;
 mod lanes;
 mod retiring;
+mod scopes;
 mod sizing;
 mod tasks;
 mod watch;

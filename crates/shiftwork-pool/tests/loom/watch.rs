@@ -77,7 +77,8 @@ fn deadline_against_the_watch_retiring() {
         assert!(within(&pool, SECOND).cancel());
         let task = within(&pool, SECOND);
         pass_time(2 * SECOND);
-        let had_expired = expires(task);
+        let had_expired = pool.stats().expired == 1;
+        expires(task);
         gate.knock();
         had_expired
     });

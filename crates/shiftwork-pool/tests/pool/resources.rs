@@ -149,19 +149,19 @@ fn a_long_scope_does_not_keep_its_finished_tasks() {
 fn a_long_scope_does_not_keep_its_finished_closures() {
     let (builder, on_workers) = with_measured_workers(fixed(1));
     let pool = Rig::new(builder);
-    let used = measure(|| {
-        let scoped = pool.scope(|scope| {
+    let scoped = pool.scope(|scope| {
+        let used = measure(|| {
             for _ in 0..1000 {
                 (0..100).for_each(|_| scope.execute(|| ()).unwrap());
                 pool.wait_idle();
             }
         });
-        scoped.unwrap();
+        pool.shutdown();
+        assert!(pool.await_termination(HOUR));
+        let kept = used.bytes_current + on_workers.take()[0].bytes_current;
+        assert!(kept < 100_000 && used.count_total < 10_000, "{kept} bytes of {used:?}");
     });
-    drop(pool);
-    let freed_by_worker = -on_workers.take()[0].bytes_current;
-    let kept = used.bytes_max as i64 - freed_by_worker;
-    assert!(kept < 100_000 && used.count_total < 10_000, "{kept} bytes of {used:?}");
+    scoped.unwrap();
 }
 
 #[cfg(target_os = "linux")]

@@ -5,6 +5,7 @@ mod keys;
 mod order;
 mod room;
 mod shares;
+mod turns;
 
 use shiftwork_pool::*;
 

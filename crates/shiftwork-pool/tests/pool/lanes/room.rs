@@ -69,7 +69,7 @@ fn a_submitter_that_waits_for_its_lane_holds_up_no_other() {
 #[test]
 fn a_task_that_can_start_passes_the_hung_tenant_that_fills_the_pool() {
     let pool = Rig::new(fixed(2).queue_capacity(3));
-    let lanes = capped(&pool, 1);
+    let lanes = bounded(&pool, 9);
     let hung = holding(&lanes, 'a');
     (0..3).for_each(|_| lanes.task('a').execute(|| ()).unwrap());
     assert_eq!(refusal(lanes.task('a').execute(|| ())), RejectReason::Full);
@@ -123,7 +123,7 @@ fn a_waiter_for_a_lane_with_no_queue_takes_turns_with_the_queued_tasks() {
     drop(gate);
     waiters.into_iter().for_each(|waiter| waiter.join().unwrap());
     pool.at_rest();
-    assert_eq!(String::from_iter(log.take()), "!ab-a---");
+    assert_eq!(String::from_iter(log.take()), "!a-b-a--");
 }
 
 #[test]

@@ -155,7 +155,7 @@ fn shedding_falls_on_the_tenant_that_causes_the_overload() {
 
 #[test]
 fn the_refusals_of_a_tenant_with_long_tasks_shed_no_task_of_another() {
-    for (capacity, max_queued) in [(usize::MAX, 10), (10, usize::MAX)] {
+    for (capacity, max_queued) in [(usize::MAX, 10), (10, 99)] {
         let pool = Rig::new(fixed(1).queue_capacity(capacity).shedding(Shedding::new()));
         let lanes = pool.lanes().max_queued(max_queued).build().unwrap();
         let long = holding(&lanes, 'n');
