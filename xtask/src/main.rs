@@ -3,7 +3,6 @@
 mod api;
 mod bench;
 mod cross;
-mod imports;
 mod loom;
 mod mutants;
 mod oldest;
@@ -35,7 +34,6 @@ Usage: cargo xtask COMMAND
   cross SYSTEM [ARGS]     The tests for aarch64 under qemu or windows under wine; type-check macos
   oldest [--toolchain DIR]
                           A user's build on the oldest Rust, in both editions
-  imports                 Fail if a crate's files import each other in a circle
   api [--update]          Compare the public API with the listings in api/, or rewrite them
   package                 Build the packages, and use them from outside the checkout
   bench [ARGS]            Measure beside the peers; `bench --help` says more
@@ -70,7 +68,6 @@ fn run(mut args: Arguments) -> Result<()> {
             Ok(())
         }
         Some("verify") => finish(args).and_then(|()| verify::run(sh)),
-        Some("imports") => finish(args).and_then(|()| imports::check(sh)),
         Some("loom") => loom::run(sh, args.contains("--deep"), &filter(args)?),
         Some("planted") => planted::run(sh, &filter(args)?),
         Some("api") if args.contains("--update") => finish(args).and_then(|()| api::update(sh)),

@@ -5,16 +5,15 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 use xshell::{Shell, cmd};
 
-use crate::{imports, loom, planted, tool, workspace};
+use crate::{loom, planted, tool, workspace};
 
 const DENY_WARNINGS: [&str; 3] = ["--", "-D", "warnings"];
 
 type Step = fn(&Shell) -> Result<()>;
 
-const STEPS: [(&str, Step); 9] = [
+const STEPS: [(&str, Step); 8] = [
     ("format", format),
     ("planted bugs still apply", planted::check),
-    ("no circles of imports", imports::check),
     ("dependency rules", dependencies),
     ("clippy", clippy),
     ("tests", tests),

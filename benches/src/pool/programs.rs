@@ -85,7 +85,8 @@ fn our_du(root: PathBuf, bytes: &AtomicU64) {
 
 fn rayon_du(root: PathBuf, bytes: &AtomicU64) {
     fn visit<'s>(scope: &rayon::Scope<'s>, path: PathBuf, bytes: &'s AtomicU64) {
-        scope.spawn(move |scope| look_at(&path, bytes, |child| visit(scope, child, bytes)).unwrap());
+        scope
+            .spawn(move |scope| look_at(&path, bytes, |child| visit(scope, child, bytes)).unwrap());
     }
     rayon::scope(|scope| visit(scope, root, bytes));
 }

@@ -1,42 +1,28 @@
 #![doc = include_str!("../README.md")]
 
-mod answer;
-mod builder;
-#[cfg(doctest)]
-mod compile_fail;
-mod custom_queue;
+mod api;
 mod engine;
 mod entry;
-mod futures;
-mod hand;
-mod handle;
-mod lane;
-mod lanes;
 mod map;
 mod now;
 mod observe;
-mod offer;
-mod options;
-mod pool;
-pub mod rejection;
 mod rules;
 mod scope;
-mod shedding;
-mod stats;
-mod submit;
-mod task_builder;
 
-pub use builder::PoolBuilder;
-pub use futures::{Run, SubmitAsync};
-pub use handle::PoolHandle;
-pub use lanes::{LaneStats, Lanes, LanesBuilder};
+pub use api::builder::PoolBuilder;
+pub use api::futures::{Run, SubmitAsync};
+pub use api::handle::PoolHandle;
+pub use api::lanes::{LaneStats, Lanes, LanesBuilder};
+pub use api::pool::{ShutdownReport, ThreadPool};
+pub use api::rejection;
+pub use api::rejection::RejectionPolicy;
+pub use api::shedding::Shedding;
+pub use api::stats::PoolStats;
+pub use api::task_builder::TaskBuilder;
 pub use map::Map;
 pub use observe::{RunningTask, RunningTasks};
-pub use pool::{ShutdownReport, ThreadPool};
-pub use rejection::RejectionPolicy;
 pub use rules::Growth;
 pub use scope::{Scope, ScopedHandle, ScopedTaskBuilder, TryScope};
-pub use shedding::Shedding;
 pub use shiftwork_blocking_queue::{PopError, PushError, Queue};
 pub use shiftwork_sync::ManualClock;
 pub use shiftwork_task::{
@@ -45,5 +31,3 @@ pub use shiftwork_task::{
     RejectReason, Rejected, TaskError, TaskHandle, TaskInfo, TaskSet, Terminated, ThreadFactory,
     ThreadPriority, WhenCancelled, WorkerLocal, is_marked_failed, join_all, mark_failed, wait_any,
 };
-pub use stats::PoolStats;
-pub use task_builder::TaskBuilder;

@@ -67,7 +67,8 @@ impl<C: Cargo> Batch<C> {
     pub(super) fn push(
         &mut self,
         work: ManuallyDrop<Work<C>>,
-        stamp: ManuallyDrop<C::Stamp>, stores_stamp: bool,
+        stamp: ManuallyDrop<C::Stamp>,
+        stores_stamp: bool,
     ) {
         let position = self.end;
         self.end += 1;

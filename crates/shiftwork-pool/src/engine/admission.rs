@@ -10,11 +10,12 @@ use shiftwork_sync::{Deadline, MutexGuard};
 use shiftwork_task::internal::Dispatch;
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
-use super::crew::Alert;
-use super::reservation::Reservation;
-use super::{Engine, Locked, State, polling, starts};
-use crate::answer::Answer;
-use crate::custom_queue::NotQueued;
+use super::workers::crew::Alert;
+use super::workers::starts;
+use super::workers::starts::Reservation;
+use super::{Engine, Locked, State, polling};
+use crate::engine::answer::Answer;
+use crate::entry::custom_queue::NotQueued;
 use crate::entry::{Entry, Kept, PoolEntry, Runnable, Stamp};
 use crate::rules::{Admission, Limits};
 
@@ -184,7 +185,8 @@ pub(crate) fn admit(
 
 /// Takes a waiter out of the line, unless it has been answered.
 pub(crate) fn leave_line(engine: &Engine, place: &PlaceInLine) -> Option<Entry> {
-    let removed = engine.change(|locked| locked.backlog().remove(place.place, Some(Stage::Waiting)));
+    let removed =
+        engine.change(|locked| locked.backlog().remove(place.place, Some(Stage::Waiting)));
     removed.map(|removed| removed.entry)
 }
 
@@ -195,8 +197,7 @@ pub(crate) fn has_line(engine: &Engine) -> bool {
 
 /// Whether an entry would probably be accepted now.
 pub(crate) fn seems_to_have_room(engine: &Engine) -> bool {
-    engine
-        .change(|locked| locked.admission(&Stamp::BLANK, true) != Admission::Nowhere)
+    engine.change(|locked| locked.admission(&Stamp::BLANK, true) != Admission::Nowhere)
 }
 
 /// Drops an entry that was never accepted.
@@ -311,7 +312,8 @@ impl Locked<'_> {
             limits.admit(load, false) == Admission::Queue
         };
         let relies_on_others = tries_custom || admission != Admission::NewThread;
-        if attempt.awaits_first_thread && relies_on_others && self.state.has_only_unproven_threads() {
+        if attempt.awaits_first_thread && relies_on_others && self.state.has_only_unproven_threads()
+        {
             return Placed::AwaitFirstThread(entry);
         }
         if tries_custom {

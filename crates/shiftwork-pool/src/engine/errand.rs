@@ -7,9 +7,9 @@ use shiftwork_backlog::Removed;
 use shiftwork_task::internal::{Dispatch, Ending, Wakeups};
 use shiftwork_task::{DropReason, Job, Panic};
 
-use super::reservation::Reservation;
+use super::workers::starts::Reservation;
 use super::{Engine, Locked};
-use crate::answer::{Admitted, Answer};
+use crate::engine::answer::{Admitted, Answer};
 use crate::entry::{Entry, Runnable, Tasks};
 use crate::observe::Notice;
 

@@ -7,8 +7,8 @@ use shiftwork_task::internal::contain;
 
 use super::errand::Errand;
 use super::{Engine, Locked};
+use crate::api::stats::PoolStats;
 use crate::observe::Notice;
-use crate::stats::PoolStats;
 
 impl Engine {
     /// It also brings the metrics up to date.

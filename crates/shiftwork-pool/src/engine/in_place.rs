@@ -11,9 +11,9 @@ use shiftwork_task::internal::{Finished, Help, Need, Task, with_token};
 
 use super::role::{self, OnSubmitter, Role};
 use super::{Engine, Locked};
+use crate::entry::hand::Hand;
+use crate::entry::lane;
 use crate::entry::{Entry, Work};
-use crate::hand::Hand;
-use crate::lane;
 use crate::now::Now;
 
 /// Why a submitter may not run its task.

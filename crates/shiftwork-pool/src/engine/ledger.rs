@@ -7,7 +7,7 @@ use shiftwork_task::DropReason;
 use shiftwork_task::internal::Ending;
 
 use super::{Front, Locked};
-use crate::stats::{Endings, PoolStats};
+use crate::api::stats::{Endings, PoolStats};
 
 /// What is counted under `state`.
 #[derive(Default)]

@@ -287,7 +287,7 @@ impl Engine {
     pub(crate) fn may_wait(&self) -> bool {
         match role::of_this_thread(self.number) {
             None => true,
-            Some(role) => role == Role::Guest && !crate::lane::is_any_entered(),
+            Some(role) => role == Role::Guest && !crate::entry::lane::is_any_entered(),
         }
     }
 

@@ -11,8 +11,8 @@ use shiftwork_task::{DropReason, RejectReason, Rejected};
 
 use super::Locked;
 use super::errand::Errand;
-use crate::answer::Answer;
-use crate::custom_queue::NotQueued;
+use crate::engine::answer::Answer;
+use crate::entry::custom_queue::NotQueued;
 use crate::entry::{PoolEntry, Stamp, Tasks};
 
 impl Locked<'_> {

@@ -10,31 +10,23 @@
 //! 3. Unlock, and run the [errands](Errand), which are all the user code that came of it.
 
 pub(crate) mod admission;
-mod aides;
-pub(crate) mod alarms;
-mod bell;
-mod chase;
-mod crew;
+pub(crate) mod answer;
 mod errand;
 pub(crate) mod full;
 mod gauges;
-pub(crate) mod in_place;
-pub(crate) mod lifecycle;
+mod in_place;
 mod ledger;
+pub(crate) mod lifecycle;
 mod line;
 mod owner;
 mod parts;
 pub(crate) mod polling;
-mod reservation;
 mod role;
-mod rounds;
 mod run_errands;
 pub(crate) mod settings;
 mod settle;
-mod start_hook;
-mod starts;
 mod watch;
-mod worker;
+mod workers;
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -47,16 +39,17 @@ use shiftwork_sync::{CachePadded, Clock, Condvar, Deadline, Mutex, MutexGuard, P
 use shiftwork_task::internal::{Exits, UntilEnd};
 use shiftwork_task::{CancelSource, CancelToken, ThreadFactory};
 
-use self::aides::Aides;
-use self::alarms::Alarm;
-use self::crew::{Alert, Crew};
 use self::errand::Errand;
 use self::full::Rule;
 use self::ledger::{EndLedger, Ledger, ThreadLedger};
 use self::lifecycle::{EndWatchers, Life};
-use self::rounds::Rounds;
-use self::starts::Starts;
 use self::watch::Watch;
+use self::watch::aides::Aides;
+pub(crate) use self::watch::alarms;
+use self::watch::alarms::Alarm;
+use self::watch::rounds::Rounds;
+use self::workers::crew::{Alert, Crew};
+use self::workers::starts::Starts;
 use crate::entry::Tasks;
 use crate::now::Now;
 use crate::observe::Observers;

@@ -9,7 +9,9 @@ use shiftwork_task::CancelReason;
 use shiftwork_task::internal::set_source;
 
 use super::errand::Errand;
-use super::{Engine, Locked, aides, lifecycle, polling, starts, watch};
+use super::watch::aides;
+use super::workers::starts;
+use super::{Engine, Locked, lifecycle, polling, watch};
 use crate::entry::Entry;
 
 /// A fallback may submit, and so evict a task whose fallback does the same. Past this

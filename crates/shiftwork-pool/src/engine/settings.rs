@@ -9,7 +9,8 @@ use std::{io, mem};
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_task::ConfigError;
 
-use super::{Engine, starts};
+use super::Engine;
+use super::workers::starts;
 use crate::rules;
 
 pub(crate) fn prestart(engine: &Engine) -> io::Result<usize> {

@@ -9,7 +9,7 @@ use shiftwork_backlog::Opening;
 use shiftwork_sync::tally::Relaxed;
 
 use super::Locked;
-use super::crew::Alert;
+use super::workers::crew::Alert;
 use crate::rules::Load;
 
 impl Locked<'_> {

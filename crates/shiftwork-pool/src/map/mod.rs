@@ -16,7 +16,7 @@ use shiftwork_task::{CancelToken, TaskError};
 use self::batch::Items;
 use self::input::Input;
 use self::window::{Outlet, Window};
-use crate::handle::PoolHandle;
+use crate::api::handle::PoolHandle;
 use crate::scope::Scope;
 
 /// The results of a function applied to each item of an iterator, on a pool.

@@ -19,10 +19,10 @@ use shiftwork_task::{CancelToken, DropReason, Job, TaskError, TaskHandle, TaskIn
 
 use super::batch::{Batch, Items, OVERDUE, Results, give_up, let_go};
 use super::input::Input;
-use crate::answer::Answer;
+use crate::api::submit::Intake;
+use crate::engine::answer::Answer;
 use crate::entry::Stamp;
 use crate::scope::shared::drop_reason;
-use crate::submit::Intake;
 
 /// Long enough to repay a wake-up, and short enough not to be noticed.
 const BATCH_TIME: Duration = Duration::from_micros(250);

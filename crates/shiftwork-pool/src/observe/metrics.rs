@@ -3,7 +3,7 @@
 use shiftwork_monitor::Source::{Age, Counter, Gauge, Peak};
 use shiftwork_monitor::{Histogram, Meters, Metric};
 
-use crate::stats::PoolStats;
+use crate::api::stats::PoolStats;
 
 macro_rules! metrics {
     ($($name:literal, $help:literal, $source:expr;)*) => {

@@ -21,10 +21,10 @@ use self::cpu::ThreadProbe;
 pub(crate) use self::run_log::RunLog;
 use self::run_log::RunLogs;
 pub use self::running::{RunningTask, RunningTasks};
+use crate::api::stats::PoolStats;
+use crate::entry::lane;
 use crate::entry::{Runnable, Stamp};
-use crate::lane;
 use crate::now::Now;
-use crate::stats::PoolStats;
 
 type Hook<F> = Option<Box<F>>;
 type SlowTaskHook = Box<dyn Fn(&RunningTask) + Send + Sync>;
@@ -60,8 +60,6 @@ pub(crate) struct Observers {
     #[cfg(feature = "tracing")]
     label: String,
 }
-
-pub(crate) type Desk = RunLog;
 
 /// What was found under the pool's locks, and is told to the user's code after them.
 pub(crate) enum Notice {

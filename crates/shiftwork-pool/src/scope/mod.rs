@@ -18,7 +18,7 @@ use self::shared::{Shared, drop_reason};
 use self::stacks::Stacks;
 pub use self::task_builder::ScopedTaskBuilder;
 pub use self::try_scope::TryScope;
-use crate::handle::PoolHandle;
+use crate::api::handle::PoolHandle;
 
 /// Submits tasks that may borrow anything that outlives the call to
 /// [`PoolHandle::scope`].

@@ -23,7 +23,7 @@ use shiftwork_task::{
     CancelReason, CancelSource, CancelToken, DropReason, Job, TaskError, TaskHandle, TaskInfo,
 };
 
-use crate::submit::Intake;
+use crate::api::submit::Intake;
 
 pub(crate) struct Shared {
     pub(crate) intake: Arc<Intake>,

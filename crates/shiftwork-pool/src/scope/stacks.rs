@@ -1,4 +1,4 @@
-//! Where a scope's bare closures wait: outside the pool's backlog, behind [offers](crate::offer).
+//! Where a scope's bare closures wait: outside the pool's backlog, behind [offers](crate::entry::offer).
 //!
 //! What a closure adds goes on a stack of its worker's, which takes the newest first. So a tree is
 //! walked depth first, under a lock that is rarely contended. All else goes to the scope's inbox,
@@ -26,8 +26,8 @@ use shiftwork_task::internal::{
 use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskError, TaskInfo};
 
 use super::shared::{Shared, drop_reason};
+use crate::entry::offer::{self, Offered, Turn};
 use crate::entry::{Runnable, Stamp, Work};
-use crate::offer::{self, Offered, Turn};
 
 /// After this long, a worker goes back to the backlog.
 const LONGEST_TURN: Duration = Duration::from_millis(1);
@@ -217,7 +217,7 @@ impl Stacks {
             }
             GENERATION.with(|it| it.set(part.generation));
             let (work, stamp) = self.prepare(part);
-            let ending = engine.observers.run(work, &stamp, turn.desk, turn.now).ending;
+            let ending = engine.observers.run(work, &stamp, turn.log, turn.now).ending;
             // A model must repeat exactly, so there a turn has no time limit.
             if !cfg!(shiftwork_loom) && Instant::now() >= over_at || engine.is_outranked() {
                 return ending;

@@ -13,7 +13,7 @@ use shiftwork_task::internal::{
 use shiftwork_task::{CancelToken, Job, Rejected, TaskInfo};
 
 use super::{Scope, ScopedHandle};
-use crate::options::Options;
+use crate::api::options::Options;
 use crate::rejection::RejectionPolicy;
 
 type Callback<'scope> = Box<dyn FnOnce() + Send + 'scope>;

@@ -9,7 +9,7 @@ use shiftwork_task::{CancelReason, CancelToken, TaskError};
 
 use super::task_builder::ScopedTaskBuilder;
 use super::{STOPPED, Scope, ScopedHandle};
-use crate::handle::PoolHandle;
+use crate::api::handle::PoolHandle;
 use crate::map::Map;
 
 /// Like a [`Scope`], for tasks that may fail. [`PoolHandle::try_scope`] makes it.

@@ -99,7 +99,8 @@ fn an_overloaded_lane_is_shed_however_few_places_it_has() {
     const NONE: usize = usize::MAX;
     for (capacity, max_queued) in [(0, NONE), (1, NONE), (NONE, 0), (NONE, 1), (NONE, 2)] {
         let pool = Rig::new(fixed(1).queue_capacity(capacity).shedding(Shedding::new()));
-        let (lanes, gate) = (pool.lanes().max_queued(max_queued).build().unwrap(), Gate::holding(&pool, 1));
+        let (lanes, gate) =
+            (pool.lanes().max_queued(max_queued).build().unwrap(), Gate::holding(&pool, 1));
         let _runs = Vec::from_iter((0..100).map(|_| awaited(lanes.task(()), taking(&pool, 10))));
         drop(gate);
         let stats = pool.at_rest();
@@ -133,6 +134,7 @@ fn the_lanes_that_have_tasks_are_listed_with_the_busiest_first() {
     lanes.set_share('i', 3).unwrap();
     let (_gate, _unsent) = (holding(&lanes, 'q'), lanes.task('u'));
     let _runs = [(); 3].map(|()| awaited(lanes.task('n'), || ()));
-    let listed = lanes.stats().into_iter().map(|it| (it.key, it.running, it.queued, it.waiting_for_room));
+    let listed =
+        lanes.stats().into_iter().map(|it| (it.key, it.running, it.queued, it.waiting_for_room));
     assert_eq!(Vec::from_iter(listed), [('n', 0, 2, 1), ('q', 1, 0, 0)]);
 }

@@ -6,16 +6,16 @@
 use std::io;
 use std::time::Duration;
 
-use super::reservation::Reservation;
-use super::role::{self, Role};
-use super::{Engine, Errand, Locked};
+use super::starts::Reservation;
+use crate::engine::role::{self, Role};
+use crate::engine::{Engine, Errand, Locked};
 
 /// `on_thread_start` states both. Each pause is twice as long as the one before it.
 const ATTEMPTS: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 
 /// Says whether the thread is set up. If not, it no longer counts as a worker.
-pub(super) fn run(engine: &Engine, number: u64, attempt: u32) -> bool {
+pub(crate) fn run(engine: &Engine, number: u64, attempt: u32) -> bool {
     let observers = &engine.observers;
     let is_set_up = engine.config.clock.awaited(|| {
         // A peak may be over by the next round.

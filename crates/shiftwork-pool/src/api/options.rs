@@ -7,14 +7,14 @@ use std::time::Duration;
 use shiftwork_task::internal::{self, Describe, Dispatch};
 use shiftwork_task::{CancelToken, DropReason, Job, RejectReason, Rejected, TaskInfo};
 
+use crate::api::submit::Intake;
 use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::alarms::RunLimit;
 use crate::engine::full::{Rule, Submitter};
+use crate::entry::lane::LaneRef;
 use crate::entry::{Entry, PoolEntry, Runnable, Stamp};
-use crate::lane::LaneRef;
 use crate::rejection::{Block, RejectionPolicy};
-use crate::submit::Intake;
 
 pub(crate) struct Options {
     lane: Option<LaneRef>,

@@ -11,12 +11,12 @@ use std::time::Duration;
 
 use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
+use crate::api::stats::PoolStats;
 use crate::engine::admission;
 use crate::engine::full::Rule;
 use crate::engine::full::Submission;
+use crate::entry::lane::LaneRef;
 use crate::entry::{Entry, Stamp};
-use crate::lane::LaneRef;
-use crate::stats::PoolStats;
 
 /// Decides the fate of a task for which a pool has no room.
 ///

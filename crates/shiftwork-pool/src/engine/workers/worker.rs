@@ -6,16 +6,16 @@ use std::sync::Arc;
 use shiftwork_backlog::{Place, Seat, Stage, Taken};
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{MutexGuard, Tick, spin};
-use shiftwork_task::{DropReason, Job};
 use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_token};
+use shiftwork_task::{DropReason, Job};
 
 use super::bell::Bell;
 use super::chase::Chase;
 use super::crew::{Idleness, WorkerState};
-use super::role::{self, Role};
-use super::{Engine, Front, Locked};
-use crate::hand::Hand;
-use crate::lane::LaneRef;
+use crate::engine::role::{self, Role};
+use crate::engine::{Engine, Front, Locked};
+use crate::entry::hand::Hand;
+use crate::entry::lane::LaneRef;
 use crate::now::Now;
 use crate::observe::RunLog;
 
@@ -67,7 +67,7 @@ enum Step {
 }
 
 /// The life of a worker that is set up, and counts as free when it comes here.
-pub(super) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<Place>) {
+pub(crate) fn live(engine: &Engine, wake: Arc<Bell>, first_entry: Option<Place>) {
     role::take_for_good(engine.number, Role::Worker);
     engine.observers.with_run_log(|log| {
         let mut worker = Worker {
@@ -335,7 +335,8 @@ impl Locked<'_> {
     #[inline]
     fn claim_next(&mut self, own: Option<Place>, hand: &mut Hand) -> bool {
         let mut backlog = self.backlog();
-        let is_promised = |&it: &Place| backlog.standing(it).is_some_and(|it| it.stage == Stage::Promised);
+        let is_promised =
+            |&it: &Place| backlog.standing(it).is_some_and(|it| it.stage == Stage::Promised);
         let has_entry = match own.filter(is_promised) {
             Some(place) => {
                 backlog.start(place, true, &mut hand.taken);

@@ -13,14 +13,14 @@ use shiftwork_sync::Mutex;
 use shiftwork_task::internal::{Call, Draft};
 use shiftwork_task::{Rejected, TaskError, TaskHandle, Terminated};
 
-use crate::answer::Answer;
+use crate::api::handle::PoolHandle;
+use crate::api::submit::Intake;
+use crate::api::task_builder::TaskBuilder;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::alarms::{self, AlarmKey};
+use crate::engine::answer::Answer;
 use crate::engine::full::Submitter;
 use crate::engine::polling::{Awaited, Polling};
-use crate::handle::PoolHandle;
-use crate::submit::Intake;
-use crate::task_builder::TaskBuilder;
 
 /// From async code. These need no particular runtime, do nothing until their first
 /// poll, and never block in one. With the feature `tokio`, the task is inside the runtime

@@ -11,11 +11,11 @@ use shiftwork_task::Job;
 use shiftwork_task::internal::{Dispatch, Ending, Finished};
 
 use crate::now::Now;
-use crate::observe::{Desk, Observers};
+use crate::observe::{Observers, RunLog};
 
 /// What a thread needs to run a closure as a task of the pool.
 pub(crate) struct Turn<'a> {
-    pub(crate) desk: Option<&'a Desk>,
+    pub(crate) log: Option<&'a RunLog>,
     pub(crate) now: &'a Now<'a>,
 }
 

@@ -1,16 +1,23 @@
 //! What the backlog holds for one task: its work, and its stamp beside it.
 
+pub(crate) mod custom_queue;
+pub(crate) mod hand;
+pub(crate) mod lane;
+pub(crate) mod offer;
+
 use std::panic::Location;
 use std::sync::Arc;
 use std::task::Waker;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{self, Closure, Describe, Dispatch, Draft, Finished, Label, Report, Task};
+use shiftwork_task::internal::{
+    self, Closure, Describe, Dispatch, Draft, Finished, Label, Report, Task,
+};
 use shiftwork_task::{DropReason, Job, Panic, TaskInfo};
 
-use crate::answer::Answer;
-use crate::custom_queue::NotQueued;
-use crate::lane::LaneRef;
+use crate::engine::answer::Answer;
+use crate::entry::custom_queue::NotQueued;
+use crate::entry::lane::LaneRef;
 
 /// A closure of up to 128 bytes.
 pub(crate) type Wide = Closure<{ 128 / size_of::<usize>() }>;
@@ -101,7 +108,9 @@ impl Stamp {
 
     #[inline]
     fn has_times_or_location(&self) -> bool {
-        self.submitted_at != Tick::NEVER || self.expires_at != Tick::NEVER || self.location.is_some()
+        self.submitted_at != Tick::NEVER
+            || self.expires_at != Tick::NEVER
+            || self.location.is_some()
     }
 
     /// What `job` brings along from an earlier submission.

@@ -5,9 +5,9 @@ use shiftwork_task::DropReason;
 use shiftwork_task::internal::{Dispatch, Finished};
 
 use crate::entry::{Runnable, Tasks};
+use crate::entry::{lane, offer};
 use crate::now::Now;
-use crate::observe::{RunLog, Observers};
-use crate::{lane, offer};
+use crate::observe::{Observers, RunLog};
 
 /// It is filled in place, and then [claimed](Self::claim).
 #[derive(Default)]
@@ -42,7 +42,7 @@ impl Hand {
     ) -> Finished {
         match self.taken.job.take() {
             Some(job) if self.taken.stamp.is_offer && self.stale.is_none() => {
-                offer::take(job, observers, &offer::Turn { desk: log, now })
+                offer::take(job, observers, &offer::Turn { log, now })
             }
             Some(job) => self.run_or_drop(job, observers, log, now),
             None => self.see_to_wide(observers, log, now),

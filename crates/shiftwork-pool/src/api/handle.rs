@@ -12,12 +12,12 @@ use shiftwork_task::{
     ConfigError, DropReason, Executor, ExecutorEnd, Job, Rejected, TaskHandle, TaskInfo,
 };
 
+use crate::api::stats::PoolStats;
+use crate::api::submit::Intake;
+use crate::api::task_builder::TaskBuilder;
 use crate::engine::{lifecycle, settings};
 use crate::observe::RunningTasks;
 use crate::rejection::Abort;
-use crate::stats::PoolStats;
-use crate::submit::Intake;
-use crate::task_builder::TaskBuilder;
 
 /// A cheap, shareable way to use a [`ThreadPool`](crate::ThreadPool), which
 /// itself has all these methods.

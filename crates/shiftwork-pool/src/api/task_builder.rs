@@ -9,11 +9,11 @@ use std::time::Duration;
 use shiftwork_task::internal::{Call, Context, Describe, Dispatch, Draft, Label, WithValue};
 use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskHandle, TaskInfo};
 
+use crate::api::options::{Limited, Options};
+use crate::api::submit::{Intake, take_back};
+use crate::entry::lane::LaneRef;
 use crate::entry::{Runnable, Wide, is_wide};
-use crate::lane::LaneRef;
-use crate::options::{Limited, Options};
 use crate::rejection::{Abort, RejectionPolicy};
-use crate::submit::{Intake, take_back};
 
 /// Options for one task. [`PoolHandle::task`](crate::PoolHandle::task) makes it.
 ///

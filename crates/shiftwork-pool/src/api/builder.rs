@@ -13,15 +13,15 @@ use shiftwork_task::{
     ConfigError, DropReason, Job, Outcome, Panic, TaskInfo, ThreadFactory, ThreadPriority,
 };
 
-use crate::custom_queue::CustomQueue;
+use crate::api::handle::PoolHandle;
+use crate::api::pool::ThreadPool;
+use crate::api::shedding::Shedding;
+use crate::api::submit::Intake;
 use crate::engine::{Config, Engine};
-use crate::handle::PoolHandle;
+use crate::entry::custom_queue::CustomQueue;
 use crate::observe::{Observers, Observing, RunningTask};
-use crate::pool::ThreadPool;
 use crate::rejection::{Abort, RejectionPolicy};
 use crate::rules::{self, Growth, Limits};
-use crate::shedding::Shedding;
-use crate::submit::Intake;
 
 const DEFAULT_NAME: &str = "shiftwork";
 /// How long workers may go on with the lanes that they know, before they look for new ones.
@@ -356,8 +356,13 @@ impl PoolBuilder {
         };
         // A manual clock stands still, so its workers would never look.
         let looking_interval = if self.clock.is_manual() { Duration::ZERO } else { LOOK_FOR_LANES };
-        let backlog =
-            Settings { capacity, has_priorities: self.priorities, shedder, queue, looking_interval };
+        let backlog = Settings {
+            capacity,
+            has_priorities: self.priorities,
+            shedder,
+            queue,
+            looking_interval,
+        };
         let label = self.label.unwrap_or(name);
         let observers = Observers::new(self.observing, self.panics, self.clock, label, times_tasks);
         let engine = Engine::new(config, limits, backlog, observers);

@@ -12,28 +12,28 @@ use shiftwork_sync::Condvar;
 use shiftwork_sync::tally::{AtomicBool, Relaxed};
 use shiftwork_task::internal::drop_dead_states;
 
-use super::Engine;
+use crate::engine::Engine;
 
-pub(super) struct Bell {
-    pub(super) condvar: Condvar,
+pub(crate) struct Bell {
+    pub(crate) condvar: Condvar,
     has_dead_states: AtomicBool,
     engine: Weak<Engine>,
 }
 
 impl Bell {
-    pub(super) fn new(engine: &Engine) -> Arc<Self> {
+    pub(crate) fn new(engine: &Engine) -> Arc<Self> {
         let (condvar, has_dead_states) = Default::default();
         Arc::new(Self { condvar, has_dead_states, engine: engine.this.clone() })
     }
 
     #[inline]
-    pub(super) fn has_dead_states(&self) -> bool {
+    pub(crate) fn has_dead_states(&self) -> bool {
         self.has_dead_states.load(Relaxed)
     }
 
     /// It runs user code.
     #[inline]
-    pub(super) fn drop_dead_states(&self) {
+    pub(crate) fn drop_dead_states(&self) {
         if self.has_dead_states() && self.has_dead_states.swap(false, AcqRel) {
             drop_dead_states();
         }

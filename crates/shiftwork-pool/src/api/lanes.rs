@@ -12,10 +12,10 @@ use shiftwork_backlog::{LaneCounts, LaneLimits};
 use shiftwork_sync::Mutex;
 use shiftwork_task::ConfigError;
 
-use crate::handle::PoolHandle;
-use crate::lane::Lane;
-use crate::submit::Intake;
-use crate::task_builder::TaskBuilder;
+use crate::api::handle::PoolHandle;
+use crate::api::submit::Intake;
+use crate::api::task_builder::TaskBuilder;
+use crate::entry::lane::Lane;
 
 /// A table with room for no more keys than this is not worth shrinking.
 const SMALL_TABLE: usize = 1024;

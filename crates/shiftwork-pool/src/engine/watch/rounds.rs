@@ -9,8 +9,8 @@ use shiftwork_sizer::{Sample, Sizer};
 use shiftwork_sync::Tick;
 use shiftwork_sync::tally::Relaxed;
 
-use super::errand::Errand;
-use super::{Config, Locked};
+use crate::engine::errand::Errand;
+use crate::engine::{Config, Locked};
 use crate::observe::{Notice, Observers, cpu};
 
 const METRICS_INTERVAL: Duration = Duration::from_millis(250);
@@ -23,12 +23,12 @@ const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// Each time is `Tick::NEVER` while that round is stopped.
 #[derive(Default)]
-pub(super) struct Rounds {
+pub(crate) struct Rounds {
     sizing: Option<Sizing>,
     slow_tasks: Option<Round>,
     metrics: Option<Round>,
     /// Whether a task has found no room since the last sample.
-    pub(super) lacked_room: bool,
+    pub(crate) lacked_room: bool,
 }
 
 struct Sizing {
@@ -52,7 +52,7 @@ impl Round {
 
 impl Rounds {
     /// `None` if the pool needs no round so far.
-    pub(super) fn new(config: &Config, core: usize, observers: &Observers) -> Option<Box<Self>> {
+    pub(crate) fn new(config: &Config, core: usize, observers: &Observers) -> Option<Box<Self>> {
         let sizing = config.adapts_to_cpus.map(|cpus| Sizing {
             sizer: Sizer::new(core),
             cpus,
@@ -65,18 +65,18 @@ impl Rounds {
         is_needed.then(|| Box::new(Self { sizing, slow_tasks, ..Self::default() }))
     }
 
-    pub(super) fn next_due(&self) -> Tick {
+    pub(crate) fn next_due(&self) -> Tick {
         let others = self.slow_tasks.iter().chain(&self.metrics).map(|round| round.due);
         self.sizing.iter().map(|sizing| sizing.due).chain(others).min().unwrap_or(Tick::NEVER)
     }
 }
 
 impl Locked<'_> {
-    pub(super) fn add_metrics_round(&mut self) {
+    pub(crate) fn add_metrics_round(&mut self) {
         self.state.rounds.get_or_insert_default().metrics = Some(Round::every(METRICS_INTERVAL));
     }
 
-    pub(super) fn will_watch_send_metrics(&self) -> bool {
+    pub(crate) fn will_watch_send_metrics(&self) -> bool {
         let round = self.state.rounds.as_ref().and_then(|rounds| rounds.metrics.as_ref());
         round.is_some_and(|round| round.due != Tick::NEVER)
             && !self.state.is_closed
@@ -89,7 +89,7 @@ impl Locked<'_> {
     }
 
     /// Sets the rounds going that are stopped, if the pool has work.
-    pub(super) fn start_rounds(&mut self) {
+    pub(crate) fn start_rounds(&mut self) {
         let (are_workers_idle, has_tasks) =
             (self.load().has_no_work(), self.has_unfinished_tasks());
         let keep_alive = self.state.limits.keep_alive;
@@ -117,7 +117,7 @@ impl Locked<'_> {
     }
 
     /// Settling follows, which has each round go on or stop.
-    pub(super) fn make_due_rounds(&mut self) {
+    pub(crate) fn make_due_rounds(&mut self) {
         let now = self.now.get();
         let Some(rounds) = &mut self.state.rounds else { return };
         if let Some(round) = rounds.slow_tasks.as_mut().filter(|round| round.due <= now) {
@@ -138,7 +138,7 @@ impl Locked<'_> {
     }
 
     /// Lets the sizer, if there is one, see the pool and set its limit.
-    pub(super) fn take_sample(&mut self) {
+    pub(crate) fn take_sample(&mut self) {
         let (load, counts, endings) = (self.load(), self.counts(), *self.endings());
         let state = &mut *self.state;
         let Some(Rounds { sizing: Some(sizing), lacked_room, .. }) = state.rounds.as_deref_mut()
@@ -156,8 +156,7 @@ impl Locked<'_> {
             ended: endings.runs(),
             succeeded: endings.successes(),
             queued: load.unserved(),
-            lacked_room: std::mem::take(lacked_room)
-                || counts.waiting_for_worker > 0,
+            lacked_room: std::mem::take(lacked_room) || counts.waiting_for_worker > 0,
             busy: load.active(),
             threads: load.threads,
             core: state.limits.core,

@@ -10,14 +10,14 @@ use shiftwork_sync::{Deadline, Tick};
 use shiftwork_task::internal::{Task, current_task};
 use shiftwork_task::{CancelReason, RejectReason};
 
-use super::admission::PlaceInLine;
-use super::{Engine, Locked};
+use crate::engine::admission::PlaceInLine;
+use crate::engine::{Engine, Locked};
 
 /// How long a task with a run limit waits for a watch that fails to start, and how often it tries.
 const WAIT_FOR_WATCH: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(10);
 
-pub(super) enum Alarm {
+pub(crate) enum Alarm {
     RunLimit(Arc<Task>),
     WaitLimit(PlaceInLine),
 }
@@ -88,11 +88,11 @@ impl Drop for RunLimit<'_> {
 
 impl Locked<'_> {
     #[inline]
-    pub(super) fn next_alarm(&self) -> Tick {
+    pub(crate) fn next_alarm(&self) -> Tick {
         self.state.alarms.next_due().map_or(Tick::NEVER, Tick)
     }
 
-    pub(super) fn sound_alarms(&mut self) {
+    pub(crate) fn sound_alarms(&mut self) {
         while let Some(alarm) = self.state.alarms.pop_due(self.now.get().0) {
             match alarm {
                 Alarm::RunLimit(task) => self.wake_later(task.raise_token(CancelReason::RunLimit)),

@@ -14,27 +14,27 @@ use shiftwork_task::internal::{at_usual_priority, host_states, spawn_thread};
 use shiftwork_task::{DropReason, RejectReason};
 
 use super::bell::Bell;
-use super::lifecycle::Phase;
-use super::reservation::Reservation;
-use super::role::{self, Role};
-use super::{Engine, Errand, Locked, State, start_hook, worker};
+use super::{start_hook, worker};
+use crate::engine::lifecycle::Phase;
+use crate::engine::role::{self, Role};
+use crate::engine::{Engine, Errand, Locked, State};
 use crate::entry::Entry;
 use crate::rules::Growth;
 
 #[derive(Default)]
-pub(super) struct Starts {
+pub(crate) struct Starts {
     /// The threads that are reserved, and have not reported for work.
     expected: BTreeMap<u64, Progress>,
     /// How many of those are not `Spawned`.
     unproven: usize,
     /// Threads of any kind whose handle is not known yet.
-    pub(super) under_way: usize,
+    pub(crate) under_way: usize,
     /// Until something changes, only a submitter tries again.
-    pub(super) last_has_failed: bool,
+    pub(crate) last_has_failed: bool,
     /// The threads that are in the start hook, or wait to be replaced after it has panicked.
-    pub(super) in_hook: usize,
+    pub(crate) in_hook: usize,
     /// Whether the start hook panicked the last time that it ended.
-    pub(super) hook_has_failed: bool,
+    pub(crate) hook_has_failed: bool,
     last_number: u64,
 }
 
@@ -46,8 +46,19 @@ enum Progress {
     Spawned,
 }
 
+/// A thread that has been counted, and must now be started.
+#[must_use]
+pub(crate) struct Reservation {
+    pub(crate) number: u64,
+    pub(crate) above_core: bool,
+    /// The entry that it is for, which goes back to its submitter if the thread does not start.
+    pub(crate) first_entry: Option<Place>,
+    /// One more than the threads before it in this place, whose start hooks panicked.
+    pub(crate) attempt: u32,
+}
+
 /// Why a thread did not start, and the entry that it was for.
-pub(super) type Failure = (io::Error, Option<Entry>);
+pub(crate) type Failure = (io::Error, Option<Entry>);
 
 /// What a new thread runs. If it is dropped unrun, the thread will never come.
 struct ThreadBody {
@@ -60,13 +71,13 @@ struct ThreadBody {
 impl Starts {
     /// Whether threads may start for tasks that have been accepted or wait for room.
     #[inline]
-    pub(super) fn may_try_unasked(&self) -> bool {
+    pub(crate) fn may_try_unasked(&self) -> bool {
         !self.last_has_failed && !self.hook_has_failed
     }
 
     /// While the start hook fails, one thread at a time tries it. Else a stream of submitters
     /// could keep threads coming for good, and their tasks would neither run nor end.
-    pub(super) fn awaits_verdict_on_hook(&self) -> bool {
+    pub(crate) fn awaits_verdict_on_hook(&self) -> bool {
         self.hook_has_failed && self.in_hook + self.expected.len() > 0
     }
 
@@ -80,13 +91,13 @@ impl Starts {
 impl State {
     /// Whether there are threads, but all of them may yet fail to start.
     #[inline]
-    pub(super) fn has_only_unproven_threads(&self) -> bool {
+    pub(crate) fn has_only_unproven_threads(&self) -> bool {
         self.starts.unproven >= self.crew.threads.max(1)
     }
 }
 
 impl Locked<'_> {
-    pub(super) fn reserve_thread(&mut self, first: Option<Entry>) -> Reservation {
+    pub(crate) fn reserve_thread(&mut self, first: Option<Entry>) -> Reservation {
         let first_entry = first.map(|entry| self.backlog().push_promised(entry));
         let State { crew, starts, limits, .. } = &mut *self.state;
         if crew.threads == limits.core {
@@ -105,7 +116,7 @@ impl Locked<'_> {
     }
 
     /// Each thread takes an entry, which may make room for a waiter, who may need another.
-    pub(super) fn start_threads_for_backlog(&mut self) {
+    pub(crate) fn start_threads_for_backlog(&mut self) {
         let mut reservations = Vec::new();
         while let wanted @ 1.. = self.threads_wanted() {
             reservations.extend((0..wanted).map(|_| self.reserve_thread(None)));
@@ -131,7 +142,7 @@ impl Locked<'_> {
     }
 
     /// Undoes a reservation. With no thread left, nothing would make room or run the backlog.
-    pub(super) fn cancel_reservation(&mut self, error: &io::Error) {
+    pub(crate) fn cancel_reservation(&mut self, error: &io::Error) {
         self.state.starts.last_has_failed = true;
         self.state.crew.remove_free();
         if self.state.crew.threads == 0 {
@@ -153,7 +164,7 @@ impl Locked<'_> {
 }
 
 /// Calls the factory. The caller runs the errands.
-pub(super) fn start(
+pub(crate) fn start(
     engine: &Engine,
     reservation: Reservation,
 ) -> (Result<(), Failure>, Vec<Errand>) {
@@ -196,7 +207,7 @@ pub(super) fn start(
 }
 
 /// Starts one thread after another, and gives up the rest at the first failure.
-pub(super) fn start_all(engine: &Engine, reservations: Vec<Reservation>) -> Vec<Errand> {
+pub(crate) fn start_all(engine: &Engine, reservations: Vec<Reservation>) -> Vec<Errand> {
     let (mut reservations, mut errands) = (reservations.into_iter(), Vec::new());
     while let Some(reservation) = reservations.next() {
         let (result, more) = start(engine, reservation);

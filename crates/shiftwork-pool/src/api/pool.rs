@@ -10,8 +10,8 @@ use std::time::Duration;
 use shiftwork_sync::Deadline;
 use shiftwork_task::{Executor, ExecutorEnd, Job, Rejected};
 
+use crate::api::handle::PoolHandle;
 use crate::engine::lifecycle;
-use crate::handle::PoolHandle;
 use crate::observe::RunningTasks;
 
 /// An elastic pool of threads for blocking work.

@@ -23,23 +23,23 @@ use shiftwork_sync::{Condvar, Tick};
 use super::bell::Bell;
 
 #[derive(Default)]
-pub(super) struct Crew {
+pub(crate) struct Crew {
     /// It includes those being started, and not those resting or dismissed.
-    pub(super) threads: usize,
+    pub(crate) threads: usize,
     /// Threads that are not `Busy`.
-    pub(super) free: usize,
+    pub(crate) free: usize,
     /// Idle workers above the limit. Which ones they are is left open: a worker takes an
     /// entry only while `free` is above zero.
-    pub(super) resting: usize,
+    pub(crate) resting: usize,
     /// Idle workers that no longer count, and have not noticed yet. The next
     /// free worker to look is one of them.
-    pub(super) dismissed: usize,
+    pub(crate) dismissed: usize,
     searching: usize,
     /// By the order in which they fell idle.
     asleep: BTreeMap<u64, Sleeper>,
     next_rank: u64,
     /// Idle time before this does not count towards the keep-alive.
-    pub(super) idle_floor: Tick,
+    pub(crate) idle_floor: Tick,
 }
 
 struct Sleeper {
@@ -49,14 +49,14 @@ struct Sleeper {
 
 /// One stretch of a worker's idleness. Being woken in vain does not end it.
 #[derive(Clone, Copy)]
-pub(super) struct Idleness {
+pub(crate) struct Idleness {
     rank: u64,
-    pub(super) since: Tick,
+    pub(crate) since: Tick,
 }
 
 /// What a worker was doing when it last held the lock.
 #[derive(Clone, Copy)]
-pub(super) enum WorkerState {
+pub(crate) enum WorkerState {
     Busy,
     /// Free, but in user code, such as a start hook or a waker. No submitter
     /// relies on it to look for an entry.
@@ -67,7 +67,7 @@ pub(super) enum WorkerState {
 
 /// Whom a submitter must tell of its entry.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Alert {
+pub(crate) enum Alert {
     Nobody,
     Searcher,
     Sleeper,
@@ -76,7 +76,7 @@ pub(super) enum Alert {
 impl Crew {
     /// Takes a free worker out of its state, so that it can choose the next.
     #[inline]
-    pub(super) fn end_state(&mut self, state: WorkerState) {
+    pub(crate) fn end_state(&mut self, state: WorkerState) {
         match state {
             WorkerState::Busy | WorkerState::Away => {}
             WorkerState::Searching => self.searching -= 1,
@@ -87,23 +87,23 @@ impl Crew {
         }
     }
 
-    pub(super) fn search(&mut self) -> WorkerState {
+    pub(crate) fn search(&mut self) -> WorkerState {
         self.searching += 1;
         WorkerState::Searching
     }
 
-    pub(super) fn fall_idle(&mut self, now: Tick) -> Idleness {
+    pub(crate) fn fall_idle(&mut self, now: Tick) -> Idleness {
         self.next_rank += 1;
         Idleness { rank: self.next_rank, since: now }
     }
 
-    pub(super) fn sleep(&mut self, idle: Idleness, wake: &Arc<Bell>) -> WorkerState {
+    pub(crate) fn sleep(&mut self, idle: Idleness, wake: &Arc<Bell>) -> WorkerState {
         self.asleep.insert(idle.rank, Sleeper { wake: Arc::clone(wake), idle_since: idle.since });
         WorkerState::Asleep(idle)
     }
 
     #[inline]
-    pub(super) fn ensure_searcher(&mut self) {
+    pub(crate) fn ensure_searcher(&mut self) {
         if let Some(bell) = self.choose_searcher(1) {
             bell.condvar.notify_one();
         }
@@ -111,7 +111,7 @@ impl Crew {
 
     /// Makes a sleeper a searcher, if fewer than `wanted` search. The caller must notify it.
     #[inline]
-    pub(super) fn choose_searcher(&mut self, wanted: usize) -> Option<Arc<Bell>> {
+    pub(crate) fn choose_searcher(&mut self, wanted: usize) -> Option<Arc<Bell>> {
         if self.searching >= wanted.min(self.free) {
             return None;
         }
@@ -121,7 +121,7 @@ impl Crew {
     }
 
     #[inline]
-    pub(super) fn whom_to_alert(&self) -> Alert {
+    pub(crate) fn whom_to_alert(&self) -> Alert {
         if self.free == 0 {
             Alert::Nobody
         } else if self.searching > 0 {
@@ -135,24 +135,24 @@ impl Crew {
 
     /// Has every sleeper think again about when to leave. Each looks for an entry
     /// first, so it is a searcher, and a manual clock waits for it.
-    pub(super) fn wake_all(&mut self) {
+    pub(crate) fn wake_all(&mut self) {
         self.searching += self.asleep.len();
         for sleeper in std::mem::take(&mut self.asleep).values() {
             sleeper.wake.condvar.notify_one();
         }
     }
 
-    pub(super) fn sleepers(&self) -> usize {
+    pub(crate) fn sleepers(&self) -> usize {
         self.asleep.len()
     }
 
-    pub(super) fn with_resting(&self) -> usize {
+    pub(crate) fn with_resting(&self) -> usize {
         self.threads + self.resting
     }
 
     /// Has that many free workers rest.
     #[inline]
-    pub(super) fn rest(&mut self, workers: usize) {
+    pub(crate) fn rest(&mut self, workers: usize) {
         self.threads -= workers;
         self.free -= workers;
         self.resting += workers;
@@ -160,7 +160,7 @@ impl Crew {
 
     /// Dismisses the resting workers above `max`, and calls back those below `limit`. There
     /// are any to dismiss only after a resize, which has woken them all.
-    pub(super) fn sort_out_resting(&mut self, limit: usize, max: usize) {
+    pub(crate) fn sort_out_resting(&mut self, limit: usize, max: usize) {
         let dismissed = self.with_resting().saturating_sub(max).min(self.resting);
         let recalled = limit.saturating_sub(self.threads).min(self.resting - dismissed);
         self.resting -= dismissed + recalled;
@@ -170,7 +170,7 @@ impl Crew {
     }
 
     /// Counts out a worker that has no task.
-    pub(super) fn remove_free(&mut self) {
+    pub(crate) fn remove_free(&mut self) {
         if self.dismissed > 0 {
             self.dismissed -= 1;
         } else if self.resting > 0 {
@@ -181,18 +181,18 @@ impl Crew {
         }
     }
 
-    pub(super) fn check(&self) {
+    pub(crate) fn check(&self) {
         assert!(self.free <= self.threads);
         assert!(self.searching + self.asleep.len() <= self.free + self.resting + self.dismissed);
     }
 
     /// Whether every worker without a task is asleep, and meant to be.
-    pub(super) fn is_still(&self) -> bool {
+    pub(crate) fn is_still(&self) -> bool {
         self.dismissed == 0 && self.asleep.len() == self.free + self.resting
     }
 
     /// The sleeper that has been idle for longest, and since when that counts.
-    pub(super) fn longest_idle(&self) -> Option<(&Condvar, Tick)> {
+    pub(crate) fn longest_idle(&self) -> Option<(&Condvar, Tick)> {
         let (_, oldest) = self.asleep.first_key_value()?;
         Some((&oldest.wake.condvar, oldest.idle_since.max(self.idle_floor)))
     }

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use shiftwork_sync::{Deadline, MutexGuard, Tick};
 
-use super::{Engine, Errand, Locked, watch};
+use crate::engine::{Engine, Errand, Locked, watch};
 
 /// If no errand has been taken for this long, the number of aides doubles.
 const PATIENCE: Duration = Duration::from_millis(10);
@@ -25,7 +25,7 @@ const MOST_AIDES: usize = if cfg!(shiftwork_loom) { 1 } else { 256 };
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub(super) struct Aides {
+pub(crate) struct Aides {
     errands: VecDeque<Errand>,
     /// It includes those being started.
     threads: usize,
@@ -35,7 +35,7 @@ pub(super) struct Aides {
 }
 
 impl Aides {
-    pub(super) fn add(&mut self, errand: Errand) {
+    pub(crate) fn add(&mut self, errand: Errand) {
         // Waking someone is quick, and what has been woken may be what a slow errand waits for.
         if errand.wakes_someone() {
             self.errands.push_front(errand);
@@ -45,17 +45,17 @@ impl Aides {
     }
 
     #[inline]
-    pub(super) fn has_work(&self) -> bool {
+    pub(crate) fn has_work(&self) -> bool {
         self.errands.len() + self.busy > 0
     }
 
-    pub(super) fn free(&self) -> usize {
+    pub(crate) fn free(&self) -> usize {
         self.threads - self.busy
     }
 
     /// When more aides will be needed, if none takes an errand before.
     #[inline]
-    pub(super) fn stuck_at(&self) -> Tick {
+    pub(crate) fn stuck_at(&self) -> Tick {
         let may_grow = self.free() == 0 && self.threads > 0 && self.threads < MOST_AIDES;
         if may_grow && !self.errands.is_empty() {
             self.last_progress.after(PATIENCE)
@@ -68,7 +68,7 @@ impl Aides {
 impl Locked<'_> {
     /// Has an aide come for the errands that are queued.
     #[inline]
-    pub(super) fn call_aides(&mut self) {
+    pub(crate) fn call_aides(&mut self) {
         let aides = &mut self.state.aides;
         if aides.errands.is_empty() {
             return;
@@ -86,7 +86,7 @@ impl Locked<'_> {
 }
 
 /// Starts an aide. If there then is none, the caller gets their errands too.
-pub(super) fn start(engine: &Engine) -> Vec<Errand> {
+pub(crate) fn start(engine: &Engine) -> Vec<Errand> {
     let spawned = watch::spawn(engine, live);
     let note_outcome = |locked: &mut Locked<'_>| {
         locked.state.starts.under_way -= 1;

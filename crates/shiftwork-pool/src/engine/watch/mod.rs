@@ -8,6 +8,10 @@
 //! that start in time wakes it once for each length of their deadline.
 //! Checked by `an_earlier_deadline_wakes_the_watch` and `deadline_against_the_watch_retiring`.
 
+pub(super) mod aides;
+pub(crate) mod alarms;
+pub(super) mod rounds;
+
 use std::io;
 use std::time::Duration;
 
@@ -26,7 +30,7 @@ const EXPIRIES_AT_ONCE: usize = 256;
 /// How long the pool does without a watch that could not be started.
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
-pub(super) struct Watch {
+pub(crate) struct Watch {
     activity: Activity,
     /// The watch looks at the pool by this time at the latest. Without one it is never.
     alarm: Tick,
@@ -56,37 +60,37 @@ impl Default for Watch {
 impl Watch {
     /// Whether it will be awake in time for `deadline` without being told.
     #[inline]
-    pub(super) fn covers(&self, deadline: Tick) -> bool {
+    pub(crate) fn covers(&self, deadline: Tick) -> bool {
         deadline == Tick::NEVER || self.alarm <= deadline
     }
 
     /// Whether it has tasks in hand whose handles have not resolved.
     #[inline]
-    pub(super) fn is_busy(&self) -> bool {
+    pub(crate) fn is_busy(&self) -> bool {
         self.activity == Activity::Busy
     }
 
     /// How many of its threads are there, and run no user code.
-    pub(super) fn standing_by(&self) -> usize {
+    pub(crate) fn standing_by(&self) -> usize {
         matches!(self.activity, Activity::Awake | Activity::Asleep).into()
     }
 
     /// After a failure to start it, lets the next change try again.
-    pub(super) fn try_again_now(&mut self) {
+    pub(crate) fn try_again_now(&mut self) {
         if let Activity::Absent { retry_at } = &mut self.activity {
             *retry_at = Tick::ZERO;
         }
     }
 
     /// When to try again to start it, if that has failed.
-    pub(super) fn retry_at(&self) -> Tick {
+    pub(crate) fn retry_at(&self) -> Tick {
         match self.activity {
             Activity::Absent { retry_at } if retry_at > Tick::ZERO => retry_at,
             _ => Tick::NEVER,
         }
     }
 
-    pub(super) fn wake(&mut self, wake: &Condvar) {
+    pub(crate) fn wake(&mut self, wake: &Condvar) {
         if self.activity == Activity::Asleep {
             self.activity = Activity::Awake;
             wake.notify_one();
@@ -94,7 +98,7 @@ impl Watch {
     }
 
     /// See [`Follower::catch_up`](shiftwork_sync::Follower::catch_up).
-    pub(super) fn catch_up(&mut self, wake: &Condvar, now: Tick) -> Standing {
+    pub(crate) fn catch_up(&mut self, wake: &Condvar, now: Tick) -> Standing {
         if self.alarm <= now {
             self.wake(wake);
         }
@@ -108,7 +112,7 @@ impl Watch {
 impl Locked<'_> {
     /// When the watch next has something to do, or earlier.
     #[inline]
-    pub(super) fn next_deadline(&mut self) -> Tick {
+    pub(crate) fn next_deadline(&mut self) -> Tick {
         if self.state.is_closed {
             // A task that `shutdown_now` handed out may bring a run limit at any time.
             return Tick::NEVER;
@@ -123,7 +127,7 @@ impl Locked<'_> {
 
     /// Has the watch awake by the next deadline.
     #[inline]
-    pub(super) fn set_watch(&mut self) {
+    pub(crate) fn set_watch(&mut self) {
         let next = self.next_deadline();
         let watch = &mut self.state.watch;
         if next == Tick::NEVER {
@@ -147,7 +151,7 @@ impl Locked<'_> {
 
     /// A worker is falling asleep. If the tasks that the watch's alarm was set for are
     /// gone, its keep-alive starts now.
-    pub(super) fn let_watch_retire(&mut self) {
+    pub(crate) fn let_watch_retire(&mut self) {
         if self.state.watch.activity == Activity::Asleep && self.next_deadline() == Tick::NEVER {
             let watch = &mut self.state.watch;
             let retirement =
@@ -159,7 +163,7 @@ impl Locked<'_> {
     }
 
     /// Drops some of the entries that are past their start deadline, and says whether there were any.
-    pub(super) fn drop_expired(&mut self) -> bool {
+    pub(crate) fn drop_expired(&mut self) -> bool {
         let mut count = 0;
         while count < EXPIRIES_AT_ONCE
             && let Some(removed) = self.backlog().remove_expired()
@@ -170,7 +174,7 @@ impl Locked<'_> {
         count > 0
     }
 
-    pub(super) fn act_on_deadlines(&mut self) {
+    pub(crate) fn act_on_deadlines(&mut self) {
         self.drop_expired();
         self.sound_alarms();
         self.collect_parts();
@@ -204,7 +208,7 @@ impl Locked<'_> {
 
 /// Starts the watch or an aide. They are no workers: the factory, the hooks and the counts never
 /// see them.
-pub(super) fn spawn(engine: &Engine, live: fn(&Engine)) -> io::Result<()> {
+pub(crate) fn spawn(engine: &Engine, live: fn(&Engine)) -> io::Result<()> {
     let (config, shared) = (&engine.config, engine.share());
     let mut builder = Builder::new().name(config.watch_name.clone());
     if let Some(bytes) = config.stack_size {
@@ -217,7 +221,7 @@ pub(super) fn spawn(engine: &Engine, live: fn(&Engine)) -> io::Result<()> {
     engine.exits.spawn(body, |body| at_usual_priority(|| builder.spawn(body)))
 }
 
-pub(super) fn start(engine: &Engine) -> Vec<Errand> {
+pub(crate) fn start(engine: &Engine) -> Vec<Errand> {
     let spawned = spawn(engine, live);
     engine.lacks_watch.store(spawned.is_err(), Relaxed);
     if let Err(error) = &spawned {

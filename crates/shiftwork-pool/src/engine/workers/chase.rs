@@ -14,7 +14,7 @@ const GOOD_BATCH: usize = 5;
 const LONGEST_BACKOFF: u8 = 63;
 
 #[derive(Default)]
-pub(super) struct Chase {
+pub(crate) struct Chase {
     /// Zero unless the last look found a stream.
     pause: Duration,
     has_paused: bool,
@@ -26,7 +26,7 @@ pub(super) struct Chase {
 impl Chase {
     /// The pause to make before the next look at the submitters' side, if any.
     #[inline]
-    pub(super) fn take_pause(&mut self) -> Option<Duration> {
+    pub(crate) fn take_pause(&mut self) -> Option<Duration> {
         let pause = Some(self.pause).filter(|pause| !pause.is_zero() && self.skips == 0);
         self.has_paused |= pause.is_some();
         pause
@@ -34,7 +34,7 @@ impl Chase {
 
     /// Notes a look that found `batch` entries, in a queue with room for `capacity`.
     #[inline]
-    pub(super) fn found(&mut self, batch: usize, capacity: usize) {
+    pub(crate) fn found(&mut self, batch: usize, capacity: usize) {
         self.skips = self.skips.saturating_sub(1);
         if mem::take(&mut self.has_paused) {
             let longer = (self.backoff * 2 + 1).min(LONGEST_BACKOFF);
@@ -47,7 +47,7 @@ impl Chase {
     }
 
     #[inline]
-    pub(super) fn end(&mut self) {
+    pub(crate) fn end(&mut self) {
         self.pause = Duration::ZERO;
     }
 }
