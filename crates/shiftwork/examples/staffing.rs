@@ -5,7 +5,7 @@
 //! cargo run --example staffing
 //! ```
 
-use std::sync::{Once, mpsc};
+use std::sync::{Arc, Once, mpsc};
 use std::time::Duration;
 use std::{io, thread};
 
@@ -36,28 +36,25 @@ fn staff(growth: Growth) -> Result<()> {
         .build()?;
 
     // No task ends before the last is submitted, so each one takes the same way every time.
-    let all_submitted = Once::new();
-    let slow_task = || {
-        all_submitted.wait();
-        thread::sleep(Duration::from_millis(200));
-        thread_name()
-    };
-    pool.scope(|scope| {
-        let submissions = Vec::from_iter((1..=16).map(|number| {
-            let queued_before = pool.stats().queued;
-            (number, scope.submit(slow_task), pool.stats().queued > queued_before)
-        }));
-        all_submitted.call_once(|| ());
+    let all_submitted = Arc::new(Once::new());
+    let submissions = Vec::from_iter((1..=16).map(|number| {
+        let (all_submitted, queued_before) = (all_submitted.clone(), pool.stats().queued);
+        let submission = pool.submit(move || {
+            all_submitted.wait();
+            thread::sleep(Duration::from_millis(200));
+            thread_name()
+        });
+        (number, submission, pool.stats().queued > queued_before)
+    }));
+    all_submitted.call_once(|| ());
 
-        for (number, submission, was_queued) in submissions {
-            let way = if was_queued { "waited in the queue for" } else { "started" };
-            match submission {
-                Ok(task) => println!("task {number:2} {way} {}", task.join()?),
-                Err(rejected) => println!("task {number:2} was refused: {}", rejected.reason()),
-            }
+    for (number, submission, was_queued) in submissions {
+        let way = if was_queued { "waited in the queue for" } else { "started" };
+        match submission {
+            Ok(task) => println!("task {number:2} {way} {}", task.join()?),
+            Err(rejected) => println!("task {number:2} was refused: {}", rejected.reason()),
         }
-        anyhow::Ok(())
-    })??;
+    }
 
     // A thread's name tells only why it was started. Any that stays idle may retire.
     for name in retirements.iter().take(MAX - CORE) {
