@@ -61,6 +61,7 @@ fn dropped_in_its_lane_it_gives_its_place_to_the_next() {
     let [queued, waiting] = [(); 2].map(|()| Polled::pending(lanes.task(0).run(witness(&log))));
     let next = Polled::pending(lanes.task(0).submit_async(|| ()));
     drop((waiting, queued));
+    pool.await_aides();
     _ = next.woken().unwrap();
     assert_eq!((log.take(), lanes.queued(&0)), (vec!["gone"; 2], 1));
 }

@@ -70,7 +70,7 @@ fn a_timed_wait_keeps_its_time_whatever_the_threads_do_on_their_way_out() {
         gate.await_arrivals(1);
         assert!(pool.is_terminated() && !pool.await_termination(MILLI));
         drop(gate);
-        assert!(pool.await_termination(HOUR) && pool.await_termination(0 * MILLI));
+        assert!(pool.await_termination(HOUR) && pool.await_termination(Duration::ZERO));
     }
 }
 

@@ -125,6 +125,9 @@ fn a_chain_of_joins_or_scopes_that_is_too_deep_fails_clearly() {
     }
     fn scope(pool: PoolHandle, left: usize) -> Depth {
         let mut below = (0, false);
+        if left == 0 {
+            return below;
+        }
         let mut next = || below = scope(pool.clone(), left - 1);
         let ended = pool.scope(|scope| scope.execute(&mut next).unwrap());
         passing_on(ended.map(|()| below))
