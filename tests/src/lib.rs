@@ -3,7 +3,7 @@
 mod choices;
 #[cfg(doctest)]
 mod compile_fail;
-#[cfg(doctest)]
+#[cfg(any(test, doctest))]
 mod manual;
 mod wakes;
 mod watchdog;

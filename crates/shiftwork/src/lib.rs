@@ -23,3 +23,13 @@ pub mod jobs {
     #[cfg(feature = "jobs-sqlite")]
     pub use shiftwork_jobs_sqlite::SqliteStore;
 }
+
+/// The manual.
+///
+/// For a plain pool, read [Pools](manual::pools), [Results and panics](manual::tasks) and
+/// [Shutdown](manual::shutdown).
+// Its snippets need other crates, so `shiftwork-tests` runs them.
+#[cfg(all(doc, not(doctest)))]
+pub mod manual {
+    include!(concat!(env!("OUT_DIR"), "/manual.rs"));
+}
