@@ -6,8 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, UNIX_EPOCH};
 use std::{env, fs, process};
 
-use shiftwork_jobs::store::{self, Loaded};
-use shiftwork_jobs::{Jobs, ManualClock, MemoryStore, Store, StoreError, every};
+use shiftwork_jobs::{JobRow, Jobs, LoadedRow, ManualClock, MemoryStore, Store, StoreError, every};
 use shiftwork_jobs_sqlite::SqliteStore;
 
 use crate::load;
@@ -85,12 +84,12 @@ fn queries_at_rest(store: Box<dyn Store>) -> f64 {
 struct Counted(Box<dyn Store>, AtomicU64);
 
 impl Store for Counted {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
         self.1.fetch_add(1, Relaxed);
         self.0.load(name)
     }
 
-    fn save(&self, name: &str, row: &store::Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         self.1.fetch_add(1, Relaxed);
         self.0.save(name, row)
     }

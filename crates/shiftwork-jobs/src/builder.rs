@@ -74,8 +74,9 @@ impl JobsBuilder {
 
     /// Calls `hook` for each failed attempt, and when a job is held up, as by a store that fails.
     ///
-    /// With neither this nor a `tracing` subscriber, those are printed. It may block, and call the
-    /// jobs, whose status may not show the failure yet.
+    /// With neither this nor a `tracing` subscriber, those are printed. The calls come one at a
+    /// time, after the attempt is recorded. They may call the jobs, and block without holding one
+    /// up. A hook that is 100,000 failures behind counts as absent.
     pub fn on_failure(self, hook: impl Fn(&JobFailure) + Send + Sync + 'static) -> Self {
         Self { on_failure: Some(Box::new(hook)), ..self }
     }

@@ -9,17 +9,12 @@ use shiftwork_timer::WallSchedule;
 
 use crate::error::JobError;
 use crate::jobs::Jobs;
-use crate::observe::JobFailure;
 use crate::plan::Plan;
-use crate::record::between;
 use crate::retry::Retry;
 use crate::run::{Body, JobRun, blocking};
 
 /// In bytes. PostgreSQL indexes a little over twice as many.
 const LONGEST_NAME: usize = 1000;
-
-/// A record that is further ahead than this was written by a clock that was wrong.
-const FAR_AHEAD: Duration = Duration::from_secs(24 * 3600);
 
 impl Jobs {
     /// Starts to set up a job, which `name` identifies in every process that shares the store.
@@ -92,7 +87,8 @@ impl JobBuilder<'_> {
     }
 
     /// Like [`start`](Self::start), but each attempt is spawned on the tokio runtime that this is
-    /// called in, and holds no thread. When its token is set, its future is dropped.
+    /// called in, and holds no thread. When its token is set, its future is dropped. It is no task
+    /// of a pool, so it fails only by an error or a panic.
     ///
     /// Await [`Jobs::terminated`] before the runtime ends, which would drop a run in progress.
     ///
@@ -124,22 +120,13 @@ impl JobBuilder<'_> {
         if name.is_empty() || name.contains('\0') {
             return Err(self.invalid("a name must not be empty, or hold a NUL"));
         }
-        let now = keeper.services.wall_time();
-        self.plan.time_after(now);
+        self.plan.time_after(keeper.services.wall_time());
         if let Some(fault) = self.plan.fault.get() {
             return Err(self.invalid(fault));
         }
         // A job that is refused must leave the record of its namesake alone.
         keeper.admits(name, self.replaces)?;
-        let ((), record) = keeper.records.update(&self.plan, |rules, it| rules.register(it))?;
-
-        let lead = between(now, record.settled_until);
-        if lead > FAR_AHEAD {
-            let hours = lead.as_secs() / 3600;
-            let error =
-                format!("its record is {hours} hours ahead of the clock, and none is repeated");
-            keeper.services.report_elsewhere(JobFailure::of_job(&self.plan, error));
-        }
+        keeper.records.update(&self.plan, |rules, record| rules.register(record))?;
         keeper.add(Arc::new(self.plan), body, self.replaces)
     }
 

@@ -62,10 +62,11 @@ impl Jobs {
     ///
     /// If there is no such job, or the store fails.
     pub fn pause(&self, name: &str) -> Result<(), JobError> {
-        self.update(&*self.keeper.plan(name)?, |_, record| record.is_paused = true)
+        self.update(&*self.keeper.plan(name)?, |rules, record| rules.pause(record))
     }
 
     /// Ends a pause. The times that passed in it are neither made up nor counted as missed.
+    /// If a run was due before it, that follows now.
     ///
     /// # Errors
     ///

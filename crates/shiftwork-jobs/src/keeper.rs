@@ -18,14 +18,16 @@ use shiftwork_timer::TimerGuard;
 
 use crate::error::{JobError, contain};
 use crate::lock;
+use crate::observe;
 use crate::plan::Plan;
+use crate::record::Record;
 use crate::records::Records;
 use crate::run::{Body, Run, Stop};
 use crate::services::Services;
 use crate::store::MemoryStore;
 
 /// As often as the timer asks, so that a job follows new rules for its zone as soon as a task does.
-const BETWEEN_REVISION_CHECKS: Duration = Duration::from_secs(4 * 60);
+const BETWEEN_REVIEWS: Duration = Duration::from_secs(4 * 60);
 
 pub(crate) struct Keeper {
     pub(crate) records: Records,
@@ -57,7 +59,8 @@ struct State {
     has_chore: bool,
     /// The jobs that have ended with a run that did not start, or is not recorded.
     given_up: BTreeSet<Arc<str>>,
-    revision_check: Option<TimerGuard>,
+    /// Repeats [`Keeper::review`] while there is a slot.
+    reviews: Option<TimerGuard>,
     /// The bodies of jobs that have ended. They go last, so that no destructor delays a renewal.
     spent: Vec<Body>,
 }
@@ -74,8 +77,9 @@ struct Slot {
     /// Since when the store has failed this job, and how often.
     trouble: Option<(Instant, u32)>,
     has_reported_fault: bool,
-    /// The revisions of the record and of the schedule that the alarms go by.
-    record_revision: i64,
+    has_reported_lead: bool,
+    /// The record, and the revision of the schedule, that the alarms go by.
+    record: Option<Record>,
     schedule_revision: u64,
     /// Is set once an ending job waits for nothing but an async body, if even for that.
     left_to_runtime: CancelSource,
@@ -143,12 +147,6 @@ impl Keeper {
         let schedule_revision = contain(|| plan.schedule.revision()).unwrap_or_default();
         let mut state = lock(&self.state);
         state.admits(&plan.name, replaces)?;
-        if state.revision_check.is_none() {
-            let (this, period) = (Arc::clone(self), BETWEEN_REVISION_CHECKS);
-            let check = move || this.check_revisions();
-            let check = self.services.alarms.schedule_with_fixed_delay(period, period, check);
-            state.revision_check = check.ok().map(|check| check.cancel_on_drop());
-        }
         let old_plan = state.plans.insert(Arc::clone(&plan.name), Arc::clone(&plan));
         let slot = state.slots.entry(Arc::clone(&plan.name)).or_insert_with(|| Slot {
             plan: Arc::clone(&plan),
@@ -159,7 +157,8 @@ impl Keeper {
             alarms: [None, None],
             trouble: None,
             has_reported_fault: false,
-            record_revision: 0,
+            has_reported_lead: false,
+            record: None,
             schedule_revision,
             left_to_runtime: CancelSource::new(),
         });
@@ -191,7 +190,8 @@ impl Keeper {
     /// A call has seen this revision of the job's record, which the alarms may not go by yet.
     pub(crate) fn notice(self: &Arc<Self>, name: &str, revision: i64) {
         let state = lock(&self.state);
-        if state.slots.get(name).is_some_and(|slot| slot.record_revision != revision) {
+        let known = state.slots.get(name).and_then(|slot| slot.record.as_ref());
+        if known.is_none_or(|record| record.revision != revision) {
             self.look_at(state, name);
         }
     }
@@ -238,13 +238,22 @@ impl Keeper {
         }
     }
 
-    fn check_revisions(self: &Arc<Self>) {
+    /// Notices what no alarm tells of: new rules for a schedule, a clock that is far behind a
+    /// record, and a recorder that came late or has dropped a series. Only the first two cost a query.
+    fn review(self: &Arc<Self>) {
         for plan in self.plans() {
             let revision = contain(|| plan.schedule.revision()).unwrap_or_default();
+            let now = self.services.wall_time();
             let mut state = lock(&self.state);
             let Some(slot) = state.slots.get_mut(&plan.name) else { continue };
-            if mem::replace(&mut slot.schedule_revision, revision) != revision {
+            let Some(record) = slot.record.clone() else { continue };
+            if mem::replace(&mut slot.schedule_revision, revision) != revision
+                || record.lead_over(now).is_some()
+            {
                 self.look_at(state, &plan.name);
+            } else {
+                drop(state);
+                observe::record_seen(&plan.name, &record, &record);
             }
         }
     }
@@ -256,8 +265,10 @@ impl Keeper {
     }
 
     fn look_at(self: &Arc<Self>, mut state: MutexGuard<'_, State>, name: &str) {
-        state.enqueue(name);
-        self.ensure_chore(state);
+        if state.slots.contains_key(name) {
+            state.enqueue(name);
+            self.ensure_chore(state);
+        }
     }
 
     fn ensure_chore(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
@@ -284,16 +295,21 @@ impl Keeper {
         state.has_chore = false;
         state.queues = Default::default();
         if state.slots.is_empty() {
-            let (check, has_ended) = (state.revision_check.take(), state.phase != Phase::Open);
+            let (reviews, has_ended) = (state.reviews.take(), state.phase != Phase::Open);
             let spent = mem::take(&mut state.spent);
             drop(state);
-            drop(check);
+            drop(reviews);
             for body in spent {
                 _ = contain(|| drop(body));
             }
             if has_ended {
                 self.services.close();
             }
+        } else if state.reviews.is_none() {
+            let (this, period) = (Arc::clone(self), BETWEEN_REVIEWS);
+            let review = move || this.review();
+            let reviews = self.services.chores.schedule_with_fixed_delay(period, period, review);
+            state.reviews = reviews.ok().map(|reviews| reviews.cancel_on_drop());
         }
     }
 }

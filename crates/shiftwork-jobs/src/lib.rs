@@ -15,10 +15,10 @@ mod rules;
 mod run;
 mod services;
 mod status;
-pub mod store;
+mod store;
 
 pub use builder::JobsBuilder;
-pub use error::JobError;
+pub use error::{JobError, StoreError};
 pub use job::JobBuilder;
 pub use jobs::Jobs;
 pub use observe::JobFailure;
@@ -30,8 +30,7 @@ pub use shiftwork_timer::{
     CancelToken, Cancelled, Executor, ManualClock, Terminated, WallSchedule,
 };
 pub use status::{JobList, JobState, JobStatus};
-#[doc(no_inline)]
-pub use store::{MemoryStore, Store, StoreError};
+pub use store::{JobRow, LoadedRow, MemoryStore, Store};
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

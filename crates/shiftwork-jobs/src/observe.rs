@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+#[cfg(any(feature = "metrics", feature = "tracing"))]
 use crate::error::contain;
 use crate::plan::Plan;
 use crate::record::{Attempt, JobOutcome, Record};
@@ -25,8 +26,9 @@ pub struct JobFailure {
     pub scheduled_for: Option<SystemTime>,
     /// Which attempt of that run it was, from 1.
     pub attempt: Option<u32>,
-    /// Whether the run has attempts left. Those still give way to the next scheduled time.
-    pub has_retries_left: bool,
+    /// Whether the store holds a retry of this run. It holds none after the last attempt, or if the
+    /// next scheduled time would come first.
+    pub will_retry: bool,
     /// The error with its sources, or the panic's message.
     pub error: String,
 }
@@ -34,14 +36,25 @@ pub struct JobFailure {
 impl JobFailure {
     pub(crate) fn of_job(plan: &Plan, error: impl fmt::Display) -> Self {
         let (job, error) = (plan.name.to_string(), error.to_string());
-        Self { job, scheduled_for: None, attempt: None, has_retries_left: false, error }
+        Self { job, scheduled_for: None, attempt: None, will_retry: false, error }
     }
 
-    pub(crate) fn of_attempt(plan: &Plan, attempt: Attempt, error: &str) -> Self {
+    /// `record` is from after the attempt, unless the store has failed.
+    pub(crate) fn of_attempt(
+        plan: &Plan,
+        attempt: Attempt,
+        error: &str,
+        record: Option<&Record>,
+    ) -> Self {
+        let next =
+            record.map(|it| [it.waiting.map(|it| it.attempt), it.claim.map(|it| it.attempt)]);
+        let is_retry = |next: Attempt| {
+            next.scheduled_for == attempt.scheduled_for && next.number > attempt.number
+        };
         Self {
             scheduled_for: Some(attempt.scheduled_for),
             attempt: Some(attempt.number),
-            has_retries_left: plan.retry.delay_after(attempt.number).is_some(),
+            will_retry: next.into_iter().flatten().flatten().any(is_retry),
             ..Self::of_job(plan, error)
         }
     }
@@ -57,22 +70,25 @@ impl fmt::Display for JobFailure {
     }
 }
 
-pub(crate) fn report(failure: &JobFailure, hook: Option<&FailureHook>) {
-    let is_heard = hook.is_some_and(|hook| contain(|| hook(failure)).is_ok());
-    #[cfg(feature = "tracing")]
-    let is_heard = is_heard | (contain(|| trace(failure)) == Ok(true));
-    if !is_heard {
-        // `eprintln!` would panic if nobody reads any more.
-        _ = writeln!(io::stderr(), "shiftwork: {failure}");
-    }
+pub(crate) fn print(failure: &JobFailure) {
+    // `eprintln!` would panic if nobody reads any more.
+    _ = writeln!(io::stderr(), "shiftwork: {failure}");
 }
 
 /// Says whether a subscriber listens.
 #[cfg(feature = "tracing")]
-fn trace(JobFailure { job, attempt, has_retries_left, error, .. }: &JobFailure) -> bool {
+pub(crate) fn trace(JobFailure { job, attempt, will_retry, error, .. }: &JobFailure) -> bool {
     let message = if attempt.is_some() { "job failed" } else { "job is held up" };
-    tracing::error!(target: "shiftwork::jobs", job, attempt, has_retries_left, error, "{message}");
-    tracing::event_enabled!(target: "shiftwork::jobs", tracing::Level::ERROR)
+    let is_heard = contain(|| {
+        tracing::error!(target: "shiftwork::jobs", job, attempt, will_retry, error, "{message}");
+        tracing::event_enabled!(target: "shiftwork::jobs", tracing::Level::ERROR)
+    });
+    is_heard == Ok(true)
+}
+
+#[cfg(not(feature = "tracing"))]
+pub(crate) fn trace(_: &JobFailure) -> bool {
+    false
 }
 
 /// `after` is the record as this process has read or written it, and `before` what it found.

@@ -1,9 +1,12 @@
-//! All that is known of a job across processes and restarts, and its form as a [`Row`].
+//! All that is known of a job across processes and restarts, and its form as a [`JobRow`].
 
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use crate::store::Row;
+use crate::store::JobRow;
+
+/// A record that is further ahead than this was written by a clock that was wrong.
+const FAR_AHEAD: Duration = Duration::from_secs(24 * 3600);
 
 /// How an attempt ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -117,8 +120,13 @@ impl Record {
         }
     }
 
-    /// The values are in the order of [`Row::INTEGERS`] and [`Row::TEXTS`].
-    pub(crate) fn to_row(&self) -> Row {
+    /// How long the job stands still because a clock was wrong, if one was.
+    pub(crate) fn lead_over(&self, now: SystemTime) -> Option<Duration> {
+        Some(between(now, self.settled_until)).filter(|&lead| lead > FAR_AHEAD)
+    }
+
+    /// The values are in the order of [`JobRow::INTEGERS`] and [`JobRow::TEXTS`].
+    pub(crate) fn to_row(&self) -> JobRow {
         let attempt = |attempt: Option<Attempt>| {
             [
                 attempt.map(|it| nanos(it.scheduled_for)),
@@ -142,11 +150,11 @@ impl Record {
         ];
         let outcome = self.last_outcome.map(|it| it.as_str().to_owned());
         let texts = vec![self.runner.clone(), outcome, self.last_error.clone()];
-        Row { revision: self.revision, integers: integers.concat(), texts }
+        JobRow { revision: self.revision, integers: integers.concat(), texts }
     }
 
     /// `None` if a value is missing or makes no sense.
-    pub(crate) fn from_row(row: Row) -> Option<Self> {
+    pub(crate) fn from_row(row: JobRow) -> Option<Self> {
         let (start, rest) = row.integers.split_first_chunk()?;
         let (claimed, rest) = rest.split_first_chunk::<4>()?;
         let (&[process, since, lease_until], rest) = rest.split_first_chunk()?;

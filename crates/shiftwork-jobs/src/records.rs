@@ -3,13 +3,13 @@
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
-use crate::error::contain;
+use crate::error::{StoreError, contain};
 use crate::observe;
 use crate::plan::Plan;
 use crate::record::Record;
 use crate::rules::{Process, Rules};
 use crate::services::Services;
-use crate::store::{Loaded, Store, StoreError};
+use crate::store::{LoadedRow, Store};
 
 /// Each conflict is another's progress, so this many in a row mean a faulty store.
 const MOST_CONFLICTS: usize = 1000;
@@ -29,7 +29,7 @@ impl Records {
         mut change: impl FnMut(Rules<'_>, &mut Record) -> T,
     ) -> Result<(T, Record), StoreError> {
         for _ in 0..MOST_CONFLICTS {
-            let Loaded { row, now: store_now } = ask(plan, || self.store.load(&plan.name))?;
+            let LoadedRow { row, now: store_now } = ask(plan, || self.store.load(&plan.name))?;
             let now = self.services.wall_time();
             let store_now = store_now.unwrap_or(now);
             let rules = Rules { plan, process: &self.process, now, store_now };

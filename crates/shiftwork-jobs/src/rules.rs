@@ -8,8 +8,10 @@
 #[cfg(test)]
 mod simulation;
 
+use std::mem;
 use std::time::{Duration, SystemTime};
 
+use crate::error::storable;
 use crate::plan::{MOST_MISSED, Plan, Position, random_part};
 use crate::record::{Attempt, Claim, JobOutcome, Record, Waiting, after, between, never};
 
@@ -93,8 +95,9 @@ impl Rules<'_> {
         if record.next_time.is_some_and(|first| first > self.now) {
             self.settle(record, self.now);
             let attempt = Attempt { scheduled_for: owed, number: 1, missed: 0, is_by_hand: false };
-            let until = self.plan.due(record, owed);
-            record.waiting = Some(Waiting { attempt, until }).filter(|_| !record.is_paused);
+            if !record.is_paused {
+                record.waiting = Some(Waiting { attempt, until: self.plan.due(record, owed) });
+            }
         }
     }
 
@@ -102,12 +105,23 @@ impl Rules<'_> {
         record.requested_at.get_or_insert(self.now);
     }
 
+    /// A time that is due already is set aside, since a resume passes over all that are not.
+    pub(crate) fn pause(self, record: &mut Record) {
+        if !mem::replace(&mut record.is_paused, true)
+            && let Position { latest: Some(time), missed, .. } =
+                self.plan.position(record, self.now)
+        {
+            let attempt = self.first_attempt(record, time, missed);
+            record.waiting = Some(Waiting { attempt, until: self.now });
+        }
+    }
+
     pub(crate) fn resume(self, record: &mut Record) {
-        if std::mem::take(&mut record.is_paused)
+        if mem::take(&mut record.is_paused)
             && let Some(passed) = self.plan.position(record, self.now).latest
         {
             self.settle(record, passed);
-            record.waiting = None;
+            record.waiting.take_if(|it| it.attempt.number > 1);
         }
     }
 
@@ -116,6 +130,17 @@ impl Rules<'_> {
         let scheduled = latest.map(|time| self.plan.due(record, time)).or(next_due);
         let planned = earlier(scheduled, record.waiting.map(|it| it.until));
         earlier(record.requested_at, planned.filter(|_| !record.is_paused))
+    }
+
+    /// Settles `time`, which `skipped` others came before. Whatever waits gives way to it, and is
+    /// one more missed time if it never had an attempt.
+    fn first_attempt(self, record: &mut Record, time: SystemTime, skipped: u32) -> Attempt {
+        let unrun = record.waiting.take().map(|it| it.attempt).filter(|it| it.number == 1);
+        let newly_missed = skipped + u32::from(unrun.is_some());
+        let missed = newly_missed.saturating_add(unrun.map_or(0, |it| it.missed)).min(MOST_MISSED);
+        record.missed += u64::from(newly_missed);
+        self.settle(record, time);
+        Attempt { scheduled_for: time, number: 1, missed, is_by_hand: false }
     }
 
     fn settle(self, record: &mut Record, time: SystemTime) {
@@ -182,13 +207,7 @@ impl Rules<'_> {
     }
 
     fn take_on(self, record: &mut Record, time: SystemTime, position: &Position) -> Step {
-        // Whatever waits gives way. If that never had an attempt, it is one more missed time.
-        let unrun = record.waiting.take().map(|it| it.attempt).filter(|it| it.number == 1);
-        let newly_missed = position.missed + u32::from(unrun.is_some());
-        let missed = newly_missed.saturating_add(unrun.map_or(0, |it| it.missed)).min(MOST_MISSED);
-        record.missed += u64::from(newly_missed);
-        self.settle(record, time);
-        let attempt = Attempt { scheduled_for: time, number: 1, missed, is_by_hand: false };
+        let attempt = self.first_attempt(record, time, position.missed);
 
         // After a restart all jobs are overdue at once, so each takes its jitter again. That must
         // not cost the run, by reaching its deadline or the next time.
@@ -256,7 +275,7 @@ impl Rules<'_> {
                 Some(Waiting { attempt, until: after(self.now, AFTER_GIVING_BACK) })
             }
         };
-        // Only a run by hand can find another attempt waiting, and that one stands in for both.
+        // A run by hand, or one that saw a pause, can find another waiting, which stands in for both.
         record.waiting = record.waiting.or(again);
     }
 
@@ -270,7 +289,7 @@ impl Rules<'_> {
             record.failures_in_a_row = 0;
             return None;
         }
-        record.last_error.clone_from(&ran.error);
+        record.last_error = ran.error.as_deref().map(storable);
         record.failures_in_a_row += 1;
 
         let until = after(ran.ended, self.plan.retry.delay_after(attempt.number)?);

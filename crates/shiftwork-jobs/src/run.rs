@@ -4,13 +4,13 @@ pub(crate) mod blocking;
 #[cfg(feature = "tokio")]
 pub(crate) mod spawned;
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Once};
 use std::time::{Duration, Instant, SystemTime};
 
 use shiftwork_pool::CancelSource;
 use shiftwork_timer::{CancelToken, TimerGuard, TimerHandle};
 
-use crate::error::{BoxError, contain, describe, storable};
+use crate::error::{BoxError, contain, describe};
 use crate::lock;
 use crate::observe::JobFailure;
 use crate::plan::Plan;
@@ -76,6 +76,10 @@ pub(crate) struct Run {
     pub(crate) attempt: Attempt,
     /// Is set once the ending is in the store, or never will be.
     pub(crate) settled: CancelSource,
+    /// Its failure is told once, however many tries it takes to record.
+    pub(crate) reported: Once,
+    #[cfg(feature = "tracing")]
+    span: tracing::Span,
     stopped: CancelSource,
     state: Mutex<State>,
 }
@@ -92,8 +96,27 @@ struct State {
 
 impl Run {
     pub(crate) fn new(plan: Arc<Plan>, attempt: Attempt) -> Arc<Self> {
-        let (settled, stopped) = (CancelSource::new(), CancelSource::new());
-        Arc::new(Self { plan, attempt, settled, stopped, state: Mutex::default() })
+        Arc::new(Self {
+            #[cfg(feature = "tracing")]
+            span: contain(|| {
+                let (job, attempt) = (&*plan.name, attempt.number);
+                tracing::info_span!(target: "shiftwork::jobs", parent: None, "job", job, attempt)
+            })
+            .unwrap_or_else(|_| tracing::Span::none()),
+            plan,
+            attempt,
+            settled: CancelSource::new(),
+            reported: Once::new(),
+            stopped: CancelSource::new(),
+            state: Mutex::default(),
+        })
+    }
+
+    /// Calls `work` in the run's span, and describes its panic.
+    pub(crate) fn enter<T>(&self, work: impl FnOnce() -> T) -> Result<T, String> {
+        #[cfg(feature = "tracing")]
+        let work = || self.span.in_scope(work);
+        contain(work)
     }
 
     pub(crate) fn ending(&self) -> Option<Ending> {
@@ -156,8 +179,6 @@ pub(crate) struct Launch {
     started: Option<(SystemTime, Instant)>,
     /// Only the ending takes it.
     on_end: Option<Box<dyn FnOnce() + Send + Sync>>,
-    #[cfg(feature = "tracing")]
-    span: tracing::Span,
 }
 
 impl Launch {
@@ -167,19 +188,7 @@ impl Launch {
         start_by: SystemTime,
         on_end: impl FnOnce() + Send + Sync + 'static,
     ) -> Self {
-        Self {
-            #[cfg(feature = "tracing")]
-            span: contain(|| {
-                let (job, attempt) = (&*run.plan.name, run.attempt.number);
-                tracing::info_span!(target: "shiftwork::jobs", parent: None, "job", job, attempt)
-            })
-            .unwrap_or_else(|_| tracing::Span::none()),
-            run,
-            services,
-            start_by,
-            started: None,
-            on_end: Some(Box::new(on_end)),
-        }
+        Self { run, services, start_by, started: None, on_end: Some(Box::new(on_end)) }
     }
 
     /// Starts the run's limit, unless the run is not to start after all.
@@ -202,13 +211,11 @@ impl Launch {
 
     /// Calls some of the user's code as part of this run.
     fn enter<T>(&self, user_code: impl FnOnce() -> T) -> Result<T, String> {
-        #[cfg(feature = "tracing")]
-        let user_code = || self.span.in_scope(user_code);
-        self.services.inside(|| contain(user_code))
+        self.services.inside(|| self.run.enter(user_code))
     }
 
-    /// Ends a run that has begun. A failure goes to `report` first.
-    fn end(&mut self, result: Result<(), String>, report: impl FnOnce(&Self, JobFailure)) {
+    /// Ends a run that has begun.
+    fn end(&mut self, result: Result<(), String>) {
         let (started, start) = self.started.expect("the run has begun");
         let (ended, duration) = (self.services.wall_time(), Some(self.services.now() - start));
         let stop = lock(&self.run.state).stop;
@@ -223,15 +230,7 @@ impl Launch {
             Some(Stop::Shutdown) => (JobOutcome::Failed, "stopped by a shutdown: ".to_owned()),
         };
         let error = result.err().map(|error| context + &error);
-        if let Some(error) = &error {
-            report(self, JobFailure::of_attempt(&self.run.plan, self.run.attempt, error));
-        }
-        let error = error.as_deref().map(storable);
         self.conclude(Ending::Ran(Ran { started, ended, duration, outcome, error }));
-    }
-
-    fn report_elsewhere(&self, failure: JobFailure) {
-        self.services.report_elsewhere(failure);
     }
 
     fn conclude(&mut self, ending: Ending) {
@@ -252,14 +251,14 @@ impl Drop for Launch {
             return;
         }
         if self.started.is_some() {
-            self.end(Err("its runtime was shut down".to_owned()), Self::report_elsewhere);
+            self.end(Err("its runtime was shut down".to_owned()));
             // The process is likely to exit next.
             _ = self.run.settled.token().sleep(TIME_TO_RECORD);
             return;
         }
         if lock(&self.run.state).stop.is_none() {
             let error = "its executor or runtime did not take the run";
-            self.report_elsewhere(JobFailure::of_job(&self.run.plan, error));
+            self.services.report(JobFailure::of_job(&self.run.plan, error));
         }
         self.conclude(Ending::NeverStarted);
     }

@@ -5,18 +5,21 @@
 
 use std::cell::Cell;
 use std::collections::VecDeque;
+use std::ptr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
-use std::{iter, ptr};
 
 use shiftwork_pool::ThreadPool;
 use shiftwork_timer::{Executor, ManualClock, RejectReason, Scheduler, Timer};
 
-use crate::error::{JobError, describe};
+use crate::error::{JobError, contain, describe};
 use crate::lock;
 use crate::observe::{self, FailureHook, JobFailure};
 
 const KEEP_ALIVE: Duration = Duration::from_secs(10);
+
+/// Failures that wait for a hook that is stuck must not take all memory.
+const MOST_UNTOLD: usize = 100_000;
 
 thread_local! {
     /// The jobs whose end waits for what this thread is doing.
@@ -33,7 +36,7 @@ pub(crate) struct Services {
     runs: Option<Timer>,
     _pool: ThreadPool,
     hook: Option<FailureHook>,
-    /// `None` unless a chore is telling of them.
+    /// `None` unless a chore is telling the hook of them.
     untold: Mutex<Option<VecDeque<JobFailure>>>,
 }
 
@@ -93,29 +96,38 @@ impl Services {
         }
     }
 
-    pub(crate) fn report(&self, failure: &JobFailure) {
-        observe::report(failure, self.hook.as_ref());
-    }
-
-    /// For a thread that must not wait for the hook. One chore tells of all such failures in turn,
-    /// so that a slow hook and a store that fails a thousand jobs do not make a thousand threads.
-    pub(crate) fn report_elsewhere(self: &Arc<Self>, failure: JobFailure) {
+    /// It does not wait for the hook. One chore tells that of all failures in turn, so that a slow
+    /// hook and a store that fails a thousand jobs do not make a thousand threads.
+    pub(crate) fn report(self: &Arc<Self>, failure: JobFailure) {
+        let is_traced = observe::trace(&failure);
         let mut untold = lock(&self.untold);
+        if self.hook.is_none() || untold.as_ref().is_some_and(|it| it.len() >= MOST_UNTOLD) {
+            drop(untold);
+            if !is_traced {
+                observe::print(&failure);
+            }
+            return;
+        }
         let has_chore = untold.is_some();
         untold.get_or_insert_default().push_back(failure);
         drop(untold);
         if !has_chore {
             let this = Arc::clone(self);
-            self.chore(move || {
-                iter::from_fn(|| this.next_untold()).for_each(|it| this.report(&it))
-            });
+            self.chore(move || this.tell_hook());
         }
     }
 
-    fn next_untold(&self) -> Option<JobFailure> {
-        let mut untold = lock(&self.untold);
-        untold.take_if(|queue| queue.is_empty());
-        untold.as_mut()?.pop_front()
+    fn tell_hook(&self) {
+        let next = || {
+            let mut untold = lock(&self.untold);
+            untold.take_if(|queue| queue.is_empty());
+            untold.as_mut()?.pop_front()
+        };
+        while let (Some(hook), Some(failure)) = (&self.hook, next()) {
+            if contain(|| hook(&failure)).is_err() {
+                observe::print(&failure);
+            }
+        }
     }
 
     /// Calls `work`, which may drop the jobs, and must then not wait for itself.
@@ -148,4 +160,15 @@ impl Services {
             _ = timer.await_termination(Duration::MAX);
         }
     }
+}
+
+#[test]
+fn a_hook_that_is_stuck_leaves_a_bounded_queue() {
+    let gate = Arc::new(Mutex::new(()));
+    let (inner, _closed) = (Arc::clone(&gate), lock(&gate));
+    let hook = Box::new(move |_: &JobFailure| drop(lock(&inner)));
+    let services = Arc::new(Services::new(None, None, Some(hook)).unwrap());
+    let failure = JobFailure::of_job(&crate::plan::Plan::new("job", |_| None), "one too many");
+    (0..MOST_UNTOLD + 3).for_each(|_| services.report(failure.clone()));
+    assert!(lock(&services.untold).as_ref().unwrap().len() <= MOST_UNTOLD);
 }

@@ -141,6 +141,15 @@ impl Deref for JobList {
     }
 }
 
+impl IntoIterator for JobList {
+    type Item = JobStatus;
+    type IntoIter = std::vec::IntoIter<JobStatus>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.jobs.into_iter()
+    }
+}
+
 impl<'a> IntoIterator for &'a JobList {
     type Item = &'a JobStatus;
     type IntoIter = std::slice::Iter<'a, JobStatus>;

@@ -1,17 +1,16 @@
 //! Where the jobs' records are kept, and what a store of your own has to do.
-//!
-//! A store is a table with one row for each job, and knows nothing of what a row means. Every
-//! change, a claim too, is a [`load`](Store::load) and then a [`save`](Store::save) that takes
-//! effect only if no other came between them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::SystemTime;
 
-pub use crate::error::StoreError;
+use crate::error::StoreError;
 use crate::lock;
 
-/// A table of [`Row`]s by name, which several processes may share.
+/// A table of [`JobRow`]s by name, which several processes may share.
+///
+/// It knows nothing of what a row means. Every change, a claim too, is a [`load`](Self::load) and
+/// then a [`save`](Self::save) that takes effect only if no other came between them.
 ///
 /// Both methods are called on any thread, also inside an async runtime. They must end within a few
 /// seconds, since renewals of leases wait behind them. After an error they are called again.
@@ -20,59 +19,60 @@ pub trait Store: Send + Sync + 'static {
     ///
     /// # Errors
     ///
-    /// If the store cannot be reached, or is of another [format](Row::check_format).
-    fn load(&self, name: &str) -> Result<Loaded, StoreError>;
+    /// If the store cannot be reached, or is of another [format](JobRow::check_format).
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError>;
 
     /// Writes `row` if there is none of that name, or if that one's revision is one lower, and says
-    /// whether it did. The comparison and the write must be one atomic step.
+    /// whether it did. The comparison and the write must be one atomic step, which writes nothing
+    /// to a table of another format.
     ///
     /// # Errors
     ///
     /// If the store cannot be reached. The write may have taken effect all the same, or do so later.
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError>;
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError>;
 }
 
 impl<S: Store + ?Sized> Store for Arc<S> {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
         (**self).load(name)
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         (**self).save(name, row)
     }
 }
 
 impl<S: Store + ?Sized> Store for Box<S> {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
         (**self).load(name)
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         (**self).save(name, row)
     }
 }
 
 /// The answer of [`Store::load`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Loaded {
+pub struct LoadedRow {
     /// The job's row, if it has one.
-    pub row: Option<Row>,
+    pub row: Option<JobRow>,
     /// What the store's own clock shows. Leases go by that, or without one by each process's.
     pub now: Option<SystemTime>,
 }
 
 /// A job's record as it is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Row {
+pub struct JobRow {
     /// Counts the row's writes, from 1.
     pub revision: i64,
-    /// A value for each of [`Row::INTEGERS`].
+    /// A value for each of [`JobRow::INTEGERS`].
     pub integers: Vec<Option<i64>>,
-    /// A value for each of [`Row::TEXTS`]. None holds a NUL.
+    /// A value for each of [`JobRow::TEXTS`]. None holds a NUL.
     pub texts: Vec<Option<String>>,
 }
 
-impl Row {
+impl JobRow {
     /// The version of the columns and their meaning, which a store keeps beside its rows.
     pub const FORMAT: i64 = 1;
 
@@ -132,7 +132,7 @@ impl Row {
 /// A store in this process's memory. Clones share their rows, so that in a test several
 /// [`Jobs`](crate::Jobs) can play replicas or a restart.
 #[derive(Clone, Debug, Default)]
-pub struct MemoryStore(Arc<Mutex<HashMap<String, Row>>>);
+pub struct MemoryStore(Arc<Mutex<HashMap<String, JobRow>>>);
 
 impl MemoryStore {
     /// Creates an empty store.
@@ -151,11 +151,11 @@ impl MemoryStore {
 }
 
 impl Store for MemoryStore {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
-        Ok(Loaded { row: lock(&self.0).get(name).cloned(), now: None })
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
+        Ok(LoadedRow { row: lock(&self.0).get(name).cloned(), now: None })
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         let mut rows = lock(&self.0);
         let follows = rows.get(name).is_none_or(|old| old.revision + 1 == row.revision);
         if follows {

@@ -7,13 +7,13 @@ use std::time::{Duration, Instant, SystemTime};
 use shiftwork_timer::{Rejected, TimerGuard, TimerHandle};
 
 use super::{Keeper, Phase, Slot, State};
+use crate::error::StoreError;
 use crate::lock;
 use crate::observe::{self, JobFailure};
 use crate::plan::Plan;
 use crate::record::{Attempt, JobOutcome, Record};
-use crate::rules::{Ending, Rules, Step, Takes};
+use crate::rules::{Ending, Ran, Rules, Step, Takes};
 use crate::run::{Launch, Run, Stop};
-use crate::store::StoreError;
 
 const FIRST_BACK_OFF: Duration = Duration::from_millis(100);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(5);
@@ -52,22 +52,25 @@ impl Keeper {
         };
         drop(state);
         if !has_executor && phase == Phase::Open {
-            self.report(JobFailure::of_job(&plan, "its executor was shut down, so the jobs end"));
+            self.services
+                .report(JobFailure::of_job(&plan, "its executor was shut down, so the jobs end"));
             self.shut_down();
         }
 
         let began = self.services.now();
-        let next = match run.as_ref().map(|run| (run, run.ending())) {
-            Some((run, None)) => self.renew(run, began),
-            Some((run, Some(ending))) => self.record(&plan, run, &ending),
-            None if takes == Takes::Nothing => Ok(self.give_up(name, grants)),
-            None => self.step(&plan, takes, grants, began),
+        let ending = run.as_ref().and_then(|run| run.ending());
+        let next = match (&run, &ending) {
+            (Some(run), None) => self.renew(run, began),
+            (Some(run), Some(ending)) => self.record(&plan, run, ending),
+            (None, _) if takes == Takes::Nothing => Ok(self.give_up(name, grants)),
+            (None, _) => self.step(&plan, takes, grants, began),
         };
-        let next = next.unwrap_or_else(|error| self.back_off(&plan, &error, began));
+        let may_give_up = run.is_none() || ending.is_some();
+        let next = next.unwrap_or_else(|error| self.back_off(&plan, &error, began, may_give_up));
         if let Some(fault) = plan.fault.get()
             && !self.with_slot(name, |slot| mem::replace(&mut slot.has_reported_fault, true))
         {
-            self.report(JobFailure::of_job(&plan, fault));
+            self.services.report(JobFailure::of_job(&plan, fault));
         }
         self.plan_next(name, next);
     }
@@ -88,8 +91,8 @@ impl Keeper {
             }
             Step::Expired(attempt) => {
                 observe::attempt_recorded(&plan.name, JobOutcome::Lost);
-                let error = record.last_error.unwrap_or_default();
-                self.report(JobFailure::of_attempt(plan, attempt, &error));
+                let error = record.last_error.as_deref().unwrap_or_default();
+                self.services.report(JobFailure::of_attempt(plan, attempt, error, Some(&record)));
                 Next::Now
             }
             Step::Again => Next::Now,
@@ -166,16 +169,22 @@ impl Keeper {
     }
 
     fn record(&self, plan: &Plan, run: &Run, ending: &Ending) -> Result<Next, StoreError> {
-        let (had_claim, record) =
-            self.update(plan, |rules, record| rules.finish(record, ending))?;
+        let updated = self.update(plan, |rules, record| rules.finish(record, ending));
+        let report = |error: &str, record: Option<&Record>| {
+            let failure = JobFailure::of_attempt(plan, run.attempt, error, record);
+            run.reported.call_once(|| _ = run.enter(|| self.services.report(failure)));
+        };
+        if let Ending::Ran(Ran { error: Some(error), .. }) = ending {
+            report(error, updated.as_ref().ok().map(|(_, record)| record));
+        }
+        let (had_claim, record) = updated?;
         if let Ending::Ran(ran) = ending {
             // An earlier try may have been taken, although it gave an error.
             if had_claim || record.last_start == Some(ran.started) && record.last_duration.is_some()
             {
                 observe::attempt_recorded(&plan.name, ran.outcome);
-            } else if ran.outcome == JobOutcome::Succeeded {
-                let error = "lost its lease, so its success is not recorded";
-                self.report(JobFailure::of_attempt(plan, run.attempt, error));
+            } else {
+                report("lost its lease, so its success is not recorded", Some(&record));
             }
         }
         let mut state = lock(&self.state);
@@ -188,23 +197,24 @@ impl Keeper {
         Ok(Next::Now)
     }
 
-    fn back_off(&self, plan: &Plan, error: &StoreError, began: Instant) -> Next {
+    fn back_off(&self, plan: &Plan, error: &StoreError, began: Instant, may_give_up: bool) -> Next {
         let mut state = lock(&self.state);
         let is_ending = state.phase != Phase::Open;
         let slot = slot_of(&mut state, &plan.name);
         let (since, failures) = slot.trouble.unwrap_or((began, 0));
         slot.trouble = Some((since, failures.saturating_add(1)));
-        let (run, grants) = (slot.run.clone(), slot.grants);
+        let grants = slot.grants;
         drop(state);
         if failures == 0 {
-            self.report(JobFailure::of_job(plan, error));
+            self.services.report(JobFailure::of_job(plan, error));
         }
 
         // Nobody advances a manual clock while they wait for the end.
         let has_tried_enough = self.services.manual_clock.is_some()
             || self.services.now() - since >= PATIENCE_AT_THE_END;
-        if is_ending && has_tried_enough && run.as_ref().is_none_or(|run| run.ending().is_some()) {
-            self.report(JobFailure::of_job(plan, format!("it ends without its store: {error}")));
+        if is_ending && has_tried_enough && may_give_up {
+            self.services
+                .report(JobFailure::of_job(plan, format!("it ends without its store: {error}")));
             return self.give_up(&plan.name, grants);
         }
         let longest = LONGEST_BACK_OFF.min(self.records.process.lease / 10);
@@ -278,14 +288,20 @@ impl Keeper {
         change: impl FnMut(Rules<'_>, &mut Record) -> T,
     ) -> Result<(T, Record), StoreError> {
         let (result, record) = self.records.update(plan, change)?;
-        self.with_slot(&plan.name, |slot| {
-            (slot.record_revision, slot.trouble) = (record.revision, None);
+        let lead = record.lead_over(self.services.wall_time());
+        let has_reported_lead = self.with_slot(&plan.name, |slot| {
+            (slot.record, slot.trouble) = (Some(record.clone()), None);
+            mem::replace(&mut slot.has_reported_lead, lead.is_some())
         });
+        if let (Some(lead), false) = (lead, has_reported_lead) {
+            let hours = lead.as_secs() / 3600;
+            let error = format!(
+                "its record is {hours} hours ahead of the clock, so it waits that long, \
+                 or until its row is deleted"
+            );
+            self.services.report(JobFailure::of_job(plan, error));
+        }
         Ok((result, record))
-    }
-
-    fn report(&self, failure: JobFailure) {
-        self.services.report_elsewhere(failure);
     }
 
     fn with_slot<T>(&self, name: &str, change: impl FnOnce(&mut Slot) -> T) -> T {

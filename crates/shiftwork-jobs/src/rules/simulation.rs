@@ -116,7 +116,7 @@ impl World {
             1 => self.replicas[index].stalled_until = self.now + self.below(200) * SECOND,
             2 => self.replicas[index].skew = i64::from(self.below(600)) - 300,
             3 => self.stragglers.extend(self.replicas[index].write.take()),
-            4 => record.is_paused = true,
+            4 => self.rules(index).pause(&mut record),
             5 => self.rules(index).request(&mut record),
             _ => self.rules(index).resume(&mut record),
         }

@@ -35,9 +35,8 @@ fn attempt(mut launch: Launch, code: impl FnOnce(&JobRun) -> Result<(), String>)
         Ok(()) if is_marked_failed() => Err("it marked itself as failed".to_owned()),
         result => result,
     };
-    launch.end(result, |launch, failure| {
+    if result.is_err() {
         mark_failed();
-        // The run's token may be set, which is not to stop the hook's own work.
-        _ = launch.enter(|| CancelToken::shield(|| launch.services.report(&failure)));
-    });
+    }
+    launch.end(result);
 }

@@ -74,5 +74,5 @@ where
             result.and(launch.enter(|| drop(future)))
         }
     };
-    launch.end(result, Launch::report_elsewhere);
+    launch.end(result);
 }

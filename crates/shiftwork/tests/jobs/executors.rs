@@ -1,15 +1,15 @@
 //! Where the bodies run.
 
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, Barrier, mpsc};
+use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use shiftwork::ThreadPool;
 use shiftwork::jobs::{JobError, JobRun, JobState, Jobs, Retry, every};
+use shiftwork::{ManualClock, ThreadPool, WallSchedule};
 
 use crate::place::Place;
-use crate::rig::{HOUR, LIMIT, MINUTE, Process, eventually, never, secs, succeed};
+use crate::rig::{HOUR, LIMIT, Link, MINUTE, Process, at, eventually, never, secs, succeed};
 
 /// Keeps the only thread of `pool` busy until the sender is dropped.
 fn occupy(pool: &ThreadPool) -> mpsc::Sender<()> {
@@ -116,16 +116,48 @@ fn an_executor_that_is_dropped_first_loses_no_run() {
 }
 
 #[test]
-fn a_hook_that_blocks_holds_up_no_other_job() {
+fn a_hook_that_blocks_holds_up_no_job() {
     let (release, gate) = mpsc::channel::<()>();
-    let gate = std::sync::Mutex::new(gate);
-    let jobs =
-        Jobs::builder().on_failure(move |_| _ = gate.lock().unwrap().recv()).build().unwrap();
-    jobs.job("failing", never).start(|_| Err("no")).unwrap();
-    jobs.job("job", never).start(succeed).unwrap();
-    jobs.run_now("failing").and_then(|()| jobs.run_now("job")).unwrap();
+    let (gate, pool) = (Mutex::new(gate), ThreadPool::new(1));
+    let hook = move |_: &_| _ = gate.lock().unwrap().recv();
+    let jobs = Jobs::builder().executor(pool.handle()).on_failure(hook).build().unwrap();
+    let job = jobs.job("job", never).retry(Retry::times(2).first_delay(Duration::ZERO));
+    job.start(|run| if run.attempt() < 3 { Err("no") } else { Ok(()) }).unwrap();
+    let _release = release;
+    jobs.run_now("job").unwrap();
     eventually(|| jobs.status("job").unwrap().last_success.is_some());
-    drop(release);
+}
+
+#[test]
+fn a_schedule_that_is_slow_to_give_its_revision_holds_up_no_renewal() {
+    struct Slow(ManualClock, Arc<Link>, mpsc::Sender<()>);
+
+    impl WallSchedule for Slow {
+        fn next_after(&self, _: SystemTime) -> Option<SystemTime> {
+            None
+        }
+
+        fn revision(&self) -> u64 {
+            let Self(clock, link, renewed) = self;
+            if clock.elapsed() == secs(4 * MINUTE) {
+                let writes = link.writes.load(SeqCst);
+                clock.advance(secs(HOUR));
+                eventually(|| link.writes.load(SeqCst) > writes);
+                renewed.send(()).unwrap();
+            }
+            0
+        }
+    }
+    let process = Process::with(&Place::memory(), 0, |jobs| jobs.lease(secs(3 * HOUR)));
+    let (sender, renewed) = mpsc::channel();
+    let schedule = Slow(process.clock.clone(), Arc::clone(&process.link), sender);
+    process.jobs.job("slow", schedule).start(succeed).unwrap();
+    let once = |now| Some(at(4 * MINUTE - 1)).filter(|&time| time > now);
+    process.jobs.job("job", once).start(process.body()).unwrap();
+    process.during_run(4 * MINUTE - 1, |run| {
+        run.take(1);
+        renewed.recv_timeout(LIMIT).unwrap();
+    });
 }
 
 #[test]

@@ -1,5 +1,5 @@
 -- What format 1 stores. Every later release must open this, so it never changes.
-CREATE TABLE shiftwork_jobs_format (version bigint NOT NULL);
+CREATE TABLE shiftwork_jobs_format (version bigint PRIMARY KEY);
 INSERT INTO shiftwork_jobs_format VALUES (1);
 
 CREATE TABLE shiftwork_jobs (

@@ -1,12 +1,13 @@
 //! The listing, the metrics, and where a failure is told.
 
 use std::env;
+use std::sync::{Arc, OnceLock, Weak, mpsc};
 
-use shiftwork::jobs::{Jobs, Retry};
+use shiftwork::jobs::{JobFailure, Jobs, Retry};
 
 use crate::place::Place;
 use crate::processes::this_program;
-use crate::rig::{HOUR, Process, never, succeed};
+use crate::rig::{HOUR, LIMIT, Process, never, succeed};
 
 #[test]
 fn the_listing_prints_as_a_table() {
@@ -22,6 +23,21 @@ JOB      STATE     NEXT RUN  LAST START  TOOK    OUTCOME  LAST SUCCESS  FAILURES
 by hand  idle      -         -           -       -        -             0         -       -
 job      retrying  in 7s     1m 18s ago  1m 15s  failed   1h 1m ago     1         db-1    disk full";
     assert_eq!(process.jobs.list().unwrap().to_string(), table);
+}
+
+#[test]
+fn the_hook_finds_its_failure_in_the_status() {
+    let (owner, (sender, counts)) = (Arc::new(OnceLock::<Weak<Jobs>>::new()), mpsc::channel());
+    let inner = Arc::clone(&owner);
+    let hook = move |failure: &JobFailure| {
+        let status = inner.get().unwrap().upgrade().unwrap().status(&failure.job).unwrap();
+        sender.send(status.failures_in_a_row).unwrap();
+    };
+    let jobs = Arc::new(Jobs::builder().on_failure(hook).build().unwrap());
+    owner.set(Arc::downgrade(&jobs)).unwrap();
+    jobs.job("job", never).start(|_| Err("no")).unwrap();
+    jobs.run_now("job").unwrap();
+    assert_eq!(counts.recv_timeout(LIMIT), Ok(1));
 }
 
 /// Calls `scene` in a process of its own, where it may install what is global, and returns what
@@ -64,7 +80,7 @@ fn a_subscriber_gets_the_failure_in_the_span_of_its_run() {
         fail_once(Jobs::builder().build().unwrap(), "disk full");
     });
     let line = "ERROR job{job=\"backup\" attempt=1}: shiftwork::jobs: job failed job=\"backup\" \
-                attempt=1 has_retries_left=false error=\"disk full\"\n";
+                attempt=1 will_retry=false error=\"disk full\"\n";
     assert!(errors.as_ref().is_none_or(|errors| errors == line), "{errors:?}");
 }
 
@@ -94,5 +110,24 @@ fn the_metrics_tell_of_the_last_success_also_after_a_restart() {
         ] {
             assert!(page.contains(&format!("\nshiftwork_job_{line}\n")), "no {line} in {page}");
         }
+    });
+}
+
+#[cfg(feature = "metrics")]
+#[test]
+fn a_recorder_that_comes_late_gets_the_gauges_without_a_query() {
+    use std::sync::atomic::Ordering::SeqCst;
+
+    alone("a_recorder_that_comes_late_gets_the_gauges_without_a_query", || {
+        let process = Process::hourly(&Place::memory(), 0);
+        process.pass(HOUR);
+        let exporter = metrics_exporter_prometheus::PrometheusBuilder::new();
+        let exporter = exporter.install_recorder().unwrap();
+        let calls = process.link.calls.load(SeqCst);
+        process.pass(4 * 60);
+        let success = crate::rig::START + HOUR;
+        let line = format!(r#"last_success_timestamp_seconds{{job_name="job"}} {success}"#);
+        assert!(exporter.render().contains(&line));
+        assert_eq!(process.link.calls.load(SeqCst), calls);
     });
 }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use std::{io, mem, thread};
 
-use shiftwork::jobs::store::{Loaded, Row};
 use shiftwork::jobs::{
-    JobBuilder, JobFailure, JobRun, JobStatus, Jobs, JobsBuilder, Store, StoreError, every,
+    JobBuilder, JobFailure, JobRow, JobRun, JobStatus, Jobs, JobsBuilder, LoadedRow, Store,
+    StoreError, every,
 };
 use shiftwork::{CancelToken, ManualClock};
 
@@ -80,12 +80,12 @@ impl Link {
 
 impl Store for Link {
     /// It hides a server's clock, so that leases follow the manual ones.
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
         self.call()?;
-        Ok(Loaded { now: None, ..self.store.load(name)? })
+        Ok(LoadedRow { now: None, ..self.store.load(name)? })
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         self.call()?;
         let is_saved = self.store.save(name, row)?;
         self.writes.fetch_add(1, SeqCst);

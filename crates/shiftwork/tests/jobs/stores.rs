@@ -1,10 +1,11 @@
 //! What the two real stores promise of their tables, files and connections.
 
-use std::fs;
 use std::time::{Duration, SystemTime};
+use std::{fs, thread};
 
-use shiftwork::jobs::store::Row;
-use shiftwork::jobs::{JobOutcome, JobState, Jobs, PostgresStore, Retry, SqliteStore, Store};
+use shiftwork::jobs::{
+    JobOutcome, JobRow, JobState, Jobs, PostgresStore, Retry, SqliteStore, Store,
+};
 use temp_dir::TempDir;
 
 use crate::place::{Place, server};
@@ -51,10 +52,23 @@ fn what_format_1_stored_still_opens(place: &Place) {
     assert_eq!((seen[0].scheduled_for, seen[0].attempt), (2 * HOUR, 3));
 }
 
+/// Two releases on one table must agree on a time's delay.
+#[test]
+fn the_jitter_of_format_1_stays_the_same() {
+    let place = Place::sqlite();
+    place.execute(include_str!("format-1.sql"));
+    let process = Process::start(&place, 2 * HOUR + 5);
+    process.add(|job| job.jitter(secs(HOUR)));
+    assert_eq!(process.pass(2 * HOUR - 5)[1].started, 3 * HOUR + 3373);
+}
+
 fn a_newer_format_is_refused_and_left_unchanged(place: &Place) {
     let process = Process::hourly(place, 0);
     process.pass(0);
+    let row = process.link.load("job").unwrap().row.unwrap();
     place.execute("UPDATE shiftwork_jobs_format SET version = 2");
+    // As from a process that stalled between its read and its write.
+    assert_eq!(process.link.save("job", &JobRow { revision: 2, ..row }), Ok(false));
     let cause = "the table of jobs has a newer format: it has version 2, and this release knows 1";
     assert!(refusal(place).ends_with(cause), "{}", refusal(place));
 
@@ -89,23 +103,43 @@ fn a_damaged_record_is_an_error_of_that_job_alone(place: &Place) {
 
 fn a_call_does_not_wait_for_ever_for_a_lock(place: &Place) {
     let process = Process::hourly(place, 0);
+    process.pass(0);
     let lock = place.execute("BEGIN; UPDATE shiftwork_jobs SET missed = 0");
-    let error = process.jobs.pause("job").unwrap_err().to_string();
-    assert!(
-        ["database is locked", "statement timeout", "no answer"]
-            .iter()
-            .any(|it| error.contains(it)),
-        "{error}"
-    );
+    let errors = thread::scope(|scope| {
+        let calls = [(); 4].map(|()| scope.spawn(|| process.jobs.pause("job")));
+        calls.map(|call| call.join().unwrap().unwrap_err().to_string())
+    });
+    let count = |cause: &str| errors.iter().filter(|error| error.contains(cause)).count();
+    let timed_out = count("database is locked") + count("statement timeout") + count("no answer");
+    // Nor do those that wait for their turns add their waits up.
+    let behind = count("earlier calls");
+    assert!(timed_out > 0 && behind > 0 && timed_out + behind == 4, "{errors:?}");
     drop(lock);
     process.jobs.pause("job").unwrap();
+}
+
+#[cfg(unix)]
+#[test]
+fn a_file_that_is_deleted_or_replaced_doubles_no_run() {
+    let place = Place::sqlite();
+    let old = Process::hourly(&place, 0);
+    old.pass(0);
+    for ending in ["", "-wal", "-shm"] {
+        fs::remove_file(place.address() + ending).unwrap();
+    }
+    assert_eq!(old.times(HOUR), []);
+    assert!(old.errors()[0].contains("No such file"));
+
+    let new = Process::hourly(&place, HOUR);
+    assert_eq!((new.times(HOUR), old.times(HOUR)), (vec![2 * HOUR], vec![]));
+    assert_eq!((old.times(HOUR), new.times(HOUR)), (vec![3 * HOUR], vec![]));
 }
 
 #[test]
 fn the_manual_describes_every_column() {
     let page = fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/jobs-table.md"));
     let page = page.unwrap();
-    assert_eq!(Row::columns().find(|column| !page.contains(&format!("`{column}`"))), None);
+    assert_eq!(JobRow::columns().find(|column| !page.contains(&format!("`{column}`"))), None);
 }
 
 #[test]

@@ -111,6 +111,17 @@ on_every_store! {
         assert_eq!(process.times(MINUTE), [2 * HOUR]);
     }
 
+    fn a_run_that_was_due_before_a_pause_follows_the_resume(place) {
+        let process = Process::hourly(place, 0);
+        process.jump_to(2 * HOUR + 10);
+        process.jobs.pause("job").unwrap();
+        assert_eq!(process.times(HOUR), []);
+        process.jobs.resume("job").unwrap();
+        let owed = Seen { scheduled_for: 2 * HOUR, attempt: 1, started: 3 * HOUR + 10, missed: 1 };
+        assert_eq!(process.pass(0), [owed]);
+        assert_eq!((process.times(HOUR), process.status().missed), (vec![4 * HOUR], 1));
+    }
+
     fn a_pause_holds_a_retry_until_the_resume_or_the_next_time(place) {
         let process = Process::start(place, 0);
         process.add(|job| job.retry(Retry::times(9)));

@@ -53,7 +53,7 @@ on_every_store! {
         assert_eq!(starts, [(1, 0), (2, 5), (3, 15), (4, 30), (5, 45)]);
 
         let told = process.script.take_failures();
-        let left = Vec::from_iter(told.iter().map(|it| it.has_retries_left));
+        let left = Vec::from_iter(told.iter().map(|it| it.will_retry));
         assert_eq!(left, [true, true, true, true, false]);
         assert_eq!(told[4].to_string(), r#"job "job" failed on attempt 5: "disk full""#);
         assert_eq!((told[4].scheduled_for, process.status().state), (Some(at(HOUR)), JobState::Idle));
@@ -72,6 +72,9 @@ on_every_store! {
         process.fail_next(2);
         assert_eq!(attempts(&process, 2 * HOUR - 1), [(1, HOUR), (2, HOUR + 20 * MINUTE)]);
         assert_eq!(process.status().state, JobState::Idle);
+        // Whoever pages only for a run's last failure must hear of this one.
+        let told = process.script.take_failures();
+        assert_eq!(Vec::from_iter(told.iter().map(|it| it.will_retry)), [true, false]);
         assert_eq!(attempts(&process, HOUR), [(1, 2 * HOUR)]);
     }
 
@@ -109,7 +112,7 @@ on_every_store! {
         assert!(stored.starts_with("'\u{fffd}\n\x1b[2Jé") && stored.ends_with("é…"), "{stored}");
         assert!(stored.len() < 2010);
         let list = process.jobs.list().unwrap();
-        assert_eq!(Vec::from_iter(list.iter().map(|job| job.failures_in_a_row)), [0, 1]);
+        assert_eq!(Vec::from_iter(list.clone().into_iter().map(|job| job.failures_in_a_row)), [0, 1]);
         let table = list.to_string();
         assert_eq!(table.lines().count(), 3, "{table}");
         assert!(!table.contains(['\x1b', '\t']), "{table}");

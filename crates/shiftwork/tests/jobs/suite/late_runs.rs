@@ -73,6 +73,19 @@ on_every_store! {
         assert!(process.errors()[0].starts_with("its record is 72 hours ahead of the clock"));
     }
 
+    fn a_clock_that_was_days_ahead_for_a_moment_is_reported_once_by_every_process(place) {
+        let (wrong, right) = (Process::hourly(place, 0), Process::hourly(place, 0));
+        right.pass(0);
+        wrong.jump_to(9 * DAY);
+        assert_eq!(wrong.times(MINUTE), [9 * DAY]);
+        wrong.jump_to(MINUTE);
+        for process in [wrong, right] {
+            assert_eq!(process.times(2 * HOUR), []);
+            let errors = process.errors();
+            assert!(errors.len() == 1 && errors[0].contains("ahead of the clock"), "{errors:?}");
+        }
+    }
+
     fn a_run_that_is_too_late_is_left_out_and_counted(place) {
         for (time, runs, left_out) in [(0, 0, 0), (HOUR + MINUTE, 1, 0), (2 * HOUR + 61, 0, 1)] {
             let process = Process::start(place, time);
