@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use postgres::Client;
+use shiftwork_blocking_queue::{ArrayQueue, BlockingQueue, Queue};
 use shiftwork_jobs::StoreError;
 use shiftwork_pool::ThreadPool;
 
@@ -15,13 +16,16 @@ use crate::Fallible;
 
 pub(crate) const PATIENCE: Duration = Duration::from_secs(5);
 
+/// How long a call waits for this process's earlier ones.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(3);
+
 /// Calls that hang keep a thread each, until the server or the system ends their connections.
 const MOST_THREADS: usize = 64;
 
 const THREAD_KEEP_ALIVE: Duration = Duration::from_secs(10);
 
-/// Callers take turns, so that one connection serves them all. Only a drop takes the parts.
-pub(crate) struct Connection(Mutex<Option<(ThreadPool, Arc<Clients>)>>);
+/// Callers take turns, so that one connection serves them all. Whoever has popped the parts has it.
+pub(crate) struct Connection(ArrayQueue<(ThreadPool, Arc<Clients>)>);
 
 struct Clients {
     connect: Box<dyn Fn() -> Fallible<Client> + Send + Sync>,
@@ -33,7 +37,9 @@ impl Connection {
         let pool = ThreadPool::builder().name("jobs-postgres").keep_alive(THREAD_KEEP_ALIVE);
         let pool = pool.core_threads(0).max_threads(MOST_THREADS).build();
         let clients = Arc::new(Clients { connect: Box::new(connect), idle: Mutex::default() });
-        Self(Mutex::new(Some((pool.expect("the settings are valid"), clients))))
+        let turn = ArrayQueue::new(1);
+        _ = turn.try_push((pool.expect("the settings are valid"), clients));
+        Self(turn)
     }
 
     pub(crate) fn call<T: Send + 'static>(
@@ -63,15 +69,14 @@ impl Connection {
         &self,
         work: impl FnOnce(&Clients) -> Fallible<T> + Send + 'static,
     ) -> Result<T, StoreError> {
-        let turn = lock(&self.0);
-        let (pool, clients) = turn.as_ref().expect("it has not been dropped");
-        let clients = Arc::clone(clients);
         let answer = || -> Fallible<T> {
-            let task = pool.submit(move || work(&clients)).map_err(|it| it.to_string())?;
-            let answer = task.cancel_on_drop().join_timeout(PATIENCE);
-            answer
-                .map_err(|_| format!("no answer in {PATIENCE:?}"))?
-                .map_err(|it| it.to_string())?
+            let turn = self.0.pop_timeout(WAIT_FOR_TURN);
+            let (pool, clients) = turn.map_err(|_| "it is busy with earlier calls")?;
+            let inner = Arc::clone(&clients);
+            let task = pool.submit(move || work(&inner)).map_err(|it| it.to_string());
+            let answer = task.map(|task| task.cancel_on_drop().join_timeout(PATIENCE).ok());
+            _ = self.0.try_push((pool, clients));
+            answer?.ok_or(format!("no answer in {PATIENCE:?}"))?.map_err(|it| it.to_string())?
         };
         answer().map_err(|cause| StoreError::new("cannot use PostgreSQL", cause))
     }
@@ -96,7 +101,7 @@ impl Clients {
 impl Drop for Connection {
     fn drop(&mut self) {
         // Closing a connection blocks in the driver too, so the last owner must be on the pool.
-        let Some((pool, clients)) = lock(&self.0).take() else { return };
+        let Ok((pool, clients)) = self.0.try_pop() else { return };
         _ = pool.execute(move || drop(clients));
         pool.detach();
     }

@@ -9,7 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 use postgres::{Client, Config, NoTls};
-use shiftwork_jobs::store::{Loaded, Row, Store, StoreError};
+use shiftwork_jobs::{JobRow, LoadedRow, Store, StoreError};
 
 use crate::connection::{Connection, PATIENCE};
 
@@ -21,7 +21,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(30);
 /// The jobs' records in a PostgreSQL database, which any number of replicas may share.
 ///
 /// Leases go by the server's clock. It keeps one connection, and makes a new one after a failure.
-/// A call fails once it has taken five seconds. It may be made, used and dropped in async code.
+/// A call fails once it has waited three seconds for earlier ones, or five for its answer.
+/// It may be made, used and dropped in async code.
 pub struct PostgresStore(Connection);
 
 impl PostgresStore {
@@ -72,12 +73,12 @@ impl PostgresStore {
 }
 
 impl Store for PostgresStore {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
         let name = name.to_owned();
         self.0.read(move |client| table::load(client, &name))
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         let (name, row) = (name.to_owned(), row.clone());
         self.0.call(move |client| table::save(client, &name, &row))
     }

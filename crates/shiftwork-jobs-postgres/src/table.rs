@@ -4,14 +4,14 @@ use std::sync::LazyLock;
 
 use postgres::Client;
 use postgres::types::{ToSql, Type};
-use shiftwork_jobs::store::{Loaded, Row};
+use shiftwork_jobs::{JobRow, LoadedRow};
 
 use crate::Fallible;
 use crate::connection::PATIENCE;
 
-/// It reads the format too, since a newer release may take the table over while this one runs.
+/// Both statements look at the format, since a newer release may take the table over while this one runs.
 static LOAD: LazyLock<String> = LazyLock::new(|| {
-    let columns = Vec::from_iter(Row::columns()).join(", ");
+    let columns = Vec::from_iter(JobRow::columns()).join(", ");
     format!(
         "SELECT version, clock_timestamp(), {columns} \
          FROM shiftwork_jobs_format LEFT JOIN shiftwork_jobs ON name = $1"
@@ -19,13 +19,15 @@ static LOAD: LazyLock<String> = LazyLock::new(|| {
 });
 
 static SAVE: LazyLock<String> = LazyLock::new(|| {
-    let columns = Vec::from_iter(Row::columns());
+    let columns = Vec::from_iter(JobRow::columns());
     let values = String::from_iter((2..).take(columns.len()).map(|index| format!(", ${index}")));
     let (columns, new) = (columns.join(", "), columns.join(", excluded."));
     format!(
-        "INSERT INTO shiftwork_jobs AS stored (name, {columns}) VALUES ($1{values}) \
+        "INSERT INTO shiftwork_jobs AS stored (name, {columns}) \
+         SELECT $1{values} FROM shiftwork_jobs_format WHERE version = {format} \
          ON CONFLICT (name) DO UPDATE SET ({columns}) = (excluded.{new}) \
-         WHERE stored.revision + 1 = excluded.revision"
+         WHERE stored.revision + 1 = excluded.revision",
+        format = JobRow::FORMAT
     )
 });
 
@@ -44,20 +46,20 @@ pub(crate) fn prepare(client: &mut Client) -> Fallible<()> {
     }
     if !has_tables(client)? {
         // One batch is one transaction. Of those who race here, all but one fail once it is done.
-        let (integers, texts) = (Row::INTEGERS.join(" bigint, "), Row::TEXTS.join(" text, "));
+        let (integers, texts) = (JobRow::INTEGERS.join(" bigint, "), JobRow::TEXTS.join(" text, "));
         let made = client.batch_execute(&format!(
-            "CREATE TABLE shiftwork_jobs_format (version bigint NOT NULL);
+            "CREATE TABLE shiftwork_jobs_format (version bigint PRIMARY KEY);
              INSERT INTO shiftwork_jobs_format VALUES ({format});
              CREATE TABLE shiftwork_jobs (name text PRIMARY KEY, \
              revision bigint NOT NULL, {integers} bigint, {texts} text)",
-            format = Row::FORMAT
+            format = JobRow::FORMAT
         ));
         if !has_tables(client)? {
             made?;
         }
     }
     let version = client.query_typed_one("SELECT version FROM shiftwork_jobs_format", &[])?;
-    Ok(Row::check_format(version.try_get(0)?)?)
+    Ok(JobRow::check_format(version.try_get(0)?)?)
 }
 
 fn has_tables(client: &mut Client) -> Fallible<bool> {
@@ -65,18 +67,18 @@ fn has_tables(client: &mut Client) -> Fallible<bool> {
     Ok(client.query_typed_one(query, &[])?.try_get(0)?)
 }
 
-pub(crate) fn load(client: &mut Client, name: &str) -> Fallible<Loaded> {
+pub(crate) fn load(client: &mut Client, name: &str) -> Fallible<LoadedRow> {
     let found = client.query_typed_one(&LOAD, &[(&name, Type::TEXT)])?;
-    Row::check_format(found.try_get(0)?)?;
+    JobRow::check_format(found.try_get(0)?)?;
     let now = Some(found.try_get(1)?);
-    let Some(revision) = found.try_get(2)? else { return Ok(Loaded { row: None, now }) };
-    let integers = Row::INTEGERS.iter().map(|column| found.try_get(column));
-    let texts = Row::TEXTS.iter().map(|column| found.try_get(column));
+    let Some(revision) = found.try_get(2)? else { return Ok(LoadedRow { row: None, now }) };
+    let integers = JobRow::INTEGERS.iter().map(|column| found.try_get(column));
+    let texts = JobRow::TEXTS.iter().map(|column| found.try_get(column));
     let (integers, texts) = (integers.collect::<Result<_, _>>()?, texts.collect::<Result<_, _>>()?);
-    Ok(Loaded { row: Some(Row { revision, integers, texts }), now })
+    Ok(LoadedRow { row: Some(JobRow { revision, integers, texts }), now })
 }
 
-pub(crate) fn save(client: &mut Client, name: &str, row: &Row) -> Fallible<bool> {
+pub(crate) fn save(client: &mut Client, name: &str, row: &JobRow) -> Fallible<bool> {
     let mut values: Vec<(&(dyn ToSql + Sync), _)> =
         vec![(&name, Type::TEXT), (&row.revision, Type::INT8)];
     values.extend(row.integers.iter().map(|value| (value as _, Type::INT8)));

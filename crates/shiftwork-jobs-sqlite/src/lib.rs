@@ -3,43 +3,58 @@
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, io, thread};
 
 use rusqlite::{Connection, ErrorCode, ToSql, TransactionBehavior};
-use shiftwork_jobs::store::{Loaded, Row, Store, StoreError};
+use shiftwork_blocking_queue::{ArrayQueue, BlockingQueue, Queue};
+use shiftwork_jobs::{JobRow, LoadedRow, Store, StoreError};
 
 type Fallible<T> = Result<T, Box<dyn Error + Send + Sync>>;
 
 /// How long a call waits for another process to release the file.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-/// It reads the format too, since a newer release may take the file over while this one runs.
+/// How long a call waits for this process's earlier ones.
+const WAIT_FOR_TURN: Duration = Duration::from_secs(3);
+
+/// Both statements look at the format, since a newer release may take the file over while this one runs.
 static LOAD: LazyLock<String> = LazyLock::new(|| {
-    let columns = Vec::from_iter(Row::columns()).join(", ");
+    let columns = Vec::from_iter(JobRow::columns()).join(", ");
     format!(
         "SELECT version, {columns} FROM shiftwork_jobs_format LEFT JOIN shiftwork_jobs ON name = ?"
     )
 });
 
 static SAVE: LazyLock<String> = LazyLock::new(|| {
-    let columns = Vec::from_iter(Row::columns());
+    let columns = Vec::from_iter(JobRow::columns());
     let (values, new) = (", ?".repeat(columns.len()), columns.join(", excluded."));
     let columns = columns.join(", ");
     format!(
-        "INSERT INTO shiftwork_jobs (name, {columns}) VALUES (?{values}) ON CONFLICT (name) \
-         DO UPDATE SET ({columns}) = (excluded.{new}) WHERE revision + 1 = excluded.revision"
+        "INSERT INTO shiftwork_jobs (name, {columns}) \
+         SELECT ?{values} FROM shiftwork_jobs_format WHERE version = {format} ON CONFLICT (name) \
+         DO UPDATE SET ({columns}) = (excluded.{new}) WHERE revision + 1 = excluded.revision",
+        format = JobRow::FORMAT
     )
 });
 
 /// The jobs' records in a SQLite file, which the processes of one machine may share.
 ///
-/// Leases go by that machine's wall clock. A call fails once it has waited five seconds for
-/// another process to release the file.
+/// Leases go by that machine's wall clock. A call fails once it has waited three seconds for this
+/// process's earlier ones, or five for another process to release the file. While the file is
+/// missing every call fails, and one that takes its place is opened.
 pub struct SqliteStore {
     path: PathBuf,
-    connection: Mutex<Connection>,
+    /// The file's full path, unless `path` is one of SQLite's special names.
+    file: Option<PathBuf>,
+    /// A lock with a time limit: whoever has popped it has the turn.
+    turn: ArrayQueue<Option<Open>>,
+}
+
+struct Open {
+    connection: Connection,
+    identity: u64,
 }
 
 impl SqliteStore {
@@ -54,25 +69,48 @@ impl SqliteStore {
     /// It is then left as it was.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, StoreError> {
         let path = path.as_ref().to_owned();
-        match connect(&path) {
-            Ok(connection) => Ok(Self { path, connection: Mutex::new(connection) }),
-            Err(cause) => Err(StoreError::new(format_args!("cannot open {path:?}"), cause)),
-        }
+        let first = || -> Fallible<_> {
+            let (connection, file) = (connect(&path)?, path.canonicalize().ok());
+            let identity = file.as_deref().map_or(Ok(0), identity)?;
+            Ok((Open { connection, identity }, file))
+        };
+        let (open, file) = first()
+            .map_err(|cause| StoreError::new(format_args!("cannot open {path:?}"), cause))?;
+        let turn = ArrayQueue::new(1);
+        _ = turn.try_push(Some(open));
+        Ok(Self { path, file, turn })
     }
 
     fn call<T>(&self, work: impl FnOnce(&Connection) -> Fallible<T>) -> Result<T, StoreError> {
-        let connection = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let what = format_args!("cannot use {:?}", self.path);
-        work(&connection).map_err(|cause| StoreError::new(what, cause))
+        let answer = || {
+            let turn = self.turn.pop_timeout(WAIT_FOR_TURN);
+            let mut open = turn.map_err(|_| "it is busy with earlier calls")?;
+            let answer = self.follow_file(&mut open).and_then(work);
+            _ = self.turn.try_push(open);
+            answer
+        };
+        answer().map_err(|cause| StoreError::new(format_args!("cannot use {:?}", self.path), cause))
+    }
+
+    /// SQLite goes on with a file that has been deleted, whose claims no new process would see.
+    fn follow_file<'a>(&self, open: &'a mut Option<Open>) -> Fallible<&'a Connection> {
+        if let Some(file) = &self.file {
+            let identity = identity(file)?;
+            open.take_if(|open| open.identity != identity);
+            if open.is_none() {
+                *open = Some(Open { connection: connect(file)?, identity });
+            }
+        }
+        Ok(&open.as_ref().expect("it is closed only to be opened again").connection)
     }
 }
 
 impl Store for SqliteStore {
-    fn load(&self, name: &str) -> Result<Loaded, StoreError> {
-        self.call(|connection| Ok(Loaded { row: load(connection, name)?, now: None }))
+    fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
+        self.call(|connection| Ok(LoadedRow { row: load(connection, name)?, now: None }))
     }
 
-    fn save(&self, name: &str, row: &Row) -> Result<bool, StoreError> {
+    fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
         let mut values: Vec<&dyn ToSql> = vec![&name, &row.revision];
         values.extend(row.integers.iter().map(|value| value as &dyn ToSql));
         values.extend(row.texts.iter().map(|value| value as &dyn ToSql));
@@ -84,6 +122,17 @@ impl fmt::Debug for SqliteStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SqliteStore").field("path", &self.path).finish_non_exhaustive()
     }
+}
+
+#[cfg(unix)]
+fn identity(file: &Path) -> io::Result<u64> {
+    file.metadata().map(|it| std::os::unix::fs::MetadataExt::ino(&it))
+}
+
+/// Windows lets nobody delete or replace an open database.
+#[cfg(not(unix))]
+fn identity(_: &Path) -> io::Result<u64> {
+    Ok(0)
 }
 
 fn connect(path: &Path) -> Fallible<Connection> {
@@ -111,7 +160,7 @@ fn connect(path: &Path) -> Fallible<Connection> {
     }
 
     let version = "SELECT version FROM shiftwork_jobs_format";
-    Row::check_format(connection.query_row(version, [], |found| found.get(0))?)?;
+    JobRow::check_format(connection.query_row(version, [], |found| found.get(0))?)?;
     if connection.is_readonly("main")? {
         return Err("it is read-only".into());
     }
@@ -130,27 +179,28 @@ fn make_tables(connection: &mut Connection) -> rusqlite::Result<()> {
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     if !has(&transaction, "shiftwork_jobs_format")? {
-        let (integers, texts) = (Row::INTEGERS.join(" INTEGER, "), Row::TEXTS.join(" TEXT, "));
+        let (integers, texts) =
+            (JobRow::INTEGERS.join(" INTEGER, "), JobRow::TEXTS.join(" TEXT, "));
         transaction.execute_batch(&format!(
-            "CREATE TABLE shiftwork_jobs_format (version INTEGER NOT NULL);
+            "CREATE TABLE shiftwork_jobs_format (version INTEGER PRIMARY KEY);
              INSERT INTO shiftwork_jobs_format VALUES ({format});
              CREATE TABLE shiftwork_jobs (name TEXT NOT NULL PRIMARY KEY, \
              revision INTEGER NOT NULL, {integers} INTEGER, {texts} TEXT);",
-            format = Row::FORMAT
+            format = JobRow::FORMAT
         ))?;
     }
     transaction.commit()
 }
 
-fn load(connection: &Connection, name: &str) -> Fallible<Option<Row>> {
+fn load(connection: &Connection, name: &str) -> Fallible<Option<JobRow>> {
     let mut statement = connection.prepare_cached(&LOAD)?;
     let mut rows = statement.query([name])?;
     let found = rows.next()?.ok_or("the table shiftwork_jobs_format is empty")?;
-    Row::check_format(found.get(0)?)?;
+    JobRow::check_format(found.get(0)?)?;
     let Some(revision) = found.get(1)? else { return Ok(None) };
-    let integers = (2..).take(Row::INTEGERS.len());
-    let texts = (2 + Row::INTEGERS.len()..).take(Row::TEXTS.len());
-    Ok(Some(Row {
+    let integers = (2..).take(JobRow::INTEGERS.len());
+    let texts = (2 + JobRow::INTEGERS.len()..).take(JobRow::TEXTS.len());
+    Ok(Some(JobRow {
         revision,
         integers: integers.map(|index| found.get(index)).collect::<Result<_, _>>()?,
         texts: texts.map(|index| found.get(index)).collect::<Result<_, _>>()?,
