@@ -82,13 +82,16 @@ impl<C: Cargo> Outbox<C> {
         let Some(promised) = self.sorted.promised_list.first() else {
             match self.victim_before(Some(turn), now) {
                 None => return self.start(turn, now, taken),
-                // A less urgent one may be in the inbox, and should go first.
-                Some(_) if self.sorted.has_priorities => return false,
+                // A less urgent one may be in the inbox, and should go first. And if this worker has
+                // freed a seat, an idle one must be promised the lane's next entry.
+                Some(_) if self.sorted.has_priorities || self.has_lanes() && !self.may_pass => {
+                    return false;
+                }
                 Some(victim) => self.sorted.shed(victim, taken),
             }
             return true;
         };
-        let is_replaced = self.may_pass && self.promise(turn);
+        let is_replaced = self.may_pass && self.promise(turn, now);
         if is_replaced {
             self.sorted.take(promised, To::Running, taken);
         }
@@ -172,24 +175,28 @@ impl<C: Cargo> Outbox<C> {
         Turn { lane, priority, stream: first.map(|(_, stream)| stream) }
     }
 
-    /// The node of a turn that is not a stream's. A faulty foreign queue may keep it back.
+    /// Begins a turn, and returns its node unless it is a stream's. A faulty foreign queue may
+    /// keep that back.
     #[inline]
-    fn node_of(&mut self, turn: Turn) -> Option<NodeId> {
+    fn begin(&mut self, turn: Turn, now: &dyn Now) -> Option<NodeId> {
         let Sorted { foreign, nodes, notices, queues, lanes, .. } = &mut self.sorted;
-        match foreign {
+        let node = match foreign {
+            _ if turn.stream.is_some() => None,
             Some(foreign) => foreign.pop(nodes, notices),
             None => queues.first_of(&lanes[turn.lane].queue),
+        };
+        if queues.sheds() {
+            self.sorted.judge_in_turn(node, now.get());
         }
+        node
     }
 
     /// Promises the entry of `turn` to a free worker, and says whether there was one.
-    pub(crate) fn promise(&mut self, turn: Turn) -> bool {
-        match turn.stream {
-            Some(stream) => _ = self.sort_first(stream, To::Promised),
-            None => {
-                let Some(node) = self.node_of(turn) else { return false };
-                self.sorted.transfer(node, To::Promised);
-            }
+    pub(crate) fn promise(&mut self, turn: Turn, now: &dyn Now) -> bool {
+        match (self.begin(turn, now), turn.stream) {
+            (Some(node), _) => _ = self.sorted.transfer(node, To::Promised),
+            (_, Some(stream)) => _ = self.sort_first(stream, To::Promised),
+            (None, None) => return false,
         }
         true
     }
@@ -197,16 +204,15 @@ impl<C: Cargo> Outbox<C> {
     /// Takes the entry of `turn`, and says whether there was one.
     #[inline]
     pub(crate) fn start(&mut self, turn: Turn, now: &dyn Now, taken: &mut Taken<C>) -> bool {
-        let node = if turn.stream.is_some() { None } else { self.node_of(turn) };
-        let is_shed = self.sorted.queues.sheds() && self.sorted.is_shed_in_turn(node, now.get());
-        if let Some(stream) = turn.stream {
-            self.take_from_stream(stream, now, taken);
-            taken.seat = self.sorted.lanes.take_seat(NO_LANE);
-        } else if let Some(node) = node {
-            self.sorted.take(node, To::Running, taken);
-            taken.is_shed = is_shed;
+        match (self.begin(turn, now), turn.stream) {
+            (Some(node), _) => self.sorted.take(node, To::Running, taken),
+            (_, Some(stream)) => {
+                self.take_from_stream(stream, now, taken);
+                taken.seat = self.sorted.lanes.take_seat(NO_LANE);
+            }
+            (None, None) => return false,
         }
-        turn.stream.is_some() || node.is_some()
+        true
     }
 
     /// A node that should be shed before `turn`.

@@ -11,7 +11,7 @@ use std::ops::{Index, IndexMut};
 const PAGE_LEN: usize = 256;
 
 /// The first pages are never freed, up to this size, so that a steady load does not allocate.
-const KEPT_BYTES: usize = 128 << 10;
+const KEPT_BYTES: usize = 32 << 10;
 
 /// Inserts and removes in constant time on average. A removed value's key is given out again.
 #[derive(Debug)]
@@ -254,7 +254,7 @@ mod tests {
             for &key in keys.iter().filter(|&&key| key != survivor) {
                 slab.remove(key);
             }
-            assert!(bytes(&slab) < 2 * KEPT_BYTES, "{} bytes", bytes(&slab));
+            assert!(bytes(&slab) < 4 * KEPT_BYTES, "{} bytes", bytes(&slab));
             assert_eq!(slab.remove(survivor), Some([survivor; 16]));
             assert!(slab.pages.len() <= Slab::<[u32; 16]>::KEPT_PAGES);
         }

@@ -331,7 +331,7 @@ impl<C: Cargo> Backlog<'_, C> {
     fn promise(&mut self) {
         while self.outbox.sorted.promised < self.free
             && let Some(turn) = self.next_turn()
-            && self.outbox.promise(turn)
+            && self.outbox.promise(turn, self.now)
         {}
     }
 

@@ -93,7 +93,7 @@ impl<C: Cargo> Sorted<C> {
     /// Moves a node out for a thread to see to. To a waiter, that is as if it had been accepted.
     #[inline]
     pub(crate) fn take(&mut self, node: NodeId, to: To, taken: &mut Taken<C>) {
-        (taken.seat, taken.is_shed) = (self.transfer(node, to), false);
+        taken.seat = self.transfer(node, to);
         if let Some(waiter) = self.nodes.take(node, taken) {
             self.notices.push_back(Notice::Admitted(waiter));
         }

@@ -38,6 +38,8 @@ pub(crate) struct Node<C: Cargo> {
     pub(crate) waiter: Option<C::Waiter>,
     /// Whether a foreign queue still counts on it.
     pub(crate) is_in_foreign_queue: bool,
+    /// Whether it was found stale when its turn came.
+    pub(super) is_shed: bool,
     serial: u64,
     expiry: Option<Key>,
     links: Links,
@@ -143,6 +145,7 @@ impl<C: Cargo> Nodes<C> {
             lane,
             waiter: None,
             is_in_foreign_queue: false,
+            is_shed: false,
             serial: self.last_serial,
             expiry,
             links: Links::default(),
@@ -152,7 +155,7 @@ impl<C: Cargo> Nodes<C> {
     /// Moves out the work and the stamp of a node that is on no list.
     #[inline(always)]
     pub(super) fn take(&mut self, id: NodeId, taken: &mut Taken<C>) -> Option<C::Waiter> {
-        let Node { work, stamp, expiry, waiter, .. } = self.slab.remove(id)?;
+        let Node { work, stamp, expiry, waiter, is_shed, .. } = self.slab.remove(id)?;
         if let Some(key) = expiry {
             self.expiries.remove(key);
         }
@@ -160,7 +163,7 @@ impl<C: Cargo> Nodes<C> {
             Stored::Job(job) => taken.job = Some(job),
             Stored::Wide(key) => taken.wide = self.wides.remove(key),
         }
-        taken.stamp = stamp;
+        (taken.stamp, taken.is_shed) = (stamp, is_shed);
         waiter
     }
 

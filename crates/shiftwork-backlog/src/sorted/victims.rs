@@ -13,7 +13,7 @@ const SHEDS_PER_TURN: u32 = 64;
 impl<C: Cargo> Sorted<C> {
     /// A node that a worker should shed before the lane `next` has its turn.
     pub(crate) fn shed_before_turn(&mut self, next: Option<LaneId>, now: Tick) -> Option<NodeId> {
-        if self.sheds_in_a_row == SHEDS_PER_TURN {
+        if next.is_some() && self.sheds_in_a_row == SHEDS_PER_TURN {
             return None;
         }
         let node = self.queues.judge_all(&self.nodes, now).or_else(|| {
@@ -27,16 +27,20 @@ impl<C: Cargo> Sorted<C> {
     pub(crate) fn shed(&mut self, node: NodeId, taken: &mut Taken<C>) {
         self.take(node, To::Out, taken);
         taken.is_shed = true;
-        self.sheds_in_a_row += 1;
+        self.sheds_in_a_row = SHEDS_PER_TURN.min(self.sheds_in_a_row + 1);
     }
 
-    /// Whether the queued `node`, whose turn has come, should be shed and not run.
-    pub(crate) fn is_shed_in_turn(&mut self, node: Option<NodeId>, now: Tick) -> bool {
-        let was_not_judged = std::mem::take(&mut self.sheds_in_a_row) == SHEDS_PER_TURN;
-        let Some(node) = node.filter(|_| was_not_judged) else { return false };
-        let Spot::Queue(queue) = self.nodes[node].spot else { return false };
-        self.queues.judge(&self.nodes, queue, now) == Some(node)
-            && self.first_to_shed(node, now) == node
+    /// Notes that an entry has its turn. If that is a queued `node`, it is marked if it should
+    /// be shed and not run.
+    pub(crate) fn judge_in_turn(&mut self, node: Option<NodeId>, now: Tick) {
+        self.sheds_in_a_row = 0;
+        if let Some(node) = node
+            && let Spot::Queue(queue) = self.nodes[node].spot
+        {
+            self.nodes.slab[node].is_shed = self.queues.judge(&self.nodes, queue, now)
+                == Some(node)
+                && self.first_to_shed(node, now) == node;
+        }
     }
 
     /// A node that should be shed because the pool is full.

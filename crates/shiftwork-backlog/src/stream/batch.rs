@@ -41,6 +41,12 @@ impl<C: Cargo> Batch<C> {
         self.start == self.end
     }
 
+    /// Whether it has room for a whole batch.
+    #[inline]
+    pub(super) fn is_large(&self) -> bool {
+        self.jobs.capacity() + self.wides.capacity() >= BATCH_LEN
+    }
+
     /// An empty batch with room for as much as this one holds.
     pub(super) fn sized_alike(&self) -> Self {
         Self {

@@ -177,6 +177,9 @@ impl<C: Cargo> Inbox<C> {
         } else if !stream.newest.is_empty() {
             empty.rewind();
             mem::swap(&mut stream.newest, empty);
+        } else if id != PLAIN && (empty.is_large() || stream.newest.is_large()) {
+            // Or a burst would leave two whole batches for each priority.
+            (*empty, stream.newest) = Default::default();
         }
     }
 }

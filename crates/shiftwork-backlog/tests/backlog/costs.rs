@@ -74,3 +74,16 @@ fn what_a_burst_took_goes_with_it_while_one_of_its_entries_is_held() {
     assert_eq!(rig.change(|backlog| backlog.counts().held), 1);
     assert!(used.bytes_max > 40_000_000 && used.bytes_current < 1_000_000, "{used:?}");
 }
+
+#[test]
+fn a_burst_leaves_no_batches_for_each_of_its_priorities() {
+    let mut rig = Rig::new(1, NONE, true);
+    let used = measure(|| {
+        (0..50_000).for_each(|n| _ = rig.push(Entry::new(job(n), Terms::plain(n as i32 % 8))));
+        let mut run = rig.pop(None);
+        while run.is_some() {
+            run = rig.pop(run);
+        }
+    });
+    assert!(used.bytes_max > 1_000_000 && used.bytes_current < 120_000, "{used:?}");
+}

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::RngSeed;
 use shiftwork_backlog::*;
 use shiftwork_sync::Tick;
 
@@ -34,6 +33,8 @@ struct Model {
     /// In the order in which they came to their stage.
     items: Vec<Item>,
     running: Vec<(usize, Run)>,
+    /// Whether any lane had an entry when the step began.
+    had_lanes: bool,
 }
 
 impl Model {
@@ -81,13 +82,20 @@ impl Model {
         self.items.push(Item { stage, ..item });
     }
 
-    /// Follows what the backlog has done with its waiters and workers, one of which may have
-    /// taken `run`, and checks that it has left nothing undone.
-    fn follow(&mut self, run: Option<Run>) {
+    fn admit(&mut self) {
         for number in std::mem::take(&mut self.rig.admitted) {
             let lane = self.items.iter().find(|it| it.name.number == number).unwrap().lane;
             assert_eq!(self.first(lane, Stage::Waiting).unwrap().name.number, number);
             self.advance(number, Stage::Queued);
+        }
+    }
+
+    /// Follows what the backlog has done with its waiters and workers, one of which may have
+    /// taken `run`, and checks that it has left nothing undone.
+    fn follow(&mut self, run: Option<Run>) {
+        // Without lanes a worker goes to the queue, and the place that this frees to the line.
+        if self.had_lanes || self.of(0, Stage::Queued).all(|it| it.terms.is_surplus) {
+            self.admit();
         }
         let mut chosen = Vec::new();
         if let Some(run) = run {
@@ -119,13 +127,17 @@ impl Model {
             assert!(seats.is_none_or(|seats| seats == self.seats(lane)));
         }
         assert!(self.count(Stage::Promised) <= self.rig.free);
+        for passed in (0..LANES.len()).filter_map(|lane| self.next_of(lane)) {
+            assert!(chosen.iter().all(|&priority| priority >= passed.terms.priority));
+        }
+        self.admit();
         for lane in 0..LANES.len() {
             assert!(self.first(lane, Stage::Waiting).is_none() || !self.has_room(lane));
-            if let Some(passed) = self.next_of(lane) {
-                assert_eq!(self.count(Stage::Promised), self.rig.free, "a worker idles");
-                assert!(chosen.iter().all(|&priority| priority >= passed.terms.priority));
-            }
+            let is_any_idle = self.count(Stage::Promised) < self.rig.free;
+            assert!(!is_any_idle || self.next_of(lane).is_none(), "a worker idles");
         }
+        self.had_lanes =
+            self.items.iter().any(|it| it.lane > 0) || self.running.iter().any(|it| it.0 > 0);
     }
 
     fn submit(&mut self, mut item: Item, when_full: WhenFull) {
@@ -329,12 +341,7 @@ fn steps() -> impl Strategy<Value = (i32, Vec<Step>)> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 400,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(400))]
 
     #[test]
     fn entries_get_room_and_workers_as_the_rules_say(
@@ -346,8 +353,8 @@ proptest! {
         let mut rig = Rig::new(workers, capacity, most > 0);
         rig.is_checked = true;
         let lanes = LANES.iter().enumerate().map(|(id, it)| (id > 0).then(|| lane(it.0, it.1)));
-        let (items, running) = Default::default();
-        let mut model = Model { rig, lanes: lanes.collect(), capacity, items, running };
+        let (items, running, had_lanes) = Default::default();
+        let mut model = Model { rig, lanes: lanes.collect(), capacity, items, running, had_lanes };
         for (number, step) in steps.into_iter().enumerate() {
             model.take(step, number, is_timed);
         }

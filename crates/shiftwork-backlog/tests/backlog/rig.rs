@@ -6,12 +6,19 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use proptest::test_runner::{Config, RngSeed, contextualize_config};
 use shiftwork_backlog::*;
 use shiftwork_sync::Tick;
 
 pub(crate) const NONE: usize = LaneLimits::NONE;
 pub(crate) const MILLI: u64 = 1_000_000;
 pub(crate) const SECOND: u64 = 1000 * MILLI;
+
+/// `PROPTEST_CASES` and `PROPTEST_RNG_SEED` choose a longer or a different run.
+pub(crate) fn seeded(cases: u32) -> Config {
+    let rng_seed = RngSeed::Fixed(1);
+    contextualize_config(Config { cases, rng_seed, failure_persistence: None, ..Config::default() })
+}
 
 pub(crate) struct Numbers;
 

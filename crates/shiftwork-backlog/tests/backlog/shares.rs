@@ -8,7 +8,6 @@ use std::time::Duration;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::RngSeed;
 use shiftwork_backlog::*;
 use shiftwork_sync::Tick;
 
@@ -122,7 +121,8 @@ impl Simulation {
     fn run(&mut self, nanos: u64) -> Range<u64> {
         let stretch = self.rig.now.0..self.rig.now.0 + nanos;
         loop {
-            while self.rig.free > 0 && self.look(None) {}
+            // An idle worker sleeps unless there is something for it.
+            while self.rig.free > 0 && self.rig.peek().counts().pending > 0 && self.look(None) {}
             let Some(next) = self.ends.first_entry().filter(|it| it.key().0 <= stretch.end) else {
                 self.rig.now = Tick(stretch.end);
                 return stretch;
@@ -182,12 +182,7 @@ fn any_tenant() -> impl Strategy<Value = Tenant> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig {
-        cases: 30,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..ProptestConfig::default()
-    })]
+    #![proptest_config(seeded(30))]
 
     /// A lane whose share is near its cap cannot make up for a wait, so caps double the error.
     #[test]
@@ -452,4 +447,41 @@ fn an_overloaded_lane_is_shed_however_few_places_it_has() {
             "{shed}, {longest_wait}"
         );
     }
+}
+
+fn shedding(workers: usize) -> Simulation {
+    let shedder = Shedder::new(Duration::from_millis(5), Duration::from_millis(100));
+    Simulation::on(Rig::shedding(workers, NONE, false, Some(shedder)))
+}
+
+#[test]
+fn a_lane_that_its_cap_overloads_is_shed_beside_idle_workers() {
+    for workers in [1, 2, 4] {
+        let mut simulation = shedding(workers);
+        let client = simulation.add(once(Tenant { cap: 1, ..tenant(200 * MILLI) }), 0);
+        for millis in 0..5000 {
+            simulation.submit(client);
+            simulation.run(MILLI);
+            if millis == 1000 {
+                simulation.longest_wait = 0;
+            }
+        }
+        assert!(simulation.longest_wait <= 10 * MILLI, "{workers}: {}", simulation.longest_wait);
+    }
+}
+
+#[test]
+fn a_lanes_next_task_gets_an_idle_worker_while_the_last_one_sheds() {
+    let mut simulation = shedding(3);
+    let hung = simulation.add(once(Tenant { cap: 1, ..tenant(ENDLESS) }), 2);
+    let busy = simulation.add(once(Tenant { cap: 1, ..tenant(50 * MILLI) }), 1);
+    simulation.run(60 * MILLI);
+    simulation.submit(busy);
+    let ended = simulation.rig.pop(None);
+    simulation.rig.now = Tick(SECOND);
+    simulation.submit(busy);
+    let rig = &mut simulation.rig;
+    let shed = rig.pop(ended).unwrap();
+    assert_eq!((shed.number, shed.taken.is_shed), (hung, true));
+    assert_eq!(rig.peek().counts_of(simulation.clients[busy].lane.as_ref().unwrap()).running, 1);
 }

@@ -115,11 +115,21 @@ impl Moment {
         self.is_below_cap(lane) && !(self.is_serial(lane) && self.counts(lane).0 > 0)
     }
 
+    /// Whether the lane may take one of that many `free` places of the queue.
+    fn may_take_place(&self, lane: Option<usize>, free: usize) -> bool {
+        let (queued, max_queued) = (self.counts(lane).0, self.limits(lane).1);
+        // A lane with no bound of its own leaves room for the others.
+        let must_stay_free = if lane.is_some() && max_queued == usize::MAX { queued } else { 0 };
+        free > must_stay_free && queued < max_queued
+    }
+
+    fn free_places(&self) -> usize {
+        self.settings.capacity.unwrap_or(usize::MAX).saturating_sub(self.stats.queued)
+    }
+
     fn has_room(&self, lane: Option<usize>) -> bool {
-        let (Self { settings, stats, .. }, queued) = (self, self.counts(lane).0);
-        let may_queue =
-            settings.capacity.is_none_or(|it| stats.queued < it) && queued < self.limits(lane).1;
-        may_queue || self.may_start(lane) && stats.active < stats.thread_limit
+        self.may_take_place(lane, self.free_places())
+            || self.may_start(lane) && self.stats.active < self.stats.thread_limit
     }
 
     fn no_worker_or_place_goes_unused(&self, before: &Self) -> Result<()> {
@@ -193,7 +203,12 @@ impl Moment {
                 let was_passed = if lane == task.options.lane {
                     turn(other) < turn(id)
                 } else {
-                    self.limits(lane) == self.limits(None) && priority > task.options.priority
+                    let had_its_use = if task.is_running() {
+                        self.may_start(lane) && !self.is_serial(lane)
+                    } else {
+                        self.may_take_place(lane, self.free_places().saturating_add(1))
+                    };
+                    had_its_use && priority > task.options.priority
                 };
                 ensure!(!was_passed, "task {id} got room before task {other}");
             }

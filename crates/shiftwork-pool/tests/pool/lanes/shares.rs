@@ -1,5 +1,8 @@
 //! Shares of worker time, on one worker whose tasks move the clock.
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
 use std::time::Duration;
 
 use super::*;
@@ -185,4 +188,32 @@ fn held_tasks_are_no_standing_queue_for_other_lanes() {
         assert!(join_all(others).iter().all(Result::is_ok));
     }
     assert!(pool.counts().shed > 0);
+}
+
+/// Each client makes its next call as its last one ends, as those of a service do.
+#[test]
+fn two_tenants_that_wait_for_room_get_half_each_whatever_their_clients_and_tasks() {
+    fn call(tenants: Arc<Tenants>, key: char, millis: u32, calls: Log<Pin<Box<Run<()>>>>) {
+        let (work, same, kept) =
+            (tenants.task(key, millis), Arc::downgrade(&tenants), calls.clone());
+        let mut run = Box::pin(tenants.lanes.task(key).run(move || {
+            work();
+            if let Some(same) = same.upgrade().filter(|it| it.pool.clock.elapsed() < SECOND) {
+                call(same, key, millis, kept);
+            }
+        }));
+        assert!(run.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+        calls.push(run);
+    }
+    for capacity in [0, 1, 16, 100] {
+        for (quiet_millis, noisy_millis) in [(5, 5), (2, 20), (20, 2)] {
+            let tenants = Arc::new(Tenants::new(fixed(1).queue_capacity(capacity)));
+            let (gate, calls) = (Gate::holding(&tenants.pool, 1), Log::default());
+            for (key, clients, millis) in [('n', 200, noisy_millis), ('q', 4, quiet_millis)] {
+                (0..clients).for_each(|_| call(Arc::clone(&tenants), key, millis, calls.clone()));
+            }
+            drop(gate);
+            tenants.assert_part('q', Duration::ZERO, 0.5);
+        }
+    }
 }
