@@ -49,7 +49,8 @@ impl<C: Cargo> Backlog<'_, C> {
             assert!(id < priorities.open || stream.len() + oldest.len() == 0);
             assert!(stream.len() == 0 || priorities.of[id] <= inbox.urgency);
             for batch in stream.full.iter().chain([&stream.newest, oldest]) {
-                for stamp in batch.checked_stamps() {
+                batch.check();
+                for stamp in batch.stamps() {
                     assert!(stamp.priority() == priorities.of[id] && stamp.lane().is_none());
                     assert!(stamp.expires_at() >= inbox.first_expiry);
                     surplus += usize::from(stamp.is_surplus());

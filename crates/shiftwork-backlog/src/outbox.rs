@@ -98,6 +98,28 @@ impl<C: Cargo> Outbox<C> {
         is_replaced
     }
 
+    /// Like [`Self::finish`], but while its lane has not had a grain of time, the seat passes to
+    /// that lane's next entry, which is taken. Says whether it has. It must not be called while
+    /// [`Self::needs_inbox`].
+    ///
+    /// This spares tiny tasks the ranking of lanes, which costs several times what they do.
+    #[inline(never)]
+    pub fn pass_on(&mut self, seat: Seat, now: &dyn Now, taken: &mut Taken<C>) -> bool {
+        let Sorted { lanes, queues, has_priorities, .. } = &self.sorted;
+        let lane = &lanes[seat.lane];
+        if seat.lane != NO_LANE
+            && !(*has_priorities || queues.sheds())
+            && let Some(node) = queues.first_of(&lane.queue)
+            && now.get() < self.is_current_until.min(lane.turn_ends_at())
+        {
+            self.sorted.take(node, To::Out, taken);
+            taken.seat = Some(seat);
+            return true;
+        }
+        self.finish(seat, now);
+        false
+    }
+
     /// Frees the seat of work that has ended.
     #[inline]
     pub fn finish(&mut self, seat: Seat, now: &dyn Now) {
@@ -137,10 +159,11 @@ impl<C: Cargo> Outbox<C> {
         self.next().map(|turn| turn.priority)
     }
 
-    /// How many entries of streams are on this side.
+    /// How many entries on this side lack only a worker.
     #[inline]
     pub fn in_batches(&self) -> usize {
-        self.batches[..self.priorities.open].iter().map(Batch::len).sum()
+        let in_streams: usize = self.batches[..self.priorities.open].iter().map(Batch::len).sum();
+        in_streams + self.sorted.queued - self.sorted.lanes.held
     }
 
     /// Charges lanes the time that has passed.

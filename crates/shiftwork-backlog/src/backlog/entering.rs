@@ -214,6 +214,10 @@ impl<C: Cargo> Backlog<'_, C> {
     pub(super) fn sort_loose(&mut self) {
         let mut wants_stream = None;
         let loose = &mut self.inbox.streams[LOOSE].newest;
+        // Submitters have just written these lanes, so all the cache misses are begun at once.
+        let lanes = || loose.stamps().filter_map(Stamp::lane);
+        lanes().for_each(Lane::prefetch);
+        lanes().for_each(|lane| self.outbox.sorted.lanes.prefetch(lane));
         while !loose.is_empty() {
             let mut taken = Taken::<C>::default();
             loose.pop(0, &mut taken);

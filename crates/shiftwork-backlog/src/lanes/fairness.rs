@@ -50,6 +50,8 @@ pub(super) struct Account {
     /// In contested time.
     charged_until: u64,
     waits_since: Moment,
+    /// Until when a worker may go on in the lane, which is a grain after its last start.
+    pub(super) turn_ends_at: Tick,
     share: u32,
     /// Whether it has been forgiven, and goes next.
     is_owed_a_turn: bool,
@@ -219,6 +221,7 @@ impl Fairness {
         account.used_at_last_start = account.used.max(self.floor);
         account.used = account.used_at_last_start + START / f64::from(account.share);
         account.is_owed_a_turn = false;
+        account.turn_ends_at = Tick(self.now.time.saturating_add(GRAIN as u64));
     }
 
     /// A lane's last entry has gone, and its account is forgotten. The floor takes over its

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::ops::{Bound, Index, IndexMut};
 
 use shiftwork_sync::tally::{AtomicU32, Relaxed};
-use shiftwork_sync::{Slab, Tick};
+use shiftwork_sync::{Slab, Tick, prefetch_to_write};
 
 use self::fairness::{Fairness, Side};
 pub(crate) use self::state::{LaneState, Listing};
@@ -71,6 +71,11 @@ impl<K: ?Sized> Lane<K> {
     #[inline]
     pub fn address(&self) -> usize {
         std::ptr::from_ref(self).addr()
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self) {
+        prefetch_to_write(&raw const self.slot, size_of::<u32>());
     }
 
     /// Sets its share, which is not zero. If it may have entries,
@@ -152,6 +157,11 @@ impl Lanes {
         let Some(lane) = lane else { return Some(NO_LANE) };
         let id = lane.slot.load(Relaxed);
         self.states.get(id).filter(|state| state.address == lane.address()).map(|_| id)
+    }
+
+    #[inline]
+    pub(crate) fn prefetch(&self, lane: &Lane) {
+        self.states.prefetch(lane.slot.load(Relaxed));
     }
 
     /// The state of `lane`, which must be given an entry next. Lanes must be in use for that.

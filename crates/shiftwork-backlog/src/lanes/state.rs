@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use shiftwork_sync::Tick;
+
 use super::fairness::Account;
 use super::{LaneId, LaneLimits, NO_LANE};
 use crate::list::{Linked, Links};
@@ -91,6 +93,12 @@ impl LaneState {
     /// Whether a new entry could start at once, ahead of those that are queued.
     pub(crate) fn may_start(&self) -> bool {
         self.is_below_cap() && (self.queue.len == 0 || !self.limits.is_serial())
+    }
+
+    /// Until when a worker that is in the lane may stay there.
+    #[inline]
+    pub(crate) fn turn_ends_at(&self) -> Tick {
+        self.account.turn_ends_at
     }
 
     #[inline]

@@ -129,13 +129,17 @@ impl<C: Cargo> Batch<C> {
         Some(wide)
     }
 
-    /// The stamps that are stored, after checking that the three rows fit together.
-    pub(crate) fn checked_stamps(&self) -> impl Iterator<Item = &C::Stamp> {
+    /// The stamps that are stored.
+    pub(crate) fn stamps(&self) -> impl Iterator<Item = &C::Stamp> {
+        self.stamps.iter().map(|(_, stamp)| stamp)
+    }
+
+    /// Checks that the three rows fit together.
+    pub(crate) fn check(&self) {
         assert_eq!(self.len(), self.jobs.len() + self.wides.len());
         let is_here = |position| (self.start..self.end).contains(position);
         assert!(self.wides.iter().all(|it| is_here(&it.0)));
         assert!(self.stamps.iter().all(|it| is_here(&it.0)));
-        self.stamps.iter().map(|(_, stamp)| stamp)
     }
 }
 

@@ -198,10 +198,8 @@ impl Rig {
     pub(crate) fn pop(&mut self, ended: Option<Run>) -> Option<Run> {
         let (mut taken, mut seat) = (Taken::default(), ended.as_ref().and_then(|it| it.taken.seat));
         let has_next = ended.is_some() && !self.outbox.needs_inbox() && {
-            if let Some(seat) = seat.take() {
-                self.outbox.finish(seat, &self.now);
-            }
-            self.outbox.pop(self.inbox.urgency(), &self.now, &mut taken)
+            seat.take().is_some_and(|seat| self.outbox.pass_on(seat, &self.now, &mut taken))
+                || self.outbox.pop(self.inbox.urgency(), &self.now, &mut taken)
         };
         if !has_next {
             self.change(|backlog| {

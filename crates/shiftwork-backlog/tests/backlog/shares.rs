@@ -485,3 +485,20 @@ fn a_lanes_next_task_gets_an_idle_worker_while_the_last_one_sheds() {
     assert_eq!((shed.number, shed.taken.is_shed), (hung, true));
     assert_eq!(rig.peek().counts_of(simulation.clients[busy].lane.as_ref().unwrap()).running, 1);
 }
+
+#[test]
+fn a_worker_stays_in_a_lane_of_tiny_tasks_for_one_grain_and_no_longer() {
+    // With a bound, each new task has both halves renewed. With one task, the queue keeps emptying.
+    for tasks in [1, 20] {
+        let mut simulation = Simulation::on(Rig::new(1, NONE, false));
+        for _ in 0..3 {
+            let client = simulation.add(Tenant { cap: 1, ..tenant(1000) }, 0);
+            simulation.clients[client].lane = Some(lane(1, 100));
+            (0..tasks).for_each(|_| simulation.submit(client));
+        }
+        simulation.run(MILLI);
+        let turns = simulation.runs.chunk_by(|one, next| one.0 == next.0).map(<[_]>::len);
+        assert!(turns.rev().skip(1).all(|tasks| (32..=66).contains(&tasks)));
+        assert!((0..3).all(|client| simulation.longest_gap(client, &(0..MILLI)) < 140_000));
+    }
+}

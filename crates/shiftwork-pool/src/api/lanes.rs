@@ -252,20 +252,18 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
 impl<K: Hash + Eq> Drop for Membership<K> {
     fn drop(&mut self) {
         let (key, mut table) = (self.key.get_mut(), self.table.lock());
+        let Some((key, known)) = table.remove_entry(key) else { return };
         // A new lane may have taken the key since.
-        let is_unused =
-            |known: &&mut Known<K>| known.lane.as_ref().is_none_or(|it| it.strong_count() == 0);
-        let Some(known) = table.get_mut(key).filter(is_unused) else { return };
-        known.lane = None;
-        if known.share == 1 {
-            let removed = table.remove_entry(key);
-            if table.capacity() > SMALL_TABLE.max(8 * table.len()) {
-                let room = 2 * table.len();
-                table.shrink_to(room);
-            }
-            drop(table);
-            drop(removed);
+        let lane = known.lane.filter(|it| it.strong_count() > 0);
+        if lane.is_some() || known.share != 1 {
+            table.insert(key, Known { lane, share: known.share });
+            return;
         }
+        if table.capacity() > SMALL_TABLE.max(8 * table.len()) {
+            let room = 2 * table.len();
+            table.shrink_to(room);
+        }
+        drop(table); // The key's destructor is user code.
     }
 }
 
