@@ -39,9 +39,15 @@ impl<C: Cargo> Backlog<'_, C> {
         }
     }
 
-    /// Queues `entry`, whether or not there is room.
+    /// Accepts `entry`, whether or not there is room.
     pub fn push(&mut self, entry: Entry<C>) {
         self.prepare_for(entry.stamp.lane());
+        // A worker that is still free has found nothing else to start, so no ranking is needed.
+        let Sorted { promised, ref lanes, .. } = self.outbox.sorted;
+        if lanes.are_in_use && promised < self.free && self.room(entry.stamp.lane()).may_start {
+            self.outbox.sorted.add(entry, To::Promised);
+            return;
+        }
         if let Some(stream) = self.stream_for(&entry.stamp) {
             return self.append(stream, entry);
         }
