@@ -579,7 +579,15 @@ const FLOOD: u64 = 20_000;
 
 /// Has `FLOOD` runs come due on the system's clock, and waits for them. Each gets its number and handle.
 fn flood(pool: &ThreadPool, task: impl Fn(u64, &TimerHandle) + Send + Sync + 'static) {
-    let timer = Timer::builder().executor(pool.handle()).build().unwrap();
+    flood_on(&timer_on(pool.handle()), task);
+    assert!(pool.wait_idle_timeout(step_limit()));
+}
+
+fn timer_on(executor: impl Executor + 'static) -> Timer {
+    Timer::builder().executor(executor).build().unwrap()
+}
+
+fn flood_on(timer: &Timer, task: impl Fn(u64, &TimerHandle) + Send + Sync + 'static) {
     let (task, handles) = (Arc::new(task), Arc::new(OnceLock::<Vec<TimerHandle>>::new()));
     let due = Instant::now() + 100 * MILLI;
     let schedule = |n| {
@@ -588,7 +596,7 @@ fn flood(pool: &ThreadPool, task: impl Fn(u64, &TimerHandle) + Send + Sync + 'st
     };
     handles.set((0..FLOOD).map(schedule).collect()).unwrap();
     timer.shutdown_after_pending();
-    assert!(timer.await_termination(step_limit()) && pool.wait_idle_timeout(step_limit()));
+    assert!(timer.await_termination(step_limit()));
 }
 
 #[test]
@@ -629,6 +637,49 @@ fn a_pools_hook_sees_every_run_of_a_flood() {
     let pool = ThreadPool::builder().before_task(move |_| _ = count.fetch_add(1, SeqCst));
     flood(&pool.build().unwrap(), |_, _| ());
     assert_eq!(seen.load(SeqCst), FLOOD);
+}
+
+#[test]
+fn an_executor_that_wraps_a_pool_is_offered_every_run_of_a_flood() {
+    let (pool, offers) = (ThreadPool::new(1), Arc::default());
+    flood_on(&timer_on(Counted(pool.handle(), Arc::clone(&offers))), |_, _| ());
+    assert_eq!(offers.load(SeqCst), FLOOD);
+}
+
+#[test]
+fn a_flood_makes_way_for_a_task_that_is_submitted_to_its_pool() {
+    let (pool, (sender, waits)) = (ThreadPool::new(1), mpsc::channel());
+    let (handle, latest) = (pool.handle(), Arc::new(AtomicU64::new(0)));
+    flood(&pool, move |n, _| {
+        latest.store(n, SeqCst);
+        if n % 1000 == 0 {
+            let latest = Arc::clone(&latest);
+            let passed_by = handle.submit(move || latest.load(SeqCst) - n).unwrap();
+            sender.send((passed_by, handle.stats().queued as u64)).unwrap();
+        }
+    });
+    let waits = Vec::from_iter(waits.try_iter().map(|(it, queued)| (it.join().unwrap(), queued)));
+    assert_eq!(waits.len() as u64, FLOOD / 1000);
+    assert!(waits.iter().all(|&(passed_by, queued)| passed_by <= queued + 32), "{waits:?}");
+}
+
+#[test]
+fn shutdown_now_of_the_timer_or_its_pool_stops_a_flood_at_once() {
+    const LAST: u64 = FLOOD / 2;
+    for is_the_pool in [false, true] {
+        let (pool, (sender, runs)) = (ThreadPool::new(1), mpsc::channel());
+        let timer = timer_on(pool.handle());
+        let (handle, scheduler) = (pool.handle(), timer.scheduler());
+        flood_on(&timer, move |n, _| {
+            if n == LAST {
+                drop(if is_the_pool { handle.shutdown_now() } else { scheduler.shutdown_now() });
+            }
+            sender.send((n, CancelToken::current().is_cancelled())).unwrap();
+        });
+        assert!(runs.try_iter().eq((0..=LAST).map(|n| (n, n == LAST))));
+        let stats = timer.stats();
+        assert_eq!((stats.fired, stats.abandoned), (LAST + 1, FLOOD - LAST - 1));
+    }
 }
 
 #[tokio::test]

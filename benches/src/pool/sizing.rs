@@ -7,7 +7,7 @@ use std::sync::{Arc, Barrier, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use shiftwork_pool::{Growth, PoolHandle, ThreadPool, join_all};
+use shiftwork_pool::{Growth, PoolHandle, ThreadPool, join_all, mark_failed};
 
 use crate::row::{Row, Target};
 use crate::{cores, load, tally};
@@ -83,7 +83,15 @@ pub(super) fn rows() -> Vec<Row> {
     let work = service(4.0, 16.0);
     let steady = row("steady", "service for 16, over 12 s", "µs/task", Target::Lead(0.95))
         .ours(move || adaptive(None, work, Duration::from_secs(12)).micros_each);
+    let (title, unit) = ("service that refuses a ninth call", "µs/call served");
+    let served = row("refusing/served", title, unit, Target::Lead(0.9))
+        .ours(|| refusing(&adaptive_pool()).micros_each)
+        .peer("8 threads", || refusing(&ThreadPool::new(PLACES)).micros_each);
+    let refused = row("refusing/refused", title, "for each served", Target::AtMost(1.0))
+        .ours(|| refusing(&adaptive_pool()).refused_for_each);
     rows.extend([
+        served,
+        refused,
         beside_fixed_sizes(steady, work),
         row("stall", "100 tasks at one barrier", "s", Target::AtMost(5.0)).ours(stall),
         row("paced", "wait at 200 tasks/s of 50 ms, p99", "ms", Target::AtMost(5.0)).ours(paced),
@@ -217,6 +225,40 @@ fn fixed(threads: usize, work: Work) -> Reading {
     let time = millis(250.0).max(20 * work.slow_one_in as u32 * work.length());
     thread::sleep(time / 4);
     feed.measure(time)
+}
+
+/// How many calls the refusing service takes at once.
+const PLACES: usize = 8;
+
+struct Served {
+    micros_each: f64,
+    refused_for_each: f64,
+}
+
+/// The first 5 s, search and all, on a service that answers in 20 ms or refuses in 4.
+fn refusing(pool: &ThreadPool) -> Served {
+    static TAKEN: AtomicUsize = AtomicUsize::new(0);
+    let call = || {
+        let take = |taken| (taken < PLACES).then_some(taken + 1);
+        if TAKEN.fetch_update(Relaxed, Relaxed, take).is_ok() {
+            thread::sleep(millis(20.0));
+            TAKEN.fetch_sub(1, Relaxed);
+        } else {
+            thread::sleep(millis(4.0));
+            mark_failed();
+        }
+    };
+    // More than the most threads can be refused in that time.
+    (0..400_000).for_each(|_| pool.execute(call).unwrap());
+    let time = Duration::from_secs(5);
+    thread::sleep(time);
+    let stats = pool.stats();
+    drop(pool.shutdown_now());
+    let served = (stats.completed - stats.failed) as f64;
+    Served {
+        micros_each: load::micros(time) / served,
+        refused_for_each: stats.failed as f64 / served,
+    }
 }
 
 fn stall() -> f64 {

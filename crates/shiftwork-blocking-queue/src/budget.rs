@@ -21,22 +21,16 @@ shiftwork_sync::thread_local! {
 }
 
 /// Where one call is.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) enum Turn {
-    #[default]
     New,
     Yielded,
     Begun,
 }
 
 impl Turn {
-    /// Polls `call`, unless it is time to yield. After `Ready`, the next call begins.
+    /// Goes before each try of the call, and is pending if it is time to yield.
     #[inline]
-    pub(crate) fn poll<R>(
-        &mut self,
-        context: &mut Context<'_>,
-        call: impl FnOnce(&Context<'_>) -> Poll<R>,
-    ) -> Poll<R> {
+    pub(crate) fn begin(&mut self, context: &Context<'_>) -> Poll<()> {
         match self {
             // A waker without data, as in `now_or_never`, stands for no task that could yield.
             Self::New if !context.waker().data().is_null() && must_yield() => {
@@ -48,12 +42,21 @@ impl Turn {
             Self::New | Self::Begun => {}
         }
         *self = Self::Begun;
-        let result = call(context);
-        if result.is_ready() {
-            *self = Self::New;
-            spend(context);
+        Poll::Ready(())
+    }
+
+    /// Counts the call, which has ended.
+    #[inline]
+    pub(crate) fn end(&mut self, _context: &mut Context<'_>) {
+        *self = Self::New;
+        SPENT.with(|spent| spent.set(spent.get() + u8::from(spent.get() < CALLS)));
+        // Asking with no budget left would wake the task for nothing.
+        #[cfg(feature = "tokio")]
+        if tokio::task::coop::has_budget_remaining()
+            && let Poll::Ready(unit) = tokio::task::coop::poll_proceed(_context)
+        {
+            unit.made_progress();
         }
-        result
     }
 }
 
@@ -69,16 +72,4 @@ fn must_yield() -> bool {
     #[cfg(feature = "tokio")]
     let is_spent = is_spent || !tokio::task::coop::has_budget_remaining();
     is_spent
-}
-
-#[inline]
-fn spend(_context: &mut Context<'_>) {
-    SPENT.with(|spent| spent.set(spent.get() + u8::from(spent.get() < CALLS)));
-    // Asking with no budget left would wake the task for nothing.
-    #[cfg(feature = "tokio")]
-    if tokio::task::coop::has_budget_remaining()
-        && let Poll::Ready(unit) = tokio::task::coop::poll_proceed(_context)
-    {
-        unit.made_progress();
-    }
 }

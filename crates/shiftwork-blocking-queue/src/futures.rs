@@ -12,7 +12,8 @@
 //! Checked by `dropped_future_passes_its_wake_up_on` and `needless_poll_swallows_no_wake_up`.
 
 use std::future::poll_fn;
-use std::task::{Context, Poll, Waker};
+use std::ops::Deref;
+use std::task::{Context, Poll, Waker, ready};
 
 use crate::budget::Turn;
 use crate::waiters::{self, Place};
@@ -42,71 +43,48 @@ pub(crate) fn pop<Q: Waitable>(queue: &Q) -> impl Future<Output = Result<Q::Item
     poll_fn(move |context| waiter.poll_pop(context))
 }
 
-/// A reference to a queue, or a share of one.
-pub(crate) trait Holder {
-    type Queue: Waitable;
-
-    fn queue(&self) -> &Self::Queue;
-}
-
-impl<Q: Waitable> Holder for &Q {
-    type Queue = Q;
-
-    fn queue(&self) -> &Q {
-        self
-    }
-}
-
-/// Makes one call after another, for a future or a stream.
-pub(crate) struct Waiter<H: Holder> {
+/// Makes one call after another, for a future or a stream. `P` points to the queue.
+pub(crate) struct Waiter<P: Deref<Target: Waitable + Sized>> {
+    queue: P,
+    need: Need,
     turn: Turn,
-    standing: Standing<H>,
+    /// Set while the future is in the line, or was woken and has not tried since.
+    place: Option<Place>,
 }
 
-impl<H: Holder> Waiter<H> {
-    pub(crate) fn new(holder: H, need: Need) -> Self {
-        Self { turn: Turn::New, standing: Standing { holder, need, place: None } }
+impl<Q: Waitable, P: Deref<Target = Q>> Waiter<P> {
+    pub(crate) fn new(queue: P, need: Need) -> Self {
+        Self { queue, need, turn: Turn::New, place: None }
     }
 
     pub(crate) fn poll_pop(
         &mut self,
         context: &mut Context<'_>,
-    ) -> Poll<Result<<H::Queue as Waitable>::Item, PopError>> {
+    ) -> Poll<Result<Q::Item, PopError>> {
         self.poll(context, |queue| match queue.try_pop() {
             Err(PopError::Empty) => Poll::Pending,
             done => Poll::Ready(done),
         })
     }
 
-    fn poll<R>(
-        &mut self,
-        context: &mut Context<'_>,
-        call: impl FnMut(&H::Queue) -> Poll<R>,
-    ) -> Poll<R> {
-        self.turn.poll(context, |context| self.standing.poll(context, call))
+    fn poll<R>(&mut self, context: &mut Context<'_>, call: impl FnMut(&Q) -> Poll<R>) -> Poll<R> {
+        ready!(self.turn.begin(context));
+        let result = ready!(self.call_or_join(context, call));
+        self.turn.end(context);
+        Poll::Ready(result)
     }
-}
 
-/// A future's dealings with the line.
-struct Standing<H: Holder> {
-    holder: H,
-    need: Need,
-    /// Set while the future is in the line, or was woken and has not tried since.
-    place: Option<Place>,
-}
-
-impl<H: Holder> Standing<H> {
-    fn poll<R>(
+    fn call_or_join<R>(
         &mut self,
         context: &Context<'_>,
-        mut call: impl FnMut(&H::Queue) -> Poll<R>,
+        mut call: impl FnMut(&Q) -> Poll<R>,
     ) -> Poll<R> {
         let old_place = self.place.take();
         if let Some(place) = old_place {
             self.leave(place);
         }
         loop {
-            let result = call(self.holder.queue());
+            let result = call(&self.queue);
             if result.is_ready() {
                 return result;
             }
@@ -122,25 +100,21 @@ impl<H: Holder> Standing<H> {
 
     /// Gives `waker` back if there is reason to try again.
     fn join(&self, place: Option<Place>, waker: Waker) -> Result<Place, Waker> {
-        self.holder.queue().with_line(self.need, |line, can_go_on| {
+        self.queue.with_line(self.need, |line, can_go_on| {
             if can_go_on { Err(waker) } else { Ok(line.join(place, waker)) }
         })
     }
 
     /// Says whether the future had been woken.
     fn leave(&self, place: Place) -> bool {
-        self.holder
-            .queue()
-            .with_line(self.need, |line, _| line.leave(place))
-            .map(waiters::discard)
-            .is_none()
+        self.queue.with_line(self.need, |line, _| line.leave(place)).map(waiters::discard).is_none()
     }
 }
 
-impl<H: Holder> Drop for Standing<H> {
+impl<P: Deref<Target: Waitable + Sized>> Drop for Waiter<P> {
     fn drop(&mut self) {
         if self.place.is_some_and(|place| self.leave(place)) {
-            pass_on(self.holder.queue(), self.need);
+            pass_on(&*self.queue, self.need);
         }
     }
 }

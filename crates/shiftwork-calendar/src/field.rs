@@ -177,7 +177,7 @@ impl Reader {
             _ => "",
         };
         let mut names = (low..).zip(names.split_whitespace());
-        match names.find(|(_, name)| text == *name || text == &name[..3]) {
+        match names.find(|(_, name)| text.len() >= 3 && name.starts_with(text)) {
             Some((_, "SUNDAY")) if self.dialect == Dialect::Spring => Ok(7),
             Some((value, _)) => Ok(value),
             None => Some(number(text)?).filter(|it| (low..=high).contains(it)).ok_or(OUT_OF_BOUNDS),

@@ -58,6 +58,10 @@ fn find(name: &str, zones: &TimeZoneDatabase) -> Result<TimeZone, ScheduleError>
     match zones.get(name) {
         // jiff answers to "Etc/Unknown" with a stand-in that acts like UTC.
         Ok(zone) if !zone.is_unknown() => Ok(zone),
+        // These need no zone data either, but keep their names where there is some.
+        _ if ["Etc/UTC", "GMT", "Z"].iter().any(|it| it.eq_ignore_ascii_case(name)) => {
+            Ok(TimeZone::UTC)
+        }
         _ if zones.is_definitively_empty() => Err(ScheduleError(format!(
             "this system has no time zone data to find {name:?} in; install tzdata, or set TZDIR"
         ))),
@@ -79,6 +83,8 @@ mod tests {
 
     #[test]
     fn utc_needs_no_zone_data() {
-        assert_eq!(find("utc", &TimeZoneDatabase::none()), Ok(TimeZone::UTC));
+        for name in ["utc", "Etc/UTC", "GMT", "Z"] {
+            assert_eq!(find(name, &TimeZoneDatabase::none()), Ok(TimeZone::UTC), "{name}");
+        }
     }
 }

@@ -12,8 +12,7 @@ std::thread_local! {
 }
 
 /// Whether less than a sixteenth of this thread's stack is left, or less than 32 KiB.
-/// It is false where the system does
-/// not say, and on a stack that is not the thread's own.
+/// It is false where the system does not say, and on a stack that is not the thread's own.
 #[inline(never)]
 pub fn stack_is_low() -> bool {
     let (start, end) = RESERVE.get().unwrap_or_else(|| {

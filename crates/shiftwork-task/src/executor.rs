@@ -5,6 +5,7 @@ use std::task::{Poll, Waker};
 
 use crate::job::Job;
 use crate::rejected::Rejected;
+use crate::task::Owner;
 
 /// How an [`Executor`] is about to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,6 +57,13 @@ pub trait Executor: Send + Sync {
     fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
         _ = watcher;
     }
+
+    /// The pool that this is, whose workers may take a timer's runs without a job for each.
+    /// An executor that wraps a pool is none, and so sees every job.
+    #[doc(hidden)]
+    fn as_pool(&self) -> Option<&dyn Owner> {
+        None
+    }
 }
 
 macro_rules! pass_on {
@@ -71,6 +79,10 @@ macro_rules! pass_on {
 
             fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
                 (**self).watch_end(watcher);
+            }
+
+            fn as_pool(&self) -> Option<&dyn Owner> {
+                (**self).as_pool()
             }
         }
     )*};

@@ -195,6 +195,10 @@ impl Executor for Unbounded {
         self.0.arrived.wake_by_ref();
         Ok(())
     }
+
+    fn as_pool(&self) -> Option<&dyn Owner> {
+        Some(&*self.0)
+    }
 }
 
 impl Owner for UnboundedState {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use shiftwork_sync::Deadline;
-use shiftwork_task::internal::{Call, Describe, Draft};
+use shiftwork_task::internal::{Call, Describe, Draft, Owner};
 use shiftwork_task::{
     ConfigError, DropReason, Executor, ExecutorEnd, Job, Rejected, TaskHandle, TaskInfo,
 };
@@ -300,6 +300,10 @@ impl Executor for PoolHandle {
 
     fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
         lifecycle::watch_end(&self.intake.engine, watcher);
+    }
+
+    fn as_pool(&self) -> Option<&dyn Owner> {
+        Some(&*self.intake.engine)
     }
 }
 

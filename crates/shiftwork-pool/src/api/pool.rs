@@ -8,6 +8,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::Deadline;
+use shiftwork_task::internal::Owner;
 use shiftwork_task::{Executor, ExecutorEnd, Job, Rejected};
 
 use crate::api::handle::PoolHandle;
@@ -96,6 +97,10 @@ impl Executor for ThreadPool {
 
     fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
         self.handle.watch_end(watcher);
+    }
+
+    fn as_pool(&self) -> Option<&dyn Owner> {
+        self.handle.as_pool()
     }
 }
 

@@ -17,6 +17,8 @@ impl Action {
             Self::Once(job) => Some(job.discard(reason, report)),
             Self::Repeating(task) => task.end(Err(TaskError::Dropped(reason)), report),
         };
-        finished.into_iter().for_each(|finished| finished.announce(report));
+        if let Some(finished) = finished {
+            finished.announce(report);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::mem;
 use shiftwork_delay_heap::Key;
 use shiftwork_sync::{Reading, Tick};
 
-use super::entry::Stage;
+use super::entry::Handover;
 use super::wall::WallOrder;
 use super::{Agenda, Leftovers, Removed};
 
@@ -64,8 +64,8 @@ impl Agenda {
         let (keep, entry) = self.keeps.zip(self.heap.get(key))?;
         // A running task is due never in the heap, and only its timing knows of a further run.
         let due = self.timing(key).map_or_else(|| self.deadline(key), |it| Some(it.due()))?;
-        let needs = match entry.stage {
-            Stage::Offered(_) => Keep::Offered,
+        let needs = match entry.handover {
+            Handover::Offered(_) => Keep::Offered,
             _ if due <= now => Keep::Due,
             _ if entry.repeats() => return self.abandon(key),
             _ if self.is_never_due(key) => Keep::AllOneShots,

@@ -13,7 +13,7 @@ use crate::repeat::timing::{Time, Timing};
 
 pub(super) struct Entry {
     pub(super) form: Form,
-    pub(super) stage: Stage,
+    pub(super) handover: Handover,
 }
 
 pub(super) enum Form {
@@ -24,7 +24,7 @@ pub(super) enum Form {
 
 /// How far the next run has got with the executor.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stage {
+pub(super) enum Handover {
     Waiting,
     /// It waits to be offered again.
     Deferred,
@@ -51,7 +51,7 @@ impl Record {
 impl Entry {
     #[inline]
     pub(super) fn new(form: Form) -> Self {
-        Self { form, stage: Stage::Waiting }
+        Self { form, handover: Handover::Waiting }
     }
 
     pub(super) fn record(&self) -> Option<&Record> {
@@ -77,7 +77,7 @@ impl Entry {
 
     /// Whether it is neither offered nor running.
     pub(super) fn is_waiting(&self) -> bool {
-        !matches!(self.stage, Stage::Offered(_))
+        !matches!(self.handover, Handover::Offered(_))
             && self.record().is_none_or(|record| record.action.is_some())
     }
 

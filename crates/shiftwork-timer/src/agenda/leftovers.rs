@@ -3,7 +3,7 @@
 use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::{Reading, Slab, Tick};
 
-use super::entry::{Entry, Stage};
+use super::entry::{Entry, Handover};
 use super::offers::{Carrier, Offer};
 use crate::agenda::action::Action;
 
@@ -20,14 +20,16 @@ impl Leftovers {
     pub(crate) fn into_actions(self) -> impl Iterator<Item = Action> {
         let Self { mut heap, offers, now } = self;
         for key in Vec::from_iter(heap.keys()) {
-            let due = heap.get(key).and_then(|entry| match (entry.stage, entry.record()) {
-                (Stage::Offered(slot), _) => Some(offers[slot].due),
+            let due = heap.get(key).and_then(|entry| match (entry.handover, entry.record()) {
+                (Handover::Offered(slot), _) => Some(offers[slot].due),
                 (_, Some(record)) if record.wall_key.is_some() => {
                     Some(record.timing.next_run(now).map_or(Tick::NEVER, |time| now.tick_at(time)))
                 }
                 _ => None,
             });
-            due.inspect(|due| _ = heap.reschedule(key, due.0));
+            if let Some(due) = due {
+                heap.reschedule(key, due.0);
+            }
         }
         offers.into_values().filter_map(|offer| offer.carrier).for_each(Carrier::withdraw);
         heap.into_sorted_iter().filter_map(Entry::into_action)

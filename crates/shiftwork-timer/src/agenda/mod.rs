@@ -35,7 +35,7 @@ use shiftwork_task::{DropReason, Job, Outcome, TaskError, TaskInfo};
 
 pub(crate) use self::closing::Keep;
 pub(crate) use self::entry::Record;
-use self::entry::{Entry, Form, Stage};
+use self::entry::{Entry, Form, Handover};
 pub(crate) use self::leftovers::Leftovers;
 use self::offers::Offers;
 pub(crate) use self::offers::{Carrier, Ticket};
@@ -45,7 +45,7 @@ use crate::agenda::action::Action;
 use crate::api::listing::{NamedTask, NamedTasks, TimerState};
 use crate::api::stats::TimerStats;
 use crate::repeat::jitter::Jitter;
-use crate::repeat::repeating::{Repeating, RunReport, Sequel};
+use crate::repeat::repeating::{AfterRun, Repeating, RunReport};
 use crate::repeat::rhythm::WallSchedule;
 use crate::repeat::timing::{Start, Time, Timing, WallNeed};
 use crate::run::thread_id::ThreadId;
@@ -92,8 +92,9 @@ impl Agenda {
         self.first_due().max(self.offers.next_try())
     }
 
-    /// The [turn](Timing::turn) of a task that is behind lies one tick ahead, which a manual clock
-    /// does not reach by itself.
+    /// When the first task in the heap may start. One that is behind stands a tick after the end of
+    /// its last run, to give others their [turn](Timing::turn), and must not wait for that tick:
+    /// a manual clock would never reach it.
     #[inline]
     fn first_due(&self) -> Tick {
         let Some(turn) = self.heap.next_due().filter(|&turn| turn != Tick::NEVER.0) else {
@@ -149,8 +150,8 @@ impl Agenda {
 
     /// Whether the task cannot start until the timer's thread sees to it.
     pub(crate) fn waits_for_the_thread(&self, key: Key) -> bool {
-        self.heap.get(key).is_some_and(|entry| match entry.stage {
-            Stage::Offered(slot) => !self.offers.is_delivered(slot),
+        self.heap.get(key).is_some_and(|entry| match entry.handover {
+            Handover::Offered(slot) => !self.offers.is_delivered(slot),
             _ => entry.is_waiting(),
         })
     }
@@ -188,8 +189,8 @@ impl Agenda {
 
     /// The task's deadline in the heap, or the one that it had before it was offered.
     fn deadline(&self, key: Key) -> Option<Tick> {
-        match self.heap.get(key)?.stage {
-            Stage::Offered(slot) => Some(self.offers.due(slot)),
+        match self.heap.get(key)?.handover {
+            Handover::Offered(slot) => Some(self.offers.due(slot)),
             _ => self.heap.due(key).map(Tick),
         }
     }
@@ -343,8 +344,8 @@ impl Agenda {
     /// Notes that a waiting task is being offered to the executor.
     pub(crate) fn offer(&mut self, key: Key) -> Option<(Ticket, TaskInfo)> {
         let (due, entry) = self.heap.due(key).zip(self.heap.get_mut(key))?;
-        let (slot, ticket) = self.offers.open(key, Tick(due), entry.stage == Stage::Deferred);
-        entry.stage = Stage::Offered(slot);
+        let (slot, ticket) = self.offers.open(key, Tick(due), entry.handover == Handover::Deferred);
+        entry.handover = Handover::Offered(slot);
         let info = entry.info();
         if entry.record().is_some() {
             self.place(key);
@@ -358,9 +359,9 @@ impl Agenda {
     #[inline]
     pub(crate) fn recall(&mut self, key: Key) -> Option<Carrier> {
         let entry = self.heap.get_mut(key)?;
-        let Stage::Offered(slot) = entry.stage else { return None };
+        let Handover::Offered(slot) = entry.handover else { return None };
         let offer = self.offers.close_unstarted(slot);
-        entry.stage = if offer.was_deferred { Stage::Deferred } else { Stage::Waiting };
+        entry.handover = if offer.was_deferred { Handover::Deferred } else { Handover::Waiting };
         self.heap.reschedule(key, offer.due.0);
         self.place(key);
         offer.carrier
@@ -406,8 +407,8 @@ impl Agenda {
     /// Starts a run of a waiting or offered task. [`Self::end_run`] must follow.
     pub(crate) fn start_run(&mut self, key: Key, thread: ThreadId) -> Option<(Action, Start)> {
         let entry = self.heap.get_mut(key)?;
-        let offer = match mem::replace(&mut entry.stage, Stage::Waiting) {
-            Stage::Offered(slot) => Some(self.offers.close(slot)),
+        let offer = match mem::replace(&mut entry.handover, Handover::Waiting) {
+            Handover::Offered(slot) => Some(self.offers.close(slot)),
             _ => None,
         };
         let (mut action, start, row) = match entry.record_mut() {
@@ -425,10 +426,10 @@ impl Agenda {
             job.claim();
             own_task = job.task();
         }
-        let task = offer.and_then(|offer| {
+        if offer.is_some() {
             self.offers.shorten_next_back_off();
-            own_task.cloned().or(offer.carrier.map(|carrier| carrier.0))
-        });
+        }
+        let task = offer.and_then(|offer| own_task.cloned().or(offer.carrier.map(|it| it.0)));
         self.runs.start(key, thread, task, row);
         self.totals.fired += 1;
         match action {
@@ -446,25 +447,25 @@ impl Agenda {
         &mut self,
         key: Key,
         task: Box<dyn Repeating>,
-        RunReport { mut sequel, missed, outcome, ended_at }: RunReport,
+        RunReport { mut after, missed, outcome, ended_at }: RunReport,
     ) -> Option<Ended> {
-        if let Sequel::End(Ok(())) = sequel
+        if let AfterRun::End(Ok(())) = after
             && self.timing(key).is_some_and(Timing::awaits_its_first_time)
         {
-            sequel = Sequel::RunAt(Time::NEVER);
+            after = AfterRun::RunAt(Time::NEVER);
         }
         self.totals.missed += missed;
         if let Some((_, row)) = self.runs.get(key).and_then(|run| self.rows.get_mut(&run.row?)) {
             row.missed += missed;
         }
-        match (self.heap.get_mut(key).and_then(Entry::record_mut), sequel) {
-            (_, Sequel::End(result)) => {
+        match (self.heap.get_mut(key).and_then(Entry::record_mut), after) {
+            (_, AfterRun::End(result)) => {
                 _ = self.complete(key);
                 return Some((task, result.map_err(TaskError::Panicked)));
             }
-            (None, _) | (_, Sequel::Cancel) => _ = self.cancel(key),
-            (Some(record), sequel) => {
-                if let Sequel::RunAt(next) = sequel {
+            (None, _) | (_, AfterRun::Cancel) => _ = self.cancel(key),
+            (Some(record), after) => {
+                if let AfterRun::RunAt(next) = after {
                     record.timing.go_on(next);
                 }
                 record.timing.end_run(ended_at);
@@ -504,7 +505,7 @@ impl Agenda {
     /// Moving a job out through each enum around it takes longer than the rest of a cancel or a start.
     #[inline(always)]
     fn take_plain(&mut self, key: Key, job: &mut Job) -> bool {
-        let Some(Entry { form: Form::Plain(waiting, _), stage: Stage::Waiting }) =
+        let Some(Entry { form: Form::Plain(waiting, _), handover: Handover::Waiting }) =
             self.heap.get_mut(key)
         else {
             return false;
@@ -525,23 +526,29 @@ impl Agenda {
 
     /// Takes out a task that has no run left.
     pub(crate) fn complete(&mut self, key: Key) -> Option<Removed> {
-        self.remove(key).inspect(|_| self.totals.spent += 1)
+        let removed = self.remove(key)?;
+        self.totals.spent += 1;
+        Some(removed)
     }
 
     pub(crate) fn abandon(&mut self, key: Key) -> Option<Removed> {
-        self.remove(key).inspect(|_| self.totals.abandoned += 1)
+        let removed = self.remove(key)?;
+        self.totals.abandoned += 1;
+        Some(removed)
     }
 
     fn remove(&mut self, key: Key) -> Option<Removed> {
         let entry = self.heap.remove(key)?;
         if let Some(record) = entry.record() {
-            record.wall_key.inspect(|&wall_key| self.wall.remove(wall_key));
+            if let Some(wall_key) = record.wall_key {
+                self.wall.remove(wall_key);
+            }
             if let Some(number) = record.row.filter(|_| self.runs.get(key).is_none()) {
                 self.rows.remove(&number);
             }
         }
-        let carrier = match entry.stage {
-            Stage::Offered(slot) => self.offers.close_unstarted(slot).carrier,
+        let carrier = match entry.handover {
+            Handover::Offered(slot) => self.offers.close_unstarted(slot).carrier,
             _ => None,
         };
         Some(Removed { action: entry.into_action(), carrier })

@@ -8,9 +8,9 @@ use shiftwork_sync::{Clock, Condvar, ManualClock, Mutex};
 use shiftwork_task::internal::{Exits, PanicHandler, ThreadSettings, UntilEnd};
 use shiftwork_task::{ConfigError, Executor, ExecutorEnd, Panic, ThreadFactory, ThreadPriority};
 
+use crate::api::scheduler::Scheduler;
 use crate::api::timer::Timer;
-use crate::engine::Engine;
-use crate::engine::shutdown;
+use crate::engine::{Engine, shutdown};
 use crate::observers::Observers;
 
 const DEFAULT_NAME: &str = "shiftwork-timer";
@@ -107,6 +107,9 @@ impl TimerBuilder {
     /// for room, and counts as [`deferred`](crate::TimerStats::deferred). An executor that has no
     /// [line](Executor::offer_in_turn) is asked again after 1 ms, doubling up to 64 ms until a run starts.
     ///
+    /// In a flood of runs that take under 2 µs, one worker of an otherwise idle pool makes them in a
+    /// row. If one of them blocks, the others go to other workers after half a millisecond.
+    ///
     /// If the pool is shut down by a call, so is the timer. If it is dropped or detached, the
     /// timer goes on, and runs its tasks on its own thread.
     ///
@@ -185,7 +188,7 @@ impl TimerBuilder {
         if let Some(executor) = engine.executor() {
             executor.watch_end(Arc::downgrade(&engine.end_watcher));
         }
-        Ok(Timer::owning(engine))
+        Ok(Timer { scheduler: Scheduler(engine) })
     }
 }
 

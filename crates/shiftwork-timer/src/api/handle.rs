@@ -8,8 +8,7 @@ use std::time::{Duration, SystemTime};
 use shiftwork_delay_heap::Key;
 
 use crate::api::listing::TimerState;
-use crate::engine::Engine;
-use crate::engine::control;
+use crate::engine::{Engine, control};
 use crate::run::thread_id::ThreadId;
 
 /// Cancels, moves or pauses a scheduled task.

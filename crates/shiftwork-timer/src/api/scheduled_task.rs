@@ -13,8 +13,7 @@ use shiftwork_task::internal::{HasTaskHandle, Help, Need, Owner, Task};
 use shiftwork_task::{Joinable, TaskError, TaskHandle};
 
 use crate::api::handle::TimerHandle;
-use crate::engine::Engine;
-use crate::engine::control;
+use crate::engine::{Engine, control};
 use crate::repeat::repeating::Progress;
 
 /// A [`TimerHandle`] that also learns how its task ends: with a value, with a

@@ -14,9 +14,7 @@ use crate::api::scheduled_task::ScheduledTask;
 use crate::api::stats::TimerStats;
 use crate::api::task_builder::TimerTaskBuilder;
 use crate::api::timer_run::{LastRun, Next, TimerRun};
-use crate::engine::Engine;
-use crate::engine::admission;
-use crate::engine::shutdown;
+use crate::engine::{Engine, admission, shutdown};
 use crate::repeat::periodic::Periodic;
 use crate::repeat::rhythm::WallSchedule;
 

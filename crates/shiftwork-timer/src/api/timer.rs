@@ -1,12 +1,10 @@
 //! The owner of a timer.
 
 use std::ops::Deref;
-use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::report::TimerShutdownReport;
 use crate::api::scheduler::Scheduler;
-use crate::engine::Engine;
 use crate::engine::shutdown;
 
 /// A thread that runs tasks at their deadlines, or hands them to an
@@ -39,15 +37,10 @@ use crate::engine::shutdown;
 /// ```
 #[derive(Debug)]
 pub struct Timer {
-    scheduler: Scheduler,
-    waits_on_drop: bool,
+    pub(super) scheduler: Scheduler,
 }
 
 impl Timer {
-    pub(crate) fn owning(engine: Arc<Engine>) -> Self {
-        Self { scheduler: Scheduler(engine), waits_on_drop: true }
-    }
-
     /// A way for other threads and for tasks to use this timer.
     #[must_use]
     pub fn scheduler(&self) -> Scheduler {
@@ -60,15 +53,13 @@ impl Timer {
     ///
     /// A repeating task gets one more run if that is due now, and ends. A one-shot that is due too
     /// late is not waited for. In one of the timer's own tasks it does not wait at all.
-    pub fn shutdown_timeout(mut self, timeout: Duration) -> TimerShutdownReport {
-        self.waits_on_drop = false;
+    pub fn shutdown_timeout(self, timeout: Duration) -> TimerShutdownReport {
         shutdown::within(&self.scheduler.0, timeout)
     }
 
     /// Calls [`shutdown_after_pending`](Scheduler::shutdown_after_pending), and leaves
     /// without waiting. To drop what is not due instead, call [`shutdown`](Scheduler::shutdown) first.
-    pub fn detach(mut self) {
-        self.waits_on_drop = false;
+    pub fn detach(self) {
         self.shutdown_after_pending();
     }
 }
@@ -84,8 +75,6 @@ impl Deref for Timer {
 
 impl Drop for Timer {
     fn drop(&mut self) {
-        if self.waits_on_drop {
-            shutdown::on_drop(&self.scheduler.0);
-        }
+        shutdown::on_drop(&self.scheduler.0);
     }
 }

@@ -11,8 +11,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected, TaskInfo};
 use crate::agenda::Record;
 use crate::agenda::action::Action;
 use crate::api::handle::TimerHandle;
-use crate::engine::{Engine, State};
-use crate::engine::{control, planning};
+use crate::engine::{Engine, State, control, planning};
 use crate::repeat::timing::Timing;
 use crate::run::thread;
 

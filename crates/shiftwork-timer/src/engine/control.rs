@@ -11,7 +11,7 @@ use crate::agenda::action::Action;
 use crate::agenda::{Agenda, Carrier, Removed};
 use crate::engine::planning::plan_anew;
 use crate::engine::{Change, Engine};
-use crate::repeat::repeating::Sequel;
+use crate::repeat::repeating::AfterRun;
 use crate::repeat::timing::Start;
 
 /// Says whether it prevented a run.
@@ -111,8 +111,8 @@ pub(crate) fn hand_back(engine: &Arc<Engine>, action: Action, reason: DropReason
             (task, Arc::clone(engine)),
             move |(mut task, engine)| {
                 let (start, report) = (Start::extra(engine.clock.now()), engine.reporter());
-                match task.run(start, &engine.clock, &report).sequel {
-                    Sequel::End(how) => task.end_by_itself(how, &engine.observers.on_panic),
+                match task.run(start, &engine.clock, &report).after {
+                    AfterRun::End(how) => task.end_by_itself(how, &engine.observers.on_panic),
                     _ => Action::Repeating(task).discard(reason, &report),
                 }
             },

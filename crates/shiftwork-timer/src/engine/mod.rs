@@ -72,7 +72,7 @@ pub(crate) struct State {
     /// Carriers that a manual clock waits for the executor to let go of.
     pub(crate) carriers_in_hand: usize,
     /// How many runs had started when a carrier last left nothing under way.
-    pub(crate) fired_at_lull: u64,
+    pub(crate) fired_when_last_idle: u64,
 }
 
 #[derive(Default)]
@@ -193,7 +193,7 @@ impl Engine {
     /// Lets go of the user's code, which may hold a scheduler and so keep the engine alive.
     #[cold]
     fn terminate(&self) {
-        // First, since that code's destructors may wait for the timer.
+        // Before the user's code goes, since its destructors may wait for the timer.
         self.exits.close();
         self.release_executor();
         self.observers.on_panic.guard(|| self.factory.release());

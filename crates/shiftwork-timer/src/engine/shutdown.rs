@@ -22,7 +22,7 @@ use crate::engine::{Change, Engine, State, control};
 
 /// Refuses new tasks, and drops the pending ones that `keep` does not name.
 pub(crate) fn close(engine: &Engine, keep: Keep) {
-    // The timer may terminate before their destructors have run, which may panic.
+    // The timer may terminate before the dropped tasks' destructors have run, which may panic.
     let _on_panic = engine.observers.on_panic.keep();
     let dropped = engine.change(|state| state.agenda.close(keep, engine.clock.read()));
     dropped.into_iter().for_each(|task| control::discard(engine, task, DropReason::ShutDown));
@@ -43,7 +43,7 @@ fn stop(engine: &Arc<Engine>, mut change: Change<'_>) -> Vec<Job> {
     let pending = change.agenda.close_empty(engine.clock.read());
     let wakeups = change.agenda.runs.set_all_tokens();
     change.commit();
-    // Places first, or a worker that a token sets free would go through each of them.
+    // The carriers leave the pool first, or a worker that a token sets free would run each for nothing.
     let pending = pending.into_actions();
     wakeups.into_iter().for_each(|it| it.wake(&engine.reporter()));
     pending.map(|action| control::hand_back(engine, action, DropReason::ShutDown)).collect()
@@ -51,7 +51,8 @@ fn stop(engine: &Arc<Engine>, mut change: Change<'_>) -> Vec<Job> {
 
 pub(crate) fn within(engine: &Arc<Engine>, timeout: Duration) -> TimerShutdownReport {
     let deadline = Deadline::after(timeout);
-    engine.state.lock().drain_limit = Some(engine.clock.now().after(timeout));
+    let limit = engine.clock.now().after(timeout);
+    engine.change(|state| (state.drain_limit, state.is_detached) = (Some(limit), true));
     close(engine, Keep::AllOneShots);
 
     let mut state = engine.state.lock();
@@ -113,7 +114,12 @@ pub(crate) fn on_drop(engine: &Engine) {
 pub(crate) fn executor_ends(engine: &Engine, end: ExecutorEnd) {
     match end {
         ExecutorEnd::Dropped => {}
-        ExecutorEnd::ShutDownNow => return executor_stops(engine),
+        ExecutorEnd::ShutDownNow => {
+            // The runs that the executor holds stay there, so that it hands them back with its own.
+            close(engine, Keep::Offered);
+            let wakeups = engine.state.lock().agenda.runs.set_all_tokens();
+            return wakeups.into_iter().for_each(|it| it.wake(&engine.reporter()));
+        }
         _ => close(engine, Keep::Due),
     }
     let mut state = engine.state.lock();
@@ -123,13 +129,6 @@ pub(crate) fn executor_ends(engine: &Engine, end: ExecutorEnd) {
     let mut change = engine.begin_with(state);
     change.take_over();
     change.commit();
-}
-
-/// The runs that the executor holds stay there, so that it hands them back with its own.
-fn executor_stops(engine: &Engine) {
-    close(engine, Keep::Offered);
-    let wakeups = engine.state.lock().agenda.runs.set_all_tokens();
-    wakeups.into_iter().for_each(|it| it.wake(&engine.reporter()));
 }
 
 /// Waits until the thread has run or offered all that is due now, or has been refused.

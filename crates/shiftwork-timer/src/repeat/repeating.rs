@@ -18,7 +18,7 @@ use crate::repeat::timing::{Start, Time};
 use crate::run::thread_id::ThreadId;
 
 /// What a task wants after a run.
-pub(crate) enum Sequel {
+pub(crate) enum AfterRun {
     RunAt(Time),
     /// The run was an extra one, so the schedule stands.
     AsPlanned,
@@ -27,7 +27,7 @@ pub(crate) enum Sequel {
     End(Result<(), Panic>),
 }
 
-impl From<Result<Option<Time>, Panic>> for Sequel {
+impl From<Result<Option<Time>, Panic>> for AfterRun {
     fn from(next: Result<Option<Time>, Panic>) -> Self {
         match next {
             Ok(Some(time)) => Self::RunAt(time),
@@ -37,7 +37,7 @@ impl From<Result<Option<Time>, Panic>> for Sequel {
 }
 
 pub(crate) struct RunReport {
-    pub(crate) sequel: Sequel,
+    pub(crate) after: AfterRun,
     pub(crate) missed: u64,
     pub(crate) outcome: Outcome,
     pub(crate) ended_at: Tick,
@@ -149,15 +149,15 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
         let mark = FailureMark::begin();
         let answer = self.link.in_span_of_run(self.info.name(), report, call);
         let (outcome, ended_at) = (outcome_of(mark.end(answer.is_ok())), clock.now());
-        let conclude = |sequel| RunReport { sequel, missed, outcome, ended_at };
+        let conclude = |after| RunReport { after, missed, outcome, ended_at };
         let delay = match answer.map_err(|panic| with_task_name(panic, self.info.name())) {
             Ok(Next::After(delay)) => delay,
             Ok(Next::Stop(value)) => {
                 self.value = Some(value);
-                return conclude(Sequel::End(Ok(())));
+                return conclude(AfterRun::End(Ok(())));
             }
             Err(panic) if !self.rhythm.survives_a_panic() => {
-                return conclude(Sequel::End(Err(panic)));
+                return conclude(AfterRun::End(Err(panic)));
             }
             Err(panic) => {
                 report(panic);
@@ -165,10 +165,10 @@ impl<F: FnMut(&TimerRun) -> Next<T>, T: Send + 'static> Repeater<F, T> {
             }
         };
         if run.cancelled.get() {
-            return conclude(Sequel::Cancel);
+            return conclude(AfterRun::Cancel);
         }
         if start.planned.is_none() {
-            return conclude(Sequel::AsPlanned);
+            return conclude(AfterRun::AsPlanned);
         }
 
         // Planning from the time before jitter keeps that from adding up.

@@ -27,7 +27,7 @@ use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{Dispatch, Draft, Task, Work, contain};
+use shiftwork_task::internal::{Dispatch, Draft, Work, contain};
 use shiftwork_task::{DropReason, Executor, Job, RejectReason, TaskInfo};
 
 use crate::agenda::{Carrier, Keep, Ticket};
@@ -47,11 +47,10 @@ pub(crate) struct Feeder {
     due: Vec<(Ticket, TaskInfo)>,
     carriers: Vec<(Ticket, Job)>,
     in_line: Vec<Ticket>,
-    /// It knows the pool, if the executor is one.
-    last_carrier: Option<Arc<Task>>,
 }
 
-/// How carriers reach the timer. Its own count keeps them off that of the handles.
+/// How carriers reach the timer. Were each to clone the engine's `Arc`, the workers would contend
+/// for its count with every thread that schedules.
 struct WayBack(Arc<Engine>);
 
 impl Feeder {
@@ -63,7 +62,6 @@ impl Feeder {
             due,
             carriers,
             in_line,
-            last_carrier: None,
         }
     }
 
@@ -71,7 +69,7 @@ impl Feeder {
     pub(crate) fn offer_due(&mut self, executor: &dyn Executor, change: Change<'_>, now: Tick) {
         let engine = &self.way_back.0;
         let (before_hold, mut change) =
-            streak::offers_before_hold(engine, change, self.last_carrier.as_deref());
+            streak::offers_before_hold(engine, change, executor.as_pool());
         while self.due.len() < before_hold.unwrap_or(self.batch_size.min(LARGEST_BATCH))
             && let Some(key) = change.agenda.peek_due(now)
         {
@@ -82,6 +80,7 @@ impl Feeder {
         }
         change.commit();
 
+        // Carriers allocate, so they are made unlocked. A run may be taken back meanwhile.
         let carry = |(ticket, info)| (ticket, self.way_back.carrier(ticket, info));
         self.carriers.extend(self.due.drain(..).map(carry));
         let mut state = engine.state.lock();
@@ -93,9 +92,6 @@ impl Feeder {
         drop(void);
 
         self.batch_size = self.batch_size.max(2 * self.carriers.len());
-        if let Some((_, job)) = self.carriers.last() {
-            self.last_carrier = job.task().cloned();
-        }
         let mut carriers = self.carriers.drain(..);
         for (ticket, job) in carriers.by_ref() {
             match offer(engine, executor, job, &left_line(engine, ticket)) {
@@ -252,8 +248,8 @@ fn carrier_was_dropped(
 fn release_carrier(state: &mut State) {
     state.carriers_in_hand -= 1;
     let fired = state.agenda.totals.fired;
-    if !state.is_under_way() && state.fired_at_lull < fired {
-        state.fired_at_lull = fired;
+    if !state.is_under_way() && state.fired_when_last_idle < fired {
+        state.fired_when_last_idle = fired;
         state.agenda.offers.end_back_off();
     }
 }

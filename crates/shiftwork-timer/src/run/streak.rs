@@ -1,9 +1,9 @@
 //! A flood of tiny runs on a pool, where handing one over costs several times as much as making it.
 //!
 //! The worker that ends the last offered run then goes on with those that are due, straight from the
-//! agenda. Nothing can tell the difference: the pool counts each run, and agrees only while it has no
-//! hook to call and no other task waiting. So that there are runs to take, the timer's thread holds
-//! back its offers, but only for a moment, which a streak renews for as long as its runs are tiny.
+//! agenda. That is a streak. The pool counts each run, and agrees only while it has no hook to call
+//! and no other task waiting. So that there are runs to take, the timer's thread holds back its
+//! offers, but only for a moment, which a streak renews for as long as its runs are tiny.
 //!
 //! Timer thread: in a flood, hold back; when the hold ends or runs out, offer what is due.
 //! Worker:       under the lock, take a due run only during a hold and with no offer open, which
@@ -15,7 +15,7 @@
 use std::time::Duration;
 
 use shiftwork_sync::Tick;
-use shiftwork_task::internal::{FailureMark, Owner, Task, current_task, with_token};
+use shiftwork_task::internal::{FailureMark, Owner, current_task, with_token};
 use shiftwork_task::{CancelSource, CancelToken};
 
 use crate::engine::{Change, Engine};
@@ -37,24 +37,25 @@ const LONGEST_STEP: Duration = Duration::from_micros(64);
 const LONGEST_STREAK: usize = 1 << 16;
 
 /// Says how many runs the timer's thread is to offer before it holds back, if it is to.
-/// It may unlock, to ask the pool that took `last_carrier`.
+/// It may unlock, to ask the `pool`.
 pub(crate) fn offers_before_hold<'a>(
     engine: &'a Engine,
     mut change: Change<'a>,
-    last_carrier: Option<&Task>,
+    pool: Option<&dyn Owner>,
 ) -> (Option<usize>, Change<'a>) {
     let offers = &mut change.agenda.offers;
     let (expects_flood, waiting) = (offers.end_hold(), offers.len());
-    // A manual clock has no moment to spare.
+    // On a manual clock a hold would never run out.
     let is_flood = (expects_flood || waiting >= FLOOD) && !engine.clock.is_manual();
-    let Some(pool) = last_carrier.filter(|_| is_flood).and_then(Task::owner) else {
+    let Some(pool) = pool.filter(|_| is_flood) else {
         return (None, change);
     };
     change.commit_from(Tick::NEVER);
     let is_allowed = pool.allows_streak(waiting);
     let change = engine.begin();
     let may_hold = is_allowed && change.catch_up_to.is_none() && !change.has_taken_over;
-    // One run begins the next streak. More than one get slow runs into the pool in the end.
+    // After a long streak, one carrier is enough to begin the next. Otherwise the runs may be slow
+    // ones, and each hold must let enough of them through to keep every worker busy.
     (may_hold.then_some(if expects_flood { 1 } else { RUNS_PER_STEP }), change)
 }
 

@@ -171,7 +171,9 @@ fn await_due<'a>(engine: &'a Engine, slack: &Slack) -> Option<(MutexGuard<'a, St
             let mut change = engine.begin_with(state);
             let unplanned = change.agenda.look(engine.clock.read());
             change.commit();
-            unplanned.into_iter().for_each(|key| plan_anew(engine, key));
+            if let Some(key) = unplanned {
+                plan_anew(engine, key);
+            }
             state = engine.state.lock();
         } else if state.agenda.next_start() <= now {
             return Some((state, now));
