@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::{Duration, SystemTime};
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::{Config, RngAlgorithm, RngSeed, TestRunner};
 
 use crate::{Constructor, DIALECTS};
 
@@ -63,6 +63,8 @@ fn no_text_panics_or_hangs() {
 fn fuzz(dialect: &str, constructor: Constructor) {
     let config = Config {
         cases: CASES,
+        // The default takes as long as all the rest, in a debug build.
+        rng_algorithm: RngAlgorithm::XorShift,
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..Config::default()
