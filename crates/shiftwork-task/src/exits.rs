@@ -10,7 +10,6 @@
 //! Checked by `both_waiters_for_termination_outlast_the_thread` in shiftwork-pool.
 
 use std::collections::BTreeMap;
-use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -18,9 +17,9 @@ use std::time::Duration;
 use std::{fmt, io, mem};
 
 use shiftwork_sync::thread::{self, JoinHandle, ThreadId};
-use shiftwork_sync::{Condvar, Deadline, Latch, Mutex, MutexGuard, WakerKey};
+use shiftwork_sync::{Condvar, Deadline, Mutex, MutexGuard};
 
-use crate::cancel::set_and_wake;
+use crate::cancel::{CancelSource, WhenCancelled};
 use crate::panic::contain;
 
 /// The least time that a join on another thread gets, or a wait of zero could never succeed.
@@ -30,7 +29,7 @@ const SHORTEST_JOIN: Duration = Duration::from_millis(50);
 pub struct Exits {
     threads: Mutex<Threads>,
     changed: Condvar,
-    all_are_gone: Latch,
+    all_are_gone: CancelSource,
     /// What a user's factory puts on a thread goes after our witness, and only a join sees that.
     has_own_factory: bool,
 }
@@ -109,8 +108,8 @@ impl Exits {
     }
 
     /// Resolves once it is closed and every thread has dropped its thread-locals.
-    pub fn terminated(self: &Arc<Self>) -> Terminated {
-        Terminated { exits: Arc::clone(self), waker: None }
+    pub fn terminated(&self) -> Terminated {
+        Terminated(self.all_are_gone.token().cancelled())
     }
 
     /// How many threads have not dropped their thread-locals yet.
@@ -179,7 +178,7 @@ impl Exits {
         if threads.are_gone() {
             self.changed.notify_all();
             drop(threads);
-            set_and_wake(&self.all_are_gone, &drop);
+            self.all_are_gone.cancel();
         }
     }
 }
@@ -214,36 +213,12 @@ impl fmt::Debug for Exits {
 /// The future of a pool's or a timer's `terminated`.
 #[derive(Debug)]
 #[must_use = "a future does nothing unless it is awaited"]
-pub struct Terminated {
-    exits: Arc<Exits>,
-    /// The waker of the last poll.
-    waker: Option<WakerKey>,
-}
-
-impl Terminated {
-    fn forget_waker(&mut self) {
-        if let Some(key) = self.waker.take() {
-            self.exits.all_are_gone.unwatch(key);
-        }
-    }
-}
+pub struct Terminated(WhenCancelled);
 
 impl Future for Terminated {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        self.forget_waker();
-        self.waker = self.exits.all_are_gone.watch(context.waker());
-        if self.waker.is_some() { Poll::Pending } else { Poll::Ready(()) }
+        Pin::new(&mut self.0).poll(context)
     }
 }
-
-impl Drop for Terminated {
-    fn drop(&mut self) {
-        self.forget_waker();
-    }
-}
-
-// It only reads a flag.
-impl UnwindSafe for Terminated {}
-impl RefUnwindSafe for Terminated {}

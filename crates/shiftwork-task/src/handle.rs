@@ -98,8 +98,7 @@ impl<T> TaskHandle<T> {
     /// [`Job::with_handle`](crate::Job::with_handle) belongs to no pool, so its
     /// slot is freed only when a worker reaches it.
     pub fn cancel(&self) -> bool {
-        self.task().waive();
-        self.task().cancel()
+        self.task().cancel_for_handle()
     }
 
     /// Makes dropping the handle [`cancel`](Self::cancel) the task, if that has not ended.

@@ -194,7 +194,7 @@ impl<T> TaskSet<T> {
     /// Cancels every task, as [`TaskHandle::cancel`] does. Their results stay in the set.
     pub fn cancel_all(&self) {
         // The running ones last, or a worker freed by one cancel would start the next task.
-        self.unstarted_tasks().rev().for_each(|task| _ = task.cancel());
+        self.unstarted_tasks().rev().for_each(|task| _ = task.cancel_for_handle());
         let unfinished = self.members.iter().filter(|(_, member)| !member.handle.is_finished());
         unfinished.for_each(|(_, member)| _ = member.handle.cancel());
     }

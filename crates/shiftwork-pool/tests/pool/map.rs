@@ -127,3 +127,23 @@ fn a_scoped_map_borrows_and_may_be_leaked() {
     });
     assert_eq!((lengths.unwrap().unwrap(), ran.sorted()), (vec![13, 15], vec![0, 1, 2, 3]));
 }
+
+#[test]
+fn a_map_that_is_dropped_half_way_fails_no_scope() {
+    for is_batched in [false, true] {
+        let (pool, started) = (Rig::new(fixed(1)), Log::default());
+        let work = |n| (started.push(n), (n > 0).then(|| CancelToken::current().sleep(HOUR))).0;
+        let take_one = |map: Map<'_, _, ()>| {
+            let mut map = if is_batched { map.batched() } else { map }.window(5);
+            map.next().unwrap().unwrap();
+            eventually(|| started.len() == 2);
+            started.take()
+        };
+        assert_eq!(pool.scope(|scope| take_one(scope.map(0.., work))).unwrap(), [0, 1]);
+        let tried = pool.try_scope(|scope| {
+            take_one(scope.map(0.., |n| Ok::<_, ()>(work(n))));
+            Ok(scope.submit(|| Ok("goes on")).join().unwrap())
+        });
+        assert_eq!(tried.unwrap(), Ok("goes on"));
+    }
+}

@@ -11,7 +11,8 @@ use std::{fmt, ptr};
 
 use shiftwork_sync::{Condvar, Mutex};
 
-use super::{CancelToken, CancelWatch};
+use super::CancelToken;
+use super::waiting::CancelWatch;
 use crate::panic::contain;
 
 /// Keeps a callback of [`CancelToken::on_cancel`] registered.

@@ -10,6 +10,6 @@ pub use self::callback::OnCancelGuard;
 pub(crate) use self::flag::Flag;
 pub use self::flag::Wakeups;
 pub use self::source::{CancelSource, child_of_all, count_sharers, set_source};
+pub(crate) use self::token::tie;
 pub use self::token::{CancelReason, CancelToken, Cancelled, can_be_set};
-pub(crate) use self::token::{set_and_wake, tie};
-pub use self::waiting::{CancelWatch, WhenCancelled};
+pub use self::waiting::WhenCancelled;

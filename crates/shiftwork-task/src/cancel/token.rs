@@ -6,10 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
-use shiftwork_sync::Latch;
-
 use super::Flag;
-use crate::panic::{Report, contain_and_report};
 use crate::task::{Task, current};
 
 /// Tells a running task that it has been asked to stop, like Java's interrupt.
@@ -150,9 +147,3 @@ impl fmt::Display for Cancelled {
 }
 
 impl Error for Cancelled {}
-
-/// Sets `latch`, and wakes whoever waits for it. No lock may be held.
-pub(crate) fn set_and_wake(latch: &Latch, report: Report<'_>) {
-    latch.set();
-    latch.take_wakers().for_each(|waker| contain_and_report(report, || waker.wake()));
-}

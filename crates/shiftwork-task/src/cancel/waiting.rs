@@ -40,15 +40,14 @@ impl CancelToken {
 
 /// A waker's registration with a token. Dropping it takes the waker back.
 #[derive(Debug)]
-pub struct CancelWatch {
+pub(super) struct CancelWatch {
     token: CancelToken,
     key: Option<WakerKey>,
 }
 
 impl CancelWatch {
     /// The caller must look at the token after this, and before it sleeps.
-    #[must_use]
-    pub fn new(token: CancelToken, waker: &Waker) -> Self {
+    pub(super) fn new(token: CancelToken, waker: &Waker) -> Self {
         let mut watch = Self { token, key: None };
         watch.set_waker(Some(waker));
         watch

@@ -15,9 +15,6 @@ pub trait Dispatch: Sized {
     /// and dropping it does nothing.
     fn spare(task: Arc<Task>) -> Self;
 
-    /// A job that is nothing but `closure`.
-    fn bare(closure: Closure<3>) -> Self;
-
     /// Whether this is a closure and nothing else.
     fn is_bare(&self) -> bool;
 
@@ -61,11 +58,6 @@ pub trait Dispatch: Sized {
 impl Dispatch for Job {
     fn spare(task: Arc<Task>) -> Self {
         Self(Kind::Indirect(Indirect::Task(Permit::new(task, None))))
-    }
-
-    #[inline]
-    fn bare(closure: Closure<3>) -> Self {
-        Self(Kind::Bare(closure))
     }
 
     #[inline]

@@ -9,43 +9,36 @@ use std::sync::Arc;
 use super::Task;
 use crate::cancel::{CancelToken, Flag};
 
-// Each is null, or points to a value that a caller further up the stack has lent.
-// So they cost no count, and need no destructor.
-shiftwork_sync::thread_local! {
-    static TASK: Cell<*const Arc<Task>> = Cell::new(ptr::null());
-}
-shiftwork_sync::thread_local! {
+/// Each pointer is null, or to a value that a caller further up the stack has lent. So they cost
+/// no count, and need no destructor.
+#[derive(Clone, Copy)]
+struct Current {
+    task: *const Arc<Task>,
     /// The token of a bare closure, which that of any other task follows.
-    static OUTER: Cell<*const CancelToken> = Cell::new(ptr::null());
+    outer: *const CancelToken,
+    /// Whether the task's own token is hidden.
+    is_shielded: bool,
 }
+
 shiftwork_sync::thread_local! {
-    /// What `TASK` was when the innermost shield began. It is only compared.
-    static SHIELDED: Cell<*const Arc<Task>> = Cell::new(ptr::null());
+    static CURRENT: Cell<Current> = Cell::new(Current { task: ptr::null(), outer: ptr::null(), is_shielded: false });
 }
 
-// Each puts back what its slot held before, even if the stack unwinds. A closure around the call
-// would do the same, but joins nest, and in a debug build its frames would cost them depth.
-struct RestoreTask(*const Arc<Task>);
-struct RestoreOuter(*const CancelToken);
-struct RestoreShielded(*const Arc<Task>);
+/// Puts back what was current before, even if the stack unwinds. A closure around the call would
+/// do the same, but joins nest, and in a debug build its frames would cost them depth.
+struct Restore(Current);
 
-impl Drop for RestoreTask {
+impl Restore {
     #[inline]
-    fn drop(&mut self) {
-        TASK.with(|slot| slot.set(self.0));
+    fn after(change: impl FnOnce(Current) -> Current) -> Self {
+        Self(CURRENT.with(|slot| slot.replace(change(slot.get()))))
     }
 }
 
-impl Drop for RestoreOuter {
+impl Drop for Restore {
     #[inline]
     fn drop(&mut self) {
-        OUTER.with(|slot| slot.set(self.0));
-    }
-}
-
-impl Drop for RestoreShielded {
-    fn drop(&mut self) {
-        SHIELDED.with(|slot| slot.set(self.0));
+        CURRENT.with(|slot| slot.set(self.0));
     }
 }
 
@@ -53,38 +46,35 @@ impl Drop for RestoreShielded {
 /// task further up the stack.
 #[inline]
 pub fn with_token<R>(token: &CancelToken, run_tasks: impl FnOnce() -> R) -> R {
-    let _outer = RestoreOuter(OUTER.with(|slot| slot.replace(token)));
-    let _task = RestoreTask(TASK.with(|slot| slot.replace(ptr::null())));
+    let _restore =
+        Restore::after(|_| Current { task: ptr::null(), outer: token, is_shielded: false });
     run_tasks()
 }
 
 /// Calls `run` with no token. It is still inside its task, which so cannot join itself there.
 pub(crate) fn shielded<R>(run: impl FnOnce() -> R) -> R {
-    let task = TASK.with(Cell::get);
-    let _outer = RestoreOuter(OUTER.with(|slot| slot.replace(ptr::null())));
-    let _shielded = RestoreShielded(SHIELDED.with(|slot| slot.replace(task)));
+    let _restore = Restore::after(|it| Current { outer: ptr::null(), is_shielded: true, ..it });
     run()
 }
 
 /// Calls `run` with `task` as the current one.
 #[inline]
 pub(super) fn as_task<R>(task: &Arc<Task>, run: impl FnOnce() -> R) -> R {
-    let _task = RestoreTask(TASK.with(|slot| slot.replace(task)));
+    let _restore = Restore::after(|it| Current { task, is_shielded: false, ..it });
     run()
 }
 
 /// The task that is running on this thread, unless that is a bare closure.
 pub fn task() -> Option<Arc<Task>> {
     // SAFETY: the lender has not returned, or it would have restored the slot.
-    unsafe { TASK.with(Cell::get).as_ref() }.cloned()
+    unsafe { CURRENT.with(Cell::get).task.as_ref() }.cloned()
 }
 
 /// The flag of the current token.
 pub(crate) fn flag() -> Option<Flag> {
-    let task = TASK.with(Cell::get);
-    let is_shielded = task == SHIELDED.with(Cell::get);
+    let Current { task, outer, is_shielded } = CURRENT.with(Cell::get);
     // SAFETY: as in `task`.
-    let (task, outer) = unsafe { (task.as_ref(), OUTER.with(Cell::get).as_ref()) };
+    let (task, outer) = unsafe { (task.as_ref(), outer.as_ref()) };
     let outer = outer.and_then(|token| token.0.as_ref());
     match task {
         Some(task) if !is_shielded => Some(task.flag_within(outer)),
@@ -96,5 +86,5 @@ pub(crate) fn flag() -> Option<Flag> {
 #[inline]
 pub(crate) fn is(task: &Arc<Task>) -> bool {
     // SAFETY: as in `task`.
-    unsafe { TASK.with(Cell::get).as_ref() }.is_some_and(|current| Arc::ptr_eq(current, task))
+    unsafe { CURRENT.with(Cell::get).task.as_ref() }.is_some_and(|it| Arc::ptr_eq(it, task))
 }

@@ -173,9 +173,10 @@ impl Task {
         is_prevented
     }
 
-    /// Keeps the owner from hearing that the task was cancelled, since its handle asked for that.
-    pub(crate) fn waive(&self) {
+    /// Like [`Self::cancel`], but the owner does not hear of it as a failure.
+    pub(crate) fn cancel_for_handle(self: &Arc<Self>) -> bool {
         self.state.raise(WAIVED);
+        self.cancel()
     }
 
     #[cold]
