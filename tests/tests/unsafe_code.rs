@@ -4,6 +4,7 @@
 
 #![cfg(not(shiftwork_loom))]
 
+use std::collections::BTreeSet;
 use std::sync::mpsc::{self, Sender};
 use std::time::Duration;
 use std::{panic, thread};
@@ -11,7 +12,7 @@ use std::{panic, thread};
 use anyhow::Result;
 use shiftwork::queue::{ArrayQueue, BlockingQueue, LinkedQueue};
 use shiftwork::{
-    CancelSource, CancelToken, DropReason, Job, ManualClock, TaskError, ThreadPool, Timer,
+    CancelSource, CancelToken, DropReason, Growth, Job, ManualClock, TaskError, ThreadPool, Timer,
 };
 
 fn text(number: usize) -> String {
@@ -63,9 +64,10 @@ fn a_closure_of_any_size_is_run_or_dropped_once() -> Result<()> {
         pool.execute(closure::<WORDS>(&sent))?;
         let stopped = ThreadPool::new(1);
         let release = hold_worker(&stopped)?;
-        stopped.execute(closure::<WORDS>(&sent))?;
-        drop((stopped.shutdown_now(), release, sent));
-        assert_eq!(Vec::from_iter(received), [WORDS; 2]);
+        (0..2).try_for_each(|_| stopped.execute(closure::<WORDS>(&sent)))?;
+        stopped.shutdown_now().into_iter().take(1).for_each(Job::run);
+        drop((release, sent));
+        assert_eq!(Vec::from_iter(received), [WORDS; 3]);
         Ok(())
     }
     let pool = ThreadPool::new(1);
@@ -102,6 +104,23 @@ fn work_that_is_refused_or_evicted_is_given_back_or_dropped() -> Result<()> {
     assert_eq!(received.recv(), Err::<(), _>(mpsc::RecvError));
     evict().execute(|| ())?;
     assert_eq!(evicted.join().unwrap_err().drop_reason(), Some(DropReason::Evicted));
+    Ok(())
+}
+
+#[test]
+fn a_task_without_a_handle_is_adopted_for_its_token_and_others_pass_it_in_a_lane() -> Result<()> {
+    let (pool, source, (sent, received)) =
+        (ThreadPool::new(1), CancelSource::new(), mpsc::channel());
+    let (release, lanes) = (hold_worker(&pool)?, pool.lanes().max_running(1).build()?);
+    let send = |number| {
+        let (sent, text) = (sent.clone(), text(number));
+        move || sent.send(text).unwrap()
+    };
+    pool.task().token(&source.token()).execute(send(0))?;
+    (1..=4).try_for_each(|number| lanes.task(number % 2).execute(send(number)))?;
+    source.cancel();
+    drop((release, sent));
+    assert_eq!(BTreeSet::from_iter(received), BTreeSet::from_iter((1..=4).map(text)));
     Ok(())
 }
 
@@ -160,6 +179,16 @@ fn a_timer_runs_or_drops_each_closure_once() -> Result<()> {
     let repeating = timer.schedule_repeating(second, |_| shiftwork::Next::Stop(text(3)))?;
     clock.advance(second);
     assert_eq!([once.join()?, repeating.join()?], [1, 3].map(text));
+    Ok(())
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "Miri does not say how much CPU time was used")]
+fn an_adaptive_pool_reads_the_cpu_time_and_grows_for_tasks_that_block() -> Result<()> {
+    let pool =
+        ThreadPool::builder().growth(Growth::Adaptive).core_threads(1).max_threads(2).build()?;
+    let _release = hold_worker(&pool)?;
+    assert_eq!(pool.submit(|| text(1))?.join()?, text(1));
     Ok(())
 }
 

@@ -181,6 +181,9 @@ impl<I: Iterator, T> Iterator for Map<'_, I, T> {
 
 impl<I: Iterator, T> FusedIterator for Map<'_, I, T> {}
 
+// Nothing pins an item or a result.
+impl<I: Iterator + Unpin, T> Unpin for Map<'_, I, T> {}
+
 impl<I: Iterator, T> fmt::Debug for Map<'_, I, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let window = self.window.lock();

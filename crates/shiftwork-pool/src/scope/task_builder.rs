@@ -7,6 +7,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 
+use shiftwork_sync::Mutex;
 use shiftwork_task::internal::{
     Call, Describe, Dispatch, HasTaskHandle, Task, can_be_set, child_of_all,
 };
@@ -26,13 +27,14 @@ type Callback<'scope> = Box<dyn FnOnce() + Send + 'scope>;
 pub struct ScopedTaskBuilder<'scope, S> {
     pub(super) scope: &'scope S,
     options: Options,
-    callbacks: Vec<Callback<'scope>>,
+    /// The lock is only there to be `Sync`.
+    callbacks: Mutex<Vec<Callback<'scope>>>,
 }
 
 impl<'scope, S> ScopedTaskBuilder<'scope, S> {
     #[inline]
     pub(super) fn new(scope: &'scope S) -> Self {
-        Self { scope, options: Options::new(None), callbacks: Vec::new() }
+        Self { scope, options: Options::new(None), callbacks: Mutex::default() }
     }
 
     /// See [`TaskBuilder::name`](crate::TaskBuilder::name).
@@ -99,7 +101,7 @@ impl<'scope, S> ScopedTaskBuilder<'scope, S> {
     /// # Ok::<(), shiftwork_pool::TaskError>(())
     /// ```
     pub fn on_end_or_cancel(mut self, callback: impl FnOnce() + Send + 'scope) -> Self {
-        self.callbacks.push(Box::new(callback));
+        self.callbacks.get_mut().push(Box::new(callback));
         self
     }
 
@@ -113,7 +115,7 @@ impl<'scope, S> ScopedTaskBuilder<'scope, S> {
         let (Self { mut options, callbacks, .. }, shared) = (self, &scope.shared);
         let work = options.limit(&shared.intake, Call(task));
         let (job, handle) = scope.enlist(work, options.take_info(Location::caller()));
-        for callback in callbacks {
+        for callback in callbacks.into_inner() {
             scope.call_on_end_or_cancel(handle.task(), callback);
         }
         if can_be_set(&shared.token) {

@@ -132,8 +132,8 @@ fn a_scoped_map_borrows_and_may_be_leaked() {
 fn a_map_that_is_dropped_half_way_fails_no_scope() {
     for is_batched in [false, true] {
         let (pool, started) = (Rig::new(fixed(1)), Log::default());
-        let work = |n| (started.push(n), (n > 0).then(|| CancelToken::current().sleep(HOUR))).0;
-        let take_one = |map: Map<'_, _, ()>| {
+        let work = |n| (started.push(n), n > 0 && CancelToken::current().sleep(HOUR).is_ok()).1;
+        let take_one = |map: Map<'_, _, bool>| {
             let mut map = if is_batched { map.batched() } else { map }.window(5);
             map.next().unwrap().unwrap();
             eventually(|| started.len() == 2);

@@ -158,7 +158,7 @@ fn an_outside_thread_waits_for_room() {
     let (gate, handle, added) = (Gate::holding(&pool, 1), pool.handle(), Log::default());
     let log = added.clone();
     let owner = blocked(move || {
-        handle.scope(|scope| (0..9).for_each(|_| log.push(scope.execute(|| ()).unwrap())))
+        handle.scope(|scope| (0..9).for_each(|_| log.push(scope.execute(|| ()).is_ok())))
     });
     eventually(|| pool.stats().waiting_for_room == 1);
     assert_eq!((added.len(), pool.counts().queued), (2, 2));

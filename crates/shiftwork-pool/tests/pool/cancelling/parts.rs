@@ -17,13 +17,21 @@ fn by_map(pool: &PoolHandle, part: &Part) -> Result<(), TaskError> {
     pool.map(0.., move |_: u64| part()).last().unwrap()
 }
 
+fn succeed(part: &Part) -> Result<(), ()> {
+    part();
+    Ok(())
+}
+
 const FAN_OUTS: [FanOut; 10] = [
     by_scope,
     by_map,
     |pool, part| pool.scope(|scope| (0..200).for_each(|_| drop(scope.submit(|| part())))),
     |pool, part| {
-        let stage = || Ok::<(), ()>(part());
-        pool.try_scope(|scope| Ok((0..200).for_each(|_| scope.execute(stage)))).map(Result::unwrap)
+        let tried = pool.try_scope(|scope| {
+            (0..200).for_each(|_| scope.execute(|| succeed(part)));
+            Ok(())
+        });
+        tried.map(Result::unwrap)
     },
     |pool, part| {
         let part = Arc::clone(part);
@@ -31,7 +39,7 @@ const FAN_OUTS: [FanOut; 10] = [
     },
     |pool, part| pool.scope(|scope| _ = scope.map(0.., |_: u64| part()).count()),
     |pool, part| {
-        let item = |_: u64| Ok::<(), ()>(part());
+        let item = |_: u64| succeed(part);
         pool.try_scope(|scope| Ok(_ = scope.map(0.., item).count())).map(Result::unwrap)
     },
     |pool, part| {
