@@ -58,6 +58,13 @@ pub trait Executor: Send + Sync {
         _ = watcher;
     }
 
+    /// Whether this thread is one of the executor's own, which must not wait for a job that it holds.
+    ///
+    /// The default is `false`. An executor that wraps a pool should pass this call on.
+    fn is_own_thread(&self) -> bool {
+        false
+    }
+
     /// The pool that this is, whose workers may take a timer's runs without a job for each.
     /// An executor that wraps a pool is none, and so sees every job.
     #[doc(hidden)]
@@ -79,6 +86,10 @@ macro_rules! pass_on {
 
             fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
                 (**self).watch_end(watcher);
+            }
+
+            fn is_own_thread(&self) -> bool {
+                (**self).is_own_thread()
             }
 
             fn as_pool(&self) -> Option<&dyn Owner> {

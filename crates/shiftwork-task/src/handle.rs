@@ -49,6 +49,8 @@ impl<T> TaskHandle<T> {
     ///
     /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(mut self) -> Result<T, TaskError> {
+        // Another core wrote to it last, and its lines would else come one after the other.
+        self.task().prefetch();
         assert!(!current::is(self.task()), "a task cannot join itself");
         wait_for(self.task());
         self.take_result()

@@ -112,6 +112,11 @@ impl<A, T> Batch<A, T> {
 }
 
 impl<T> Results<T> {
+    /// Those of a task of one item, whose error is that item's.
+    pub(super) fn of_task(result: Result<Self, TaskError>) -> Self {
+        result.unwrap_or_else(|error| Self::One(Some(Err(error))))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         match self {
             Self::One(result) => result.is_none(),

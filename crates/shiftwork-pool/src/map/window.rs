@@ -58,6 +58,12 @@ pub(super) struct Outlet<'a, A, T> {
     pub(super) location: &'static Location<'static>,
 }
 
+impl<A, T> Outlet<'_, A, T> {
+    fn task_for(&self, items: Items<A, T>) -> (Job, TaskHandle<Results<T>>) {
+        (self.make_task)(items, TaskInfo::at(self.location))
+    }
+}
+
 pub(super) struct Window<'a, A, T> {
     pub(super) terms: Terms,
     outlet: Outlet<'a, A, T>,
@@ -68,6 +74,9 @@ pub(super) struct Window<'a, A, T> {
     /// By the task's number in `tasks`.
     sent: BTreeMap<u64, Sent<A, T>>,
     tasks: TaskSet<Results<T>>,
+    /// The newest tasks, of one item each, which are in neither of those. While only the oldest is
+    /// of interest, it is joined directly: telling the set of an end costs a worker as much as a task.
+    unwatched: VecDeque<TaskHandle<Results<T>>>,
     done: BTreeMap<u64, Results<T>>,
     yielding: Results<T>,
     /// The map's one place in the line for room, which its newest task holds.
@@ -105,6 +114,7 @@ impl<'a, A, T> Window<'a, A, T> {
             unsent,
             sent,
             tasks,
+            unwatched: VecDeque::new(),
             done,
             yielding: Results::One(None),
             in_line: None,
@@ -153,14 +163,19 @@ impl<'a, A, T> Window<'a, A, T> {
     fn next_results(&mut self, input: &mut DynInput<'_, A>) -> Option<Results<T>> {
         let mut patience = OVERDUE;
         loop {
+            if !self.waits_only_for_oldest() {
+                self.watch_all();
+            }
             self.collect();
             if self.terms.is_batched && self.strip_overdue() {
                 patience = OVERDUE;
             }
             self.fill(input);
             if self.has_results() || self.sent.is_empty() && self.in_line.is_none() {
-                return self.done.pop_first().map(|(_, results)| results);
+                let done = self.done.pop_first().map(|(_, results)| results);
+                return done.or_else(|| Some(Results::of_task(self.unwatched.pop_front()?.join())));
             }
+            self.watch_all();
             let may_strip = self.terms.is_batched && self.oldest_with_several().next().is_some();
             let answer = self.in_line.as_deref();
             let watch = |waker: &Waker| _ = answer.map(|it| it.watch(waker));
@@ -171,14 +186,34 @@ impl<'a, A, T> Window<'a, A, T> {
         }
     }
 
+    /// A worker also looks at the later tasks, since it may have to run them.
+    fn waits_only_for_oldest(&self) -> bool {
+        self.terms.is_ordered
+            && !self.terms.is_batched
+            && !self.outlet.intake.engine.is_own_thread()
+    }
+
+    fn watch_all(&mut self) {
+        while let Some(handle) = self.unwatched.pop_front() {
+            let sent = Sent { batch: None, end: self.taken - self.unwatched.len() as u64, len: 1 };
+            self.sent.insert(self.tasks.insert_numbered(handle), sent);
+        }
+    }
+
     fn has_results(&self) -> bool {
-        let is_next = |&first: &u64| first == self.yielded || !self.terms.is_ordered;
-        self.done.keys().next().is_some_and(is_next)
+        match self.done.keys().next() {
+            Some(&first) => first == self.yielded || !self.terms.is_ordered,
+            None => {
+                self.sent.is_empty() && self.unwatched.front().is_some_and(|it| it.is_finished())
+            }
+        }
     }
 
     /// Takes the results of the tasks that have ended, and learns the items' cost from them.
     fn collect(&mut self) {
-        while let Some((number, result)) = self.tasks.take_ended() {
+        while self.tasks.has_ended_task()
+            && let Some((number, result)) = self.tasks.take_ended()
+        {
             let Sent { batch, end, len } = self.sent.remove(&number).expect("it was sent");
             if let Ok(Results::Batch(results)) = &result {
                 let fitting = BATCH_TIME.as_secs_f64() / results.seconds_each;
@@ -186,7 +221,7 @@ impl<'a, A, T> Window<'a, A, T> {
                     (fitting as usize).clamp(1, LARGEST_BATCH.min(4 * self.batch_size));
             }
             let results = match (result, batch) {
-                (result, None) => result.unwrap_or_else(|error| Results::One(Some(Err(error)))),
+                (result, None) => Results::of_task(result),
                 (Ok(results), Some(batch)) => {
                     self.put_back(end, batch.take_back());
                     results
@@ -304,7 +339,12 @@ impl<'a, A, T> Window<'a, A, T> {
             input.pull(1, |item| next = Some(item));
             if let Some(item) = next {
                 self.taken += 1;
-                self.send(Items::One(item), Sent { batch: None, end: self.taken, len: 1 });
+                let (job, handle) = self.outlet.task_for(Items::One(item));
+                self.unwatched.push_back(handle);
+                if !self.waits_only_for_oldest() {
+                    self.watch_all();
+                }
+                self.send(job);
             }
         }
         self.taken > before
@@ -315,13 +355,13 @@ impl<'a, A, T> Window<'a, A, T> {
         let (len, times_itself) = (items.len(), intake.engine.is_own_thread());
         let batch = Arc::new(Batch::new(items, times_itself, token.clone(), Arc::clone(owner)));
         let sent = Sent { batch: Some(Arc::clone(&batch)), end: first + len as u64, len };
-        self.send(Items::Batch(batch), sent);
+        let (job, handle) = self.outlet.task_for(Items::Batch(batch));
+        self.sent.insert(self.tasks.insert_numbered(handle), sent);
+        self.send(job);
     }
 
-    fn send(&mut self, items: Items<A, T>, sent: Sent<A, T>) {
-        let Outlet { intake, make_task, token, location, .. } = &self.outlet;
-        let (mut job, handle) = make_task(items, TaskInfo::at(location));
-        self.sent.insert(self.tasks.insert_numbered(handle), sent);
+    fn send(&mut self, mut job: Job) {
+        let Outlet { intake, token, location, .. } = &self.outlet;
         job.tie(token);
         let stamp = Stamp { is_paced: true, ..intake.stamp_at(location, None) };
         // Dropping a refusal gives the handle its reason.
@@ -331,6 +371,7 @@ impl<'a, A, T> Window<'a, A, T> {
 
 impl<A, T> Drop for Window<'_, A, T> {
     fn drop(&mut self) {
+        self.watch_all();
         let batches = self.sent.values().filter_map(|sent| sent.batch.as_ref());
         let sent = Vec::from_iter(batches.map(|batch| batch.take_back()));
         self.tasks.cancel_all();

@@ -69,6 +69,15 @@ impl Wakeups {
     }
 }
 
+impl IntoIterator for Wakeups {
+    type Item = Waker;
+    type IntoIter = std::vec::IntoIter<Waker>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
 impl Default for Flag {
     fn default() -> Self {
         Self(Arc::new(Node {

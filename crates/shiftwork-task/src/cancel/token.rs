@@ -107,8 +107,8 @@ pub fn can_be_set(token: &CancelToken) -> bool {
     token.0.is_some()
 }
 
-/// Has `task`, which has not been submitted, cancelled when `token` is set.
-pub(crate) fn tie(task: &Arc<Task>, token: &CancelToken) {
+/// Has `task`, which has not been submitted, cancelled when `parent` is set.
+pub(crate) fn tie(task: &Arc<Task>, parent: &Flag) {
     struct Canceller(Weak<Task>);
 
     impl Wake for Canceller {
@@ -118,7 +118,6 @@ pub(crate) fn tie(task: &Arc<Task>, token: &CancelToken) {
             }
         }
     }
-    let Some(parent) = &token.0 else { return };
     let own = task.flag();
     if task.mark_tied() {
         own.watch(&Waker::from(Arc::new(Canceller(Arc::downgrade(task)))));

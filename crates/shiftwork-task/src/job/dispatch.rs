@@ -48,6 +48,9 @@ pub trait Dispatch: Sized {
     /// cancel comes too late. It runs no user code.
     fn claim(&mut self) -> bool;
 
+    /// Like [`Self::claim`], for a job that will not run. So it also wins if the job is called off.
+    fn claim_to_drop(&mut self) -> bool;
+
     /// Runs the job. It never unwinds.
     fn dispatch(self, report: Report<'_>) -> Finished;
 
@@ -95,9 +98,11 @@ impl Dispatch for Job {
     }
 
     fn tie(&mut self, token: &CancelToken) {
-        if let Some(permit) = self.permit_mut() {
+        if let (Some(permit), Some(flag)) = (self.permit_mut(), &token.0) {
             permit.is_tied = true;
-            permit.task().inspect(|task| cancel::tie(task, token));
+            if let Some(task) = permit.task() {
+                cancel::tie(task, flag);
+            }
         }
     }
 
@@ -122,6 +127,13 @@ impl Dispatch for Job {
             }
             has_claim
         })
+    }
+
+    fn claim_to_drop(&mut self) -> bool {
+        if let Some(permit) = self.permit_mut() {
+            permit.is_tied = false;
+        }
+        self.claim()
     }
 
     #[inline(always)]
