@@ -49,8 +49,6 @@ impl<T> TaskHandle<T> {
     ///
     /// If the task joins itself, or the handle has already given its result as a future.
     pub fn join(mut self) -> Result<T, TaskError> {
-        // Another core wrote to it last, and its lines would else come one after the other.
-        self.task().prefetch();
         assert!(!current::is(self.task()), "a task cannot join itself");
         wait_for(self.task());
         self.take_result()
@@ -115,7 +113,7 @@ impl<T> TaskHandle<T> {
     fn take_result(&mut self) -> Result<T, TaskError> {
         // The task's end has taken the waker.
         self.waker = None;
-        self.receiver.take().expect("the task's result was already taken")
+        self.receiver.take()
     }
 
     #[inline]

@@ -147,3 +147,15 @@ fn a_map_that_is_dropped_half_way_fails_no_scope() {
         assert_eq!(tried.unwrap(), Ok("goes on"));
     }
 }
+
+#[test]
+fn a_map_can_turn_unordered_half_way() {
+    let (pool, gate) = (Rig::new(fixed(2)), Gate::default());
+    let wait = gate.task();
+    let mut map = pool.map(0..9, move |n| ((n == 1).then(&wait), n).1).window(3);
+    assert_eq!(map.next().unwrap().unwrap(), 0);
+    let mut results = map.unordered().map(Result::unwrap);
+    assert!(results.by_ref().take(7).eq(2..9));
+    drop(gate);
+    assert!(results.eq([1]));
+}

@@ -32,8 +32,9 @@ pub trait Body: Send + Sync {
     /// Drops the result. Returns its error, or the panic of its value's destructor.
     unsafe fn drop_result(&self) -> Option<TaskError>;
 
-    /// Moves the result to `out`, which must be an empty `Option<Result<Output, TaskError>>`.
-    unsafe fn move_result(&self, out: *mut ());
+    /// Moves the result to `out`, which must have room for a `Result<Output, TaskError>`. Says
+    /// whether there was one.
+    unsafe fn move_result(&self, out: *mut ()) -> bool;
 }
 
 pub(crate) struct Cell<W: Work>(UnsafeCell<Stage<W>>);
@@ -119,11 +120,14 @@ impl<W: Work> Body for Cell<W> {
         result.and_then(|value| contain(|| drop(value)).map_err(TaskError::Panicked)).err()
     }
 
-    unsafe fn move_result(&self, out: *mut ()) {
-        // SAFETY: it is our turn.
-        if let Stage::Ended(result) = unsafe { self.take() } {
-            // SAFETY: the caller vouches for the type, and `None` needs no drop.
-            unsafe { out.cast::<Option<Result<W::Output, TaskError>>>().write(Some(result)) };
-        }
+    unsafe fn move_result(&self, out: *mut ()) -> bool {
+        // SAFETY: it is our turn, the caller vouches for the type, and the copy that stays behind
+        // is overwritten. Moving it through a `Stage` would split it up, and stall the reader.
+        self.0.with_mut(|stage| unsafe {
+            let Stage::Ended(result) = &*stage else { return false };
+            out.cast::<Result<W::Output, TaskError>>().copy_from_nonoverlapping(result, 1);
+            stage.write(Stage::Empty);
+            true
+        })
     }
 }

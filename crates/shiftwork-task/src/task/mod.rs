@@ -91,7 +91,7 @@ impl Task {
         &self.info
     }
 
-    /// Asks for the memory that running or joining it writes to, from its counts to the start of its work.
+    /// Asks for the memory that running it will write to, from its counts to the start of its work.
     #[inline]
     pub fn prefetch(self: &Arc<Self>) {
         let counts = 2 * size_of::<usize>();

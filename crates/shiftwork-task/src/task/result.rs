@@ -4,6 +4,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::sync::Arc;
 
 use super::cell::{Body, Cell};
@@ -88,15 +89,16 @@ impl<T> Receiver<T> {
         &self.task
     }
 
-    /// The result of a task that has ended, the first time that it is asked for.
+    /// The result of a task that has ended. It panics if that has been taken.
     #[inline]
-    pub(crate) fn take(&mut self) -> Option<Result<T, TaskError>> {
-        let mut result = None;
-        if self.task.release_result() {
-            // SAFETY: the result is ours, and by the invariant `result` has its type.
-            unsafe { self.task.body.move_result((&raw mut result).cast()) };
-        }
-        result
+    pub(crate) fn take(&mut self) -> Result<T, TaskError> {
+        let mut result = MaybeUninit::<Result<T, TaskError>>::uninit();
+        // SAFETY: it is our turn, and by the invariant `result` has the right type.
+        let is_moved = self.task.release_result()
+            && unsafe { self.task.body.move_result(result.as_mut_ptr().cast()) };
+        assert!(is_moved, "the task's result was already taken");
+        // SAFETY: it has just been written.
+        unsafe { result.assume_init() }
     }
 }
 
@@ -196,13 +198,16 @@ impl Task {
         }
     }
 
-    /// Says whether the caller now owns a stored result.
+    /// Says whether it is now the caller's turn at the cell.
     #[inline]
     fn release_result(&self) -> bool {
-        self.state.raise(RELEASED) & (STORED | RELEASED) == STORED
+        let is_ours = |bits: Bits| bits & (STORED | RELEASED) == STORED;
+        // With no lease, only the receiver asks. It keeps the turn, which saves a join the update.
+        !self.borrows() && is_ours(self.state.get()) || is_ours(self.state.raise(RELEASED))
     }
 
     /// Gives up the result, now or when it comes. An error goes to the owner.
+    #[inline]
     fn abandon_result(&self) {
         if self.release_result()
             // SAFETY: `STORED` came first, so the result is ours.

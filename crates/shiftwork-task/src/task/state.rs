@@ -12,7 +12,8 @@
 //! | `MOVED` | a pool that it was passed on to | The watchers know where it waits now. |
 //! | `ADOPTING`, `OWNED` | whoever adopts a task that was made with no owner | The owner is being written; it may be read. |
 //!
-//! Whoever raises the second of `STORED` and `RELEASED` owns the result. `ENDED` never
+//! Whoever raises the second of `STORED` and `RELEASED` owns the result. A handle that is in no
+//! scope has no rival for it, and need not raise `RELEASED` once it sees `STORED`. `ENDED` never
 //! comes before `CLAIMED`, and comes without `STORED` only if the work was taken back.
 //!
 //! A waiter raises `WATCHED` and stores its waker under one lock, unless `ENDED`
@@ -43,10 +44,16 @@ impl State {
         Self(AtomicU32::new(bits))
     }
 
-    /// Whether all of `bits` are up. If so, what preceded their raising is visible.
+    /// The bits that are up. What preceded their raising is visible.
+    #[inline]
+    pub(super) fn get(&self) -> Bits {
+        self.0.load(Ordering::Acquire)
+    }
+
+    /// Whether all of `bits` are up.
     #[inline]
     pub(super) fn has(&self, bits: Bits) -> bool {
-        self.0.load(Ordering::Acquire) & bits == bits
+        self.get() & bits == bits
     }
 
     /// Raises `bit`, and says whether this call was the one to do so.
