@@ -84,6 +84,8 @@ fn check_contents(sh: &Shell, Crate { name, .. }: &Crate, unpacked: &Path) -> Re
     }
     let has_readme = sh.path_exists(unpacked.join("README.md"));
     ensure!(has_readme, "the package of {name} has no README.md");
+    let lacks_manual = name == FACADE && !sh.path_exists(unpacked.join("docs/pools.md"));
+    ensure!(!lacks_manual, "the package of {name} has no manual");
     Ok(())
 }
 

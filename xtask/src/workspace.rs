@@ -63,7 +63,14 @@ pub(crate) fn select<'a>(crates: impl IntoIterator<Item = &'a Crate>) -> Vec<&'a
 pub(crate) fn mirror(sh: &Shell, copy: &Path) -> Result<()> {
     let listing = cmd!(sh, "git ls-files -z --cached --others --exclude-standard").read()?;
     let files = listing.split_terminator('\0').filter(|file| sh.path_exists(file));
-    let wanted: BTreeMap<_, _> = files.map(|file| (copy.join(file), file)).collect();
+    let (root, mut wanted) = (sh.current_dir(), BTreeMap::new());
+    // The facade has a link to the manual's folder.
+    for entry in files.flat_map(|file| WalkDir::new(root.join(file)).follow_links(true)) {
+        let file = entry?.into_path();
+        if file.is_file() {
+            wanted.insert(copy.join(file.strip_prefix(&root)?), file);
+        }
+    }
 
     let outside_build = |entry: &DirEntry| entry.depth() != 1 || entry.file_name() != "target";
     for entry in WalkDir::new(sh.create_dir(copy)?).into_iter().filter_entry(outside_build) {

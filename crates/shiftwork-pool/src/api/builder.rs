@@ -283,8 +283,7 @@ impl PoolBuilder {
 
     /// Calls `hook` once for each task that has run for `limit`, while it still runs.
     ///
-    /// The hook runs on a thread that also sees to the pool's deadlines, so keep it
-    /// short. This switches [`track_tasks`](Self::track_tasks) on. A `limit` of zero is an error.
+    /// This switches [`track_tasks`](Self::track_tasks) on. A `limit` of zero is an error.
     pub fn on_slow_task(
         mut self,
         limit: Duration,

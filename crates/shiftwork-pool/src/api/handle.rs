@@ -31,7 +31,7 @@ pub struct PoolHandle {
 
 /// Submitting.
 impl PoolHandle {
-    /// Runs `task` on the pool. A closure of up to 128 bytes is not boxed.
+    /// Runs `task` on the pool.
     ///
     /// If the pool is full, its rejection policy decides. A task that the policy
     /// ran or dropped counts as a success. A panic in the task goes to the
@@ -280,7 +280,7 @@ impl PoolHandle {
         lifecycle::is_shutdown(&self.intake.engine)
     }
 
-    /// Whether the pool is shut down and its last worker has left its loop.
+    /// Whether the pool is shut down, its last task has ended, and its last worker has left its loop.
     #[must_use]
     pub fn is_terminated(&self) -> bool {
         lifecycle::is_terminated(&self.intake.engine)

@@ -106,10 +106,14 @@ impl Executor for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        lifecycle::shutdown(&self.intake.engine, ExecutorEnd::Dropped);
+        let engine = &self.intake.engine;
+        // Dropping a policy may wait for this thread, if it owns the pool that this thread is of.
+        let settings = self.waits_on_drop.then(|| lifecycle::keep_settings(engine));
+        lifecycle::shutdown(engine, ExecutorEnd::Dropped);
         if self.waits_on_drop {
             _ = self.await_termination(Duration::MAX);
         }
+        engine.observers.panics.guard(|| drop(settings));
     }
 }
 

@@ -13,8 +13,7 @@ use shiftwork_task::{DropReason, Job, RejectReason, Rejected};
 
 use crate::api::stats::PoolStats;
 use crate::engine::admission;
-use crate::engine::full::Rule;
-use crate::engine::full::Submission;
+use crate::engine::full::{Rule, Submission};
 use crate::entry::lane::LaneRef;
 use crate::entry::{Entry, Stamp};
 
@@ -82,8 +81,8 @@ pub enum Verdict {
     Placed,
     /// The submitter runs it now.
     ///
-    /// It is queued above capacity instead past 16 nested runs, on the pool's watch, and inside
-    /// a task of another lane. It is refused if its own lane does not let it start, or if a
+    /// It is queued above capacity instead past 16 nested runs, on the pool's watch, and if one
+    /// of the pool's tasks submits it from another lane. It is refused if its own lane does not let it start, or if a
     /// future submits it.
     RunOnCaller(Job),
     /// It is dropped, and the submit still succeeds.

@@ -76,8 +76,6 @@ impl<'a> TaskBuilder<'a> {
 
     /// Sets the task's [`CancelToken`] once it has run for `limit`, by the pool's clock.
     /// What the task then returns is still its result.
-    ///
-    /// A pool that has terminated keeps no time, even for a task that still runs on its submitter.
     pub fn run_within(mut self, limit: Duration) -> Self {
         self.options.run_within = Some(limit);
         self

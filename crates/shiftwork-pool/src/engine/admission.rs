@@ -212,7 +212,7 @@ pub(crate) fn count_unaccepted(engine: &Engine, reason: DropReason) {
 }
 
 /// An entry queued behind a thread that then fails to start would be stranded.
-/// Says whether the wait ended in time.
+/// Says whether the submitter may wait like that once more.
 /// Checked by `job_is_not_queued_behind_a_failing_start`.
 fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
     let mut state = engine.state.lock();
@@ -226,7 +226,7 @@ fn await_first_thread(engine: &Engine, when_full: WhenFull) -> bool {
         }
         engine.state_changed.wait_until(&mut state, deadline);
     }
-    true
+    !state.life.is_shut_down()
 }
 
 impl Locked<'_> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use shiftwork_backlog::Removed;
-use shiftwork_task::internal::{Dispatch, Ending, Wakeups};
+use shiftwork_task::internal::{Dispatch, Ending};
 use shiftwork_task::{DropReason, Job, Panic};
 
 use super::workers::starts::Reservation;
@@ -27,8 +27,8 @@ pub(super) enum Errand {
     StartAide,
     /// What a thread that polls a future has let go of.
     DropValue(Box<dyn Send>),
-    /// Those who wait for tokens that have been set.
-    WakeCancelled(Wakeups),
+    /// A callback, a waker or a tied task, whose token has been set.
+    WakeCancelled(Waker),
     /// Sets the token of every running task.
     Stop,
     ReportLongEnd,
@@ -71,17 +71,12 @@ impl Errand {
 }
 
 impl Locked<'_> {
-    pub(super) fn wake_later(&mut self, cancelled: Wakeups) {
-        if !cancelled.is_empty() {
-            self.errands.push(Errand::WakeCancelled(cancelled));
-        }
-    }
-
     /// Counts an entry that will never run, and has it dropped. Says whether that is
-    /// for `reason`, and not because its handle has cancelled it already.
+    /// the pool's doing, and not a cancel's that came first.
     pub(super) fn drop_later(&mut self, mut entry: Entry, reason: DropReason) -> bool {
-        let has_claim = entry.work.job_mut().is_none_or(Dispatch::claim);
-        let reason = if has_claim { reason } else { DropReason::Cancelled };
+        let is_called_off = entry.work.job().is_some_and(Job::is_called_off);
+        let has_claim = entry.work.job_mut().is_none_or(Dispatch::claim_to_drop);
+        let reason = if has_claim && !is_called_off { reason } else { DropReason::Cancelled };
         self.front.count(Ending::Dropped(reason));
         if !matches!(self.errands.last(), Some(Errand::Drop(..))) {
             self.errands.push(Errand::keep_hooks(self.engine));

@@ -60,8 +60,8 @@ impl Locked<'_> {
         let (load, state, outbox) = (self.load(), &self.state, &self.front.outbox);
         PoolStats {
             threads: state.crew.with_resting(),
-            idle: load.idle() + state.crew.resting,
-            active: load.active(),
+            idle: load.idle() + state.crew.resting + state.crew.tidying,
+            active: load.active() - state.crew.tidying,
             queued: load.queued(),
             core_threads: state.limits.core,
             max_threads: state.limits.max,

@@ -160,18 +160,17 @@ impl Locked<'_> {
             Stage::Queued if is_inside && is_serial => return HelpStep::Wait(Help::Never),
             Stage::Queued if is_inside => place,
             _ if !is_worker => return HelpStep::Wait(Help::NotNeeded),
-            Stage::Promised if need == Need::AnyTask || !has_stack => {
-                return HelpStep::Wait(Help::NotNeeded);
-            }
             Stage::Queued if has_seat => first_in_order,
-            Stage::Queued => {
-                // One that waits for any of several tasks may have gone on when it is called.
-                let is_sure = need == Need::ThisTask;
+            Stage::Promised if need == Need::ThisTask && has_stack => place,
+            // Only the items of a map have a handle while they wait, and they are in no lane.
+            Stage::Waiting => place,
+            // It is called when the lane has a seat, or when the promised thread fails to start.
+            Stage::Queued | Stage::Promised => {
+                // One that waits for any of several tasks may have gone on by then.
+                let is_sure = need == Need::ThisTask && stage == Stage::Queued;
                 *waker = waker.take().and_then(|waker| backlog.add_helper(place, waker, is_sure));
                 return HelpStep::Wait(Help::Later);
             }
-            // Only the items of a map have a handle while they wait, and they are in no lane.
-            Stage::Promised | Stage::Waiting => place,
         };
         if !has_stack {
             // Running it could overflow the stack, and every other worker may be waiting too.

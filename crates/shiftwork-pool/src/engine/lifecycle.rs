@@ -209,6 +209,11 @@ pub(crate) fn shutdown_now(engine: &Engine) -> Vec<Job> {
     returned.into_iter().map(hand_back).collect()
 }
 
+/// Puts off what [`close`] does, for as long as the result is kept.
+pub(crate) fn keep_settings(engine: &Engine) -> impl Sized + use<> {
+    (engine.config.factory.get(), engine.config.policy.get(), engine.observers.keep_hooks())
+}
+
 /// Lets go of the user's hooks, factory and policy, which may hold a handle to the pool.
 pub(super) fn close(engine: &Engine) {
     let (config, observers) = (&engine.config, &engine.observers);
@@ -263,7 +268,7 @@ pub(crate) fn await_remains(engine: &Engine, deadline: Deadline) -> Remains {
         let (load, state) = (locked.load(), &locked.state);
         // These are there only for the sake of the tasks that are left, and go with them.
         let standing_by = state.crew.sleepers() + state.watch.standing_by() + state.aides.free();
-        let running = load.active() + state.life.guests;
+        let running = load.active() - state.crew.tidying + state.life.guests;
         // A thread that is not listed may still be in the code of a user's factory.
         let at_least = usize::from(!has_ended && running == 0);
         let threads = alive.saturating_sub(standing_by).max(at_least);

@@ -210,6 +210,11 @@ impl Engine {
         result
     }
 
+    /// Like [`Self::change`], for a caller that is running errands, and runs these too.
+    fn errands_of(&self, change: impl FnOnce(&mut Locked<'_>)) -> Vec<Errand> {
+        self.change_locked(&mut self.state.lock(), change).1
+    }
+
     /// The first two steps of [`Self::change`]. The caller unlocks, and runs the errands.
     #[inline]
     fn change_locked<R>(

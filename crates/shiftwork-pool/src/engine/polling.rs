@@ -76,9 +76,9 @@ impl<F: Send + 'static> Drop for Awaited<F> {
     }
 }
 
-/// Takes those errands out of `errands`, unless the pool has ended.
+/// Takes those errands out of `errands` if this thread polls, unless the pool has ended.
 pub(super) fn leave_task_code_to_aides(engine: &Engine, errands: &mut Vec<Errand>) {
-    if !errands.iter().any(Errand::runs_task_code) {
+    if !is_polling() || !errands.iter().any(Errand::runs_task_code) {
         return;
     }
     let hand_over = |locked: &mut Locked<'_>| {
@@ -88,6 +88,6 @@ pub(super) fn leave_task_code_to_aides(engine: &Engine, errands: &mut Vec<Errand
             }
         }
     };
-    let more = engine.change_locked(&mut engine.state.lock(), hand_over).1;
+    let more = engine.errands_of(hand_over);
     errands.extend(more);
 }

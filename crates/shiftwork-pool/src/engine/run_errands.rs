@@ -11,7 +11,7 @@ use shiftwork_task::internal::set_source;
 use super::errand::Errand;
 use super::watch::aides;
 use super::workers::starts;
-use super::{Engine, Locked, lifecycle, polling, watch};
+use super::{Engine, lifecycle, polling, watch};
 use crate::entry::Entry;
 
 /// A fallback may submit, and so evict a task whose fallback does the same. Past this
@@ -34,9 +34,7 @@ fn take_put_off() -> PutOff {
 
 #[inline(never)]
 pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
-    if polling::is_polling() {
-        polling::leave_task_code_to_aides(engine, &mut errands);
-    }
+    polling::leave_task_code_to_aides(engine, &mut errands);
     let nesting = NESTING.with(|it| it.replace(it.get() + 1));
     if nesting >= DEEPEST_NESTING {
         let drops = errands
@@ -56,46 +54,54 @@ pub(super) fn run_all(engine: &Engine, mut errands: Vec<Errand>) {
 
 /// An errand may lead to more, which are run in turn so that the stack stays flat.
 fn run_in_turn(engine: &Engine, mut errands: Vec<Errand>) {
-    errands.sort_by_key(Errand::turn);
-    let (observers, clock) = (&engine.observers, &engine.config.clock);
-    let mut errands = VecDeque::from(errands);
     // A manual clock may be waiting for this thread: a free worker, or one with an answer.
     let holds_clock = errands.iter().any(|errand| matches!(errand, Errand::Answer(..)));
-    let mut run = || {
+    errands.sort_by_key(Errand::turn);
+    let mut errands = VecDeque::from(errands);
+    let mut run_all = || {
         while let Some(errand) = errands.pop_front() {
-            match errand {
-                Errand::Drop(Entry { work, stamp }, reason) => {
-                    observers.announce(observers.discard(work, &stamp, reason));
-                    observers.panics.guard(|| drop(stamp));
+            // If an aide fails to start, what comes back is what nobody else can do.
+            let may_hand_over = !matches!(errand, Errand::StartAide);
+            let mut more = run_one(engine, errand);
+            if !more.is_empty() {
+                if may_hand_over {
+                    polling::leave_task_code_to_aides(engine, &mut more);
                 }
-                Errand::Answer(answer, result) => {
-                    observers.panics.guard(move || answer.give(result));
-                    if clock.is_manual() {
-                        let count = |locked: &mut Locked<'_>| locked.state.answers_under_way -= 1;
-                        errands.extend(engine.change_locked(&mut engine.state.lock(), count).1);
-                    }
-                }
-                Errand::Wake(waker) => observers.panics.guard(|| waker.wake()),
-                Errand::DropSpare(spare) => observers.panics.guard(|| drop(spare)),
-                Errand::Report(panic) => observers.panics.report(panic),
-                Errand::Tell(notice) => observers.tell(notice),
-                Errand::StartThreads(threads) => errands.extend(starts::start_all(engine, threads)),
-                Errand::WakeCancelled(wakeups) => {
-                    wakeups.wake(&|panic| observers.panics.report(panic))
-                }
-                Errand::Stop => {
-                    let cancelled = set_source(&engine.stop, CancelReason::ShutDown);
-                    errands.push_front(Errand::WakeCancelled(cancelled));
-                }
-                Errand::ReportLongEnd => observers.end_drags_on(),
-                Errand::Close => lifecycle::close(engine),
-                Errand::KeepHooks(value) | Errand::DropValue(value) => {
-                    observers.panics.guard(|| drop(value));
-                }
-                Errand::StartAide => errands.extend(aides::start(engine)),
-                Errand::StartWatch => errands.extend(watch::start(engine)),
+                errands.extend(more);
+                errands.make_contiguous().sort_by_key(Errand::turn);
             }
         }
     };
-    if holds_clock { clock.awaited(run) } else { run() }
+    if holds_clock { engine.config.clock.awaited(run_all) } else { run_all() }
+}
+
+fn run_one(engine: &Engine, errand: Errand) -> Vec<Errand> {
+    let observers = &engine.observers;
+    match errand {
+        Errand::Drop(Entry { work, stamp }, reason) => {
+            observers.announce(observers.discard(work, &stamp, reason));
+            observers.panics.guard(|| drop(stamp));
+        }
+        Errand::Answer(answer, result) => {
+            observers.panics.guard(move || answer.give(result));
+            if engine.config.clock.is_manual() {
+                return engine.errands_of(|locked| locked.state.answers_under_way -= 1);
+            }
+        }
+        Errand::Wake(waker) | Errand::WakeCancelled(waker) => observers.panics.guard(|| waker.wake()),
+        Errand::DropSpare(spare) => observers.panics.guard(|| drop(spare)),
+        Errand::KeepHooks(value) | Errand::DropValue(value) => observers.panics.guard(|| drop(value)),
+        Errand::Report(panic) => observers.panics.report(panic),
+        Errand::Tell(notice) => observers.tell(notice),
+        Errand::ReportLongEnd => observers.end_drags_on(),
+        Errand::Close => lifecycle::close(engine),
+        Errand::Stop => {
+            let cancelled = set_source(&engine.stop, CancelReason::ShutDown);
+            return cancelled.into_iter().map(Errand::WakeCancelled).collect();
+        }
+        Errand::StartThreads(threads) => return starts::start_all(engine, threads),
+        Errand::StartAide => return aides::start(engine),
+        Errand::StartWatch => return watch::start(engine),
+    }
+    Vec::new()
 }

@@ -23,7 +23,11 @@ impl Hand {
     #[inline(always)]
     pub(crate) fn claim(&mut self, now: &Now<'_>) {
         let Taken { job, stamp, is_shed, .. } = &mut self.taken;
-        self.stale = if job.as_mut().is_some_and(|job| !job.claim()) {
+        self.stale = if let Some(job) = job
+            && !job.claim()
+        {
+            // If its token is set, whoever set that may be a thread that polls a future.
+            job.claim_to_drop();
             Some(DropReason::Cancelled)
         } else if now.has_reached(stamp.expires_at) {
             Some(DropReason::Expired)

@@ -178,3 +178,19 @@ fn a_long_limit_does_not_keep_the_watch_past_its_keep_alive() {
         eventually(|| !watch.exists());
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn nor_does_the_limit_of_a_future_that_got_its_room() {
+    let pool = Rig::new(fixed(1).name("waited").keep_alive(SECOND).queue_capacity(0));
+    let gate = Gate::holding(&pool, 1);
+    let task = pool.task().rejection(rejection::Block::at_most(HOUR));
+    let run = crate::awaiting::Polled::pending(task.run(|| ()));
+    pool.clock.advance(NANO);
+    let watch = status_file_of("waited-watch").unwrap();
+    drop(gate);
+    pool.await_announcements();
+    run.woken().unwrap();
+    pool.clock.advance(SECOND);
+    eventually(|| !watch.exists());
+}

@@ -9,9 +9,11 @@
 //! Checked by `errand_against_the_aide_falling_asleep`.
 
 use std::collections::VecDeque;
+use std::task::Waker;
 use std::time::Duration;
 
 use shiftwork_sync::{Deadline, MutexGuard, Tick};
+use shiftwork_task::internal::host_states;
 
 use crate::engine::{Engine, Errand, Locked, watch};
 
@@ -87,7 +89,10 @@ impl Locked<'_> {
 
 /// Starts an aide. If there then is none, the caller gets their errands too.
 pub(crate) fn start(engine: &Engine) -> Vec<Errand> {
-    let spawned = watch::spawn(engine, live);
+    let spawned = watch::spawn(engine, |engine| {
+        // It is never idle for long, so nobody needs to wake it for a state that has gone.
+        host_states(Waker::noop().clone(), || live(engine));
+    });
     let note_outcome = |locked: &mut Locked<'_>| {
         locked.state.starts.under_way -= 1;
         let aides = &mut locked.state.aides;
@@ -97,7 +102,7 @@ pub(crate) fn start(engine: &Engine) -> Vec<Errand> {
             locked.errands.extend(aides.errands.drain(..));
         }
     };
-    engine.change_locked(&mut engine.state.lock(), note_outcome).1
+    engine.errands_of(note_outcome)
 }
 
 fn live(engine: &Engine) {

@@ -11,7 +11,7 @@ use shiftwork_task::internal::{Task, current_task};
 use shiftwork_task::{CancelReason, RejectReason};
 
 use crate::engine::admission::PlaceInLine;
-use crate::engine::{Engine, Locked};
+use crate::engine::{Engine, Errand, Locked};
 
 /// How long a task with a run limit waits for a watch that fails to start, and how often it tries.
 const WAIT_FOR_WATCH: Duration = Duration::from_secs(1);
@@ -33,7 +33,13 @@ fn set(engine: &Engine, limit: Duration, alarm: Alarm) -> Option<AlarmKey> {
 }
 
 pub(crate) fn lift(engine: &Engine, AlarmKey(key): AlarmKey) {
-    engine.change(|locked| locked.state.alarms.remove(key));
+    engine.change(|locked| {
+        let lifted = locked.state.alarms.remove(key);
+        if locked.load().has_no_work() {
+            locked.let_watch_retire();
+        }
+        lifted
+    });
 }
 
 /// Has the waiter at `place` refused if it still stands there after `limit`.
@@ -95,7 +101,10 @@ impl Locked<'_> {
     pub(crate) fn sound_alarms(&mut self) {
         while let Some(alarm) = self.state.alarms.pop_due(self.now.get().0) {
             match alarm {
-                Alarm::RunLimit(task) => self.wake_later(task.raise_token(CancelReason::RunLimit)),
+                Alarm::RunLimit(task) => {
+                    let cancelled = task.raise_token(CancelReason::RunLimit);
+                    self.errands.extend(cancelled.into_iter().map(Errand::WakeCancelled));
+                }
                 // Its future holds the answer too, so no waker goes under the locks.
                 Alarm::WaitLimit(PlaceInLine { place, .. }) => {
                     if let Some(waiter) = self.backlog().remove(place, Some(Stage::Waiting)) {

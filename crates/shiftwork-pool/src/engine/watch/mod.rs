@@ -149,7 +149,7 @@ impl Locked<'_> {
         watch.alarm = next;
     }
 
-    /// A worker is falling asleep. If the tasks that the watch's alarm was set for are
+    /// The pool may be falling idle. If the tasks that the watch's alarm was set for are
     /// gone, its keep-alive starts now.
     pub(crate) fn let_watch_retire(&mut self) {
         if self.state.watch.activity == Activity::Asleep && self.next_deadline() == Tick::NEVER {
@@ -235,7 +235,7 @@ pub(crate) fn start(engine: &Engine) -> Vec<Errand> {
             locked.state.watch = Watch { activity, ..Watch::default() };
         }
     };
-    engine.change_locked(&mut engine.state.lock(), note_outcome).1
+    engine.errands_of(note_outcome)
 }
 
 fn live(engine: &Engine) {

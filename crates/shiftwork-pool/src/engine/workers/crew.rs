@@ -34,6 +34,7 @@ pub(crate) struct Crew {
     /// Idle workers that no longer count, and have not noticed yet. The next
     /// free worker to look is one of them.
     pub(crate) dismissed: usize,
+    pub(crate) tidying: usize,
     searching: usize,
     /// By the order in which they fell idle.
     asleep: BTreeMap<u64, Sleeper>,
@@ -58,6 +59,8 @@ pub(crate) struct Idleness {
 #[derive(Clone, Copy)]
 pub(crate) enum WorkerState {
     Busy,
+    /// Like `Busy`, but with a `WorkerLocal`'s destructor, which may take as long as a task.
+    Tidying,
     /// Free, but in user code, such as a start hook or a waker. No submitter
     /// relies on it to look for an entry.
     Away,
@@ -79,12 +82,22 @@ impl Crew {
     pub(crate) fn end_state(&mut self, state: WorkerState) {
         match state {
             WorkerState::Busy | WorkerState::Away => {}
+            WorkerState::Tidying => self.tidying -= 1,
             WorkerState::Searching => self.searching -= 1,
             // Whoever wakes a sleeper turns it into a searcher.
             WorkerState::Asleep(idle) => {
                 self.searching -= usize::from(self.asleep.remove(&idle.rank).is_none());
             }
         }
+    }
+
+    /// With no worker free, this one is resting or dismissed, and no entry counts on it.
+    pub(crate) fn tidy(&mut self) -> WorkerState {
+        if self.free == 0 {
+            return WorkerState::Away;
+        }
+        (self.free, self.tidying) = (self.free - 1, self.tidying + 1);
+        WorkerState::Tidying
     }
 
     pub(crate) fn search(&mut self) -> WorkerState {
@@ -188,7 +201,7 @@ impl Crew {
 
     /// Whether every worker without a task is asleep, and meant to be.
     pub(crate) fn is_still(&self) -> bool {
-        self.dismissed == 0 && self.asleep.len() == self.free + self.resting
+        self.dismissed + self.tidying == 0 && self.asleep.len() == self.free + self.resting
     }
 
     /// The sleeper that has been idle for longest, and since when that counts.

@@ -48,6 +48,8 @@ fn make_way(engine: &Engine, attempt: u32) {
     }
     engine.change(|locked| {
         locked.state.starts.in_hook -= 1;
+        // The pool is not idle until the handles of the tasks that this strands have resolved.
+        locked.state.life.finishing += 1;
         locked.state.thread_ledger.retire();
         if may_retry && locked.needs_thread() {
             locked.state.crew.remove_free();
@@ -57,6 +59,7 @@ fn make_way(engine: &Engine, attempt: u32) {
             locked.cancel_reservation(&error);
         }
     });
+    engine.change(|locked| locked.state.life.finishing -= 1);
 }
 
 impl Locked<'_> {

@@ -138,7 +138,8 @@ impl Locked<'_> {
         let most = if is_open && may_try { usize::MAX } else { usize::from(load.threads == 0) };
         // A waiter has found the queue full, so it gets a thread under every rule of growth.
         let has_waiter = self.counts().waiting_for_worker > 0 && load.threads < state.limits.limit;
-        state.limits.threads_for_backlog(load).min(most).max(usize::from(has_waiter && may_try))
+        let for_waiter = has_waiter && (may_try || load.threads == 0);
+        state.limits.threads_for_backlog(load).min(most).max(for_waiter.into())
     }
 
     /// Undoes a reservation. With no thread left, nothing would make room or run the backlog.
@@ -221,7 +222,7 @@ pub(crate) fn start_all(engine: &Engine, reservations: Vec<Reservation>) -> Vec<
             }
             engine.state_changed.notify_all();
         };
-        errands.extend(engine.change_locked(&mut engine.state.lock(), give_up).1);
+        errands.extend(engine.errands_of(give_up));
     }
     errands
 }

@@ -258,7 +258,7 @@ impl Worker<'_> {
         may_search: bool,
     ) -> Option<Step> {
         let crew = &mut locked.state.crew;
-        let was_busy = matches!(self.state, WorkerState::Busy);
+        let was_busy = matches!(self.state, WorkerState::Busy | WorkerState::Tidying);
         crew.end_state(mem::replace(&mut self.state, WorkerState::Away));
         let limits = locked.state.limits;
         crew.free += usize::from(was_busy);
@@ -267,6 +267,7 @@ impl Worker<'_> {
             crew.sort_out_resting(limits.limit, limits.max);
         }
         if self.wake.has_dead_states() {
+            self.state = crew.tidy();
             return Some(Step::GoAway);
         }
         if crew.dismissed > 0 {

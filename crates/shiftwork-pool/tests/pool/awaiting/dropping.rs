@@ -171,3 +171,19 @@ fn a_pool_that_has_ended_leaves_the_closure_to_the_thread_that_drops_it() {
     assert!(Polled::new(refused).ready().is_err());
     assert_eq!(names.take(), [thread_name(), thread_name()]);
 }
+
+#[test]
+fn dropped_while_its_task_runs_it_leaves_the_tied_children_to_the_pool() {
+    let (pool, gate, threads) = (Rig::new(fixed(1)), Gate::default(), Log::default());
+    let (handle, wait, log) = (pool.handle(), gate.task(), threads.clone());
+    let run = Polled::pending(pool.run(move || {
+        let child = handle.task().token(&CancelToken::current());
+        child.execute(owning(on_drop(move || log.push(thread_name())))).unwrap();
+        wait();
+    }));
+    gate.await_arrivals(1);
+    drop(run);
+    pool.await_aides();
+    assert_eq!(threads.take(), ["shiftwork-watch"]);
+    drop(gate);
+}

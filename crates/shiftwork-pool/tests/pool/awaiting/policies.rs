@@ -43,7 +43,7 @@ fn a_timed_block_limits_only_the_wait_for_room() {
         let run = Polled::pending(within(SECOND).run(|| ()));
         let submit = Polled::pending(within(SECOND).submit_async(|| ()));
         let patient = Polled::pending(within(2 * SECOND).run(second.task()));
-        assert!(Polled::new(within(Duration::ZERO).run(|| ())).ready().is_err());
+        assert!(Polled::new(within(std::time::Duration::ZERO).run(|| ())).ready().is_err());
         pool.clock.advance(SECOND - NANO);
         assert!(!run.was_woken());
         pool.clock.advance(NANO);

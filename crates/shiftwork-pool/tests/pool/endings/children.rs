@@ -175,3 +175,33 @@ fn watchers_hear_of_each_more_abrupt_end_while_they_can_still_offer() {
     assert!(other.shutdown_timeout(HOUR).is_complete());
     assert_eq!(heard.lock().unwrap().split_off(0), [(ShutDown, true)]);
 }
+
+#[test]
+fn a_child_does_not_wait_for_good_for_the_factory_that_another_is_in() {
+    let (factory, first, second) = (Gate::default(), Gate::default(), Gate::default());
+    let wait = factory.task();
+    let spawn = move |new: NewThread| {
+        if new.number() > 1 {
+            wait();
+        }
+        std::thread::Builder::new().spawn(|| new.run())
+    };
+    let pool = Rig::new(fixed(1).queue_capacity(0).rejection(CallerRuns).thread_factory(spawn));
+    let worker = Gate::holding(&pool, 1);
+    let [in_factory, beside_it] = [&first, &second].map(|gate| {
+        let (handle, wait) = (pool.handle(), gate.task());
+        let parent = move |pool: PoolHandle| (wait(), pool.execute(|| ()).unwrap()).1;
+        let guest = std::thread::spawn(move || handle.execute_with(handle.clone(), parent).unwrap());
+        gate.await_arrivals(1);
+        guest
+    });
+    pool.shutdown();
+    drop(worker);
+    eventually(|| pool.stats().threads == 0);
+    drop(first);
+    factory.await_arrivals(1);
+    drop(second);
+    beside_it.join().unwrap();
+    drop(factory);
+    in_factory.join().unwrap();
+}

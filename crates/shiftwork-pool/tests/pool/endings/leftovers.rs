@@ -70,7 +70,7 @@ fn a_timed_wait_keeps_its_time_whatever_the_threads_do_on_their_way_out() {
         gate.await_arrivals(1);
         assert!(pool.is_terminated() && !pool.await_termination(MILLI));
         drop(gate);
-        assert!(pool.await_termination(HOUR) && pool.await_termination(Duration::ZERO));
+        assert!(pool.await_termination(HOUR) && pool.await_termination(std::time::Duration::ZERO));
     }
 }
 
@@ -90,4 +90,52 @@ fn wait_idle_waits_for_the_last_tasks_wakers() {
     assert!(!pool.wait_idle_timeout(MILLI));
     drop(in_waker);
     assert!(pool.wait_idle());
+}
+
+#[test]
+fn a_task_that_was_sent_to_the_policys_own_pool_may_drop_the_first() {
+    let (_watchdog, spare) = (Watchdog::start(), ThreadPool::new(1));
+    let spares_handle = spare.handle();
+    let overflow = move |job: Job, _: &FullPool<'_>| Verdict::from(spare.offer(job));
+    let pool = fixed(1).queue_capacity(0).rejection(overflow).build().unwrap();
+    let (handle, gate) = (pool.handle(), Gate::holding(&pool, 1));
+    let dropper = handle.submit(owning(pool)).unwrap();
+    eventually(|| handle.is_shutdown());
+    drop(gate);
+    dropper.join().unwrap();
+    assert!(spares_handle.await_termination(HOUR));
+}
+
+#[test]
+fn a_state_that_a_fallback_made_may_use_any_thread_local_as_it_goes() {
+    thread_local!(static LATER: Box<u8> = Box::new(0));
+    let (pool, log) = (Rig::new(fixed(1)), Log::default());
+    let (gate, flushes) = (Gate::holding(&pool, 1), log.clone());
+    let local = WorkerLocal::new(move || {
+        let log = flushes.clone();
+        Ok::<_, ()>(on_drop(move || log.push(LATER.try_with(|_| ()).is_ok())))
+    });
+    let fallback = |local: WorkerLocal<_, ()>, _| local.with(|_| LATER.with(|_| ())).unwrap();
+    pool.task().start_within(SECOND).execute_or_else(local.clone(), drop, fallback);
+    pool.clock.advance(HOUR);
+    drop((gate, pool));
+    assert_eq!(log.take(), [true]);
+}
+
+#[test]
+fn the_pool_grows_for_a_task_while_its_idle_worker_drops_a_state() {
+    let (pool, gate) = (Rig::new(sized(1, 2)), Gate::default());
+    let flush = Arc::new(gate.task());
+    let local = WorkerLocal::new(move || {
+        let flush = Arc::clone(&flush);
+        Ok::<_, ()>(on_drop(move || flush()))
+    });
+    let user = local.clone();
+    on_worker(&pool, move |_| user.with(|_| ()).unwrap());
+    pool.wait_idle();
+    drop(local);
+    gate.await_arrivals(1);
+    assert_eq!(pool.counts().active, 0);
+    pool.submit(|| ()).unwrap().join().unwrap();
+    drop(gate);
 }

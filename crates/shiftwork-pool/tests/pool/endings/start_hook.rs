@@ -80,3 +80,38 @@ fn a_report_does_not_call_that_a_success() {
     assert_eq!((report.is_complete(), report.without_thread), (false, 1));
     assert_eq!(report.to_string(), "1 never ran, 0 still running");
 }
+
+#[test]
+fn a_worker_that_waits_for_a_set_runs_the_tasks_whose_threads_never_came() {
+    let gate = Gate::default();
+    let wait = gate.task();
+    let pool = Rig::in_real_time(failing(sized(1, 3), move |call| call > 0 && (wait(), true).1));
+    let statuses = Log::default();
+    let status = statuses.clone();
+    let joiner = pool.submit_with(pool.handle(), move |pool| {
+        let mut set = TaskSet::new();
+        (0..2).for_each(|n| set.insert(pool.submit(move || n).unwrap()));
+        status.push(status_file());
+        std::iter::from_fn(|| set.join_next()).map(Result::unwrap).sum::<u32>()
+    });
+    eventually(|| statuses.len() == 1);
+    statuses.take().iter().flatten().for_each(|status| _ = await_sleep(status));
+    drop(gate);
+    assert_eq!(joiner.unwrap().join().unwrap(), 1);
+    pool.shutdown();
+    assert!(pool.await_termination(HOUR) && pool.panics.take().iter().all(|it| it == "set-up"));
+}
+
+#[test]
+fn the_pool_is_not_idle_before_the_handles_of_stranded_tasks_have_resolved() {
+    let (submitted, dropping) = (Gate::default(), Gate::default());
+    let wait = submitted.task();
+    let pool = Rig::in_real_time(failing(fixed(1), move |_| (wait(), true).1));
+    let task = pool.submit(owning(on_drop(dropping.task()))).unwrap();
+    drop(submitted);
+    dropping.await_arrivals(1);
+    assert!(!pool.wait_idle_timeout(MILLI));
+    drop(dropping);
+    pool.wait_idle();
+    assert_eq!((Some(why(task)), pool.panics.take().len()), (NO_THREAD, 5));
+}

@@ -78,3 +78,19 @@ fn a_slow_destructor_of_a_key_keeps_no_worker_asleep() {
         on_worker(&pool, drop);
     }
 }
+
+#[test]
+fn one_slow_fallback_holds_up_no_other_child_of_a_task_that_passes_its_run_limit() {
+    let (pool, gate) = (Rig::in_real_time(fixed(1)), Gate::default());
+    let (handle, wait) = (pool.handle(), std::sync::Arc::new(gate.task()));
+    let parent = move || {
+        for wait in vec![wait.clone(); 3] {
+            let child = handle.task().token(&CancelToken::current());
+            child.execute_or_else((), drop, move |(), _| wait());
+        }
+        wait();
+    };
+    pool.task().run_within(50 * MILLI).execute(parent).unwrap();
+    gate.await_arrivals(4);
+    drop(gate);
+}
