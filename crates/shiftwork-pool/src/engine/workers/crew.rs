@@ -15,7 +15,7 @@
 //! Checked by `resting_worker_is_woken_by_a_higher_limit` and
 //! `resting_worker_leaves_with_the_last_busy_one`.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use shiftwork_sync::{Condvar, Tick};
@@ -37,7 +37,7 @@ pub(crate) struct Crew {
     pub(crate) tidying: usize,
     searching: usize,
     /// By the order in which they fell idle.
-    asleep: BTreeMap<u64, Sleeper>,
+    asleep: VecDeque<Sleeper>,
     next_rank: u64,
     /// Idle time before this does not count towards the keep-alive.
     pub(crate) idle_floor: Tick,
@@ -45,7 +45,7 @@ pub(crate) struct Crew {
 
 struct Sleeper {
     wake: Arc<Bell>,
-    idle_since: Tick,
+    idle: Idleness,
 }
 
 /// One stretch of a worker's idleness. Being woken in vain does not end it.
@@ -86,7 +86,12 @@ impl Crew {
             WorkerState::Searching => self.searching -= 1,
             // Whoever wakes a sleeper turns it into a searcher.
             WorkerState::Asleep(idle) => {
-                self.searching -= usize::from(self.asleep.remove(&idle.rank).is_none());
+                let position = self.position_of(idle);
+                if self.asleep.get(position).is_some_and(|it| it.idle.rank == idle.rank) {
+                    self.asleep.remove(position);
+                } else {
+                    self.searching -= 1;
+                }
             }
         }
     }
@@ -111,8 +116,17 @@ impl Crew {
     }
 
     pub(crate) fn sleep(&mut self, idle: Idleness, wake: &Arc<Bell>) -> WorkerState {
-        self.asleep.insert(idle.rank, Sleeper { wake: Arc::clone(wake), idle_since: idle.since });
+        self.asleep.insert(self.position_of(idle), Sleeper { wake: Arc::clone(wake), idle });
         WorkerState::Asleep(idle)
+    }
+
+    /// Where it belongs among the sleepers. Workers come and go at the end, as a rule.
+    fn position_of(&self, idle: Idleness) -> usize {
+        let is_older = |it: &Sleeper| it.idle.rank < idle.rank;
+        if self.asleep.back().is_none_or(is_older) {
+            return self.asleep.len();
+        }
+        self.asleep.partition_point(is_older)
     }
 
     #[inline]
@@ -128,7 +142,7 @@ impl Crew {
         if self.searching >= wanted.min(self.free) {
             return None;
         }
-        let (_, newest) = self.asleep.pop_last()?;
+        let newest = self.asleep.pop_back()?;
         self.searching += 1;
         Some(newest.wake)
     }
@@ -150,7 +164,7 @@ impl Crew {
     /// first, so it is a searcher, and a manual clock waits for it.
     pub(crate) fn wake_all(&mut self) {
         self.searching += self.asleep.len();
-        for sleeper in std::mem::take(&mut self.asleep).values() {
+        for sleeper in std::mem::take(&mut self.asleep) {
             sleeper.wake.condvar.notify_one();
         }
     }
@@ -206,7 +220,7 @@ impl Crew {
 
     /// The sleeper that has been idle for longest, and since when that counts.
     pub(crate) fn longest_idle(&self) -> Option<(&Condvar, Tick)> {
-        let (_, oldest) = self.asleep.first_key_value()?;
-        Some((&oldest.wake.condvar, oldest.idle_since.max(self.idle_floor)))
+        let oldest = self.asleep.front()?;
+        Some((&oldest.wake.condvar, oldest.idle.since.max(self.idle_floor)))
     }
 }

@@ -3,7 +3,7 @@
 use std::mem;
 use std::sync::Arc;
 
-use shiftwork_backlog::{Place, Seat, Stage, Taken};
+use shiftwork_backlog::{Counts, Place, Seat, Stage, Taken};
 use shiftwork_sync::tally::Relaxed;
 use shiftwork_sync::{MutexGuard, Tick, spin};
 use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_token};
@@ -358,6 +358,10 @@ impl Locked<'_> {
             for entry in self.backlog().remove_queued(true) {
                 self.drop_later(entry, DropReason::Discarded);
             }
+        }
+        let Counts { pending, held, waiting, .. } = self.counts();
+        if pending + held + waiting == 0 && !self.engine.config.has_custom_queue {
+            return false;
         }
         self.hand_out();
         self.backlog().pop(&mut hand.taken)
