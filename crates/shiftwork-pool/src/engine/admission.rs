@@ -126,7 +126,11 @@ impl SureRoom<'_> {
 
 fn alert(engine: &Engine, mut state: MutexGuard<'_, State>) {
     if std::mem::replace(&mut state.to_alert, Alert::Nobody) == Alert::Sleeper {
-        let chosen = state.crew.choose_searcher(1);
+        // Waking takes a while, which a submitter with a burst can use to wake the next.
+        let chosen = state.crew.choose_searcher(usize::MAX);
+        if chosen.is_some() {
+            state.to_alert = Alert::Sleeper;
+        }
         drop(state);
         if let Some(bell) = chosen {
             bell.condvar.notify_one();

@@ -1,6 +1,7 @@
 //! What each worker is doing, and who is woken for an entry.
 //!
-//! Submitter: add the entry; unless a worker is searching, wake one that sleeps.
+//! Submitter: add the entry; unless a worker is searching, wake one that sleeps. Until that
+//!            one has come, do the same for each further entry.
 //! Searcher:  stop searching, look for an entry, and sleep, all in one step. If it
 //!            took one and more remain, wake a few more.
 //! So while an entry is pending and a worker sleeps, another is on its way, a stream of
