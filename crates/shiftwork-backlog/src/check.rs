@@ -33,7 +33,10 @@ impl<C: Cargo> Backlog<'_, C> {
         assert_eq!(sorted.promised, promised.filter(is_promised).count());
         assert_eq!(sorted.nodes.slab.len(), sorted.promised + sorted.queued + sorted.waiting);
         assert!(
-            sorted.helpers.nodes().all(|node| matches!(sorted.nodes[node].spot, Spot::Queue(_) | Spot::Promised(_)))
+            sorted
+                .helpers
+                .nodes()
+                .all(|node| matches!(sorted.nodes[node].spot, Spot::Queue(_) | Spot::Promised(_)))
         );
         assert!(sorted.notices.is_empty());
         self.check_progress();

@@ -51,7 +51,7 @@ pub use wakers::{WakerKey, Wakers};
 /// They stay std's under loom, so they add no interleavings to a model and can
 /// be `static`.
 pub mod tally {
-    pub use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
     #[cfg(target_has_atomic = "64")]
-    pub use std::sync::atomic::{AtomicI64, AtomicU64};
+    pub use std::sync::atomic::AtomicU64;
+    pub use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, Ordering::Relaxed};
 }

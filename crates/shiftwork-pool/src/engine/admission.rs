@@ -115,7 +115,7 @@ impl SureRoom<'_> {
     pub(crate) fn push(self, work: Kept<impl Runnable>, stamp: Kept<Stamp>) {
         let Self { engine, mut state, room } = self;
         if state.inbox.push(room, Kept::new(Kept::into_inner(work).into_work()), stamp) {
-            engine.urgency.store(state.inbox.urgency().into(), Relaxed);
+            engine.urgency.store(state.inbox.urgency(), Relaxed);
         }
         state.ledger.accept();
         if state.to_alert != Alert::Nobody {

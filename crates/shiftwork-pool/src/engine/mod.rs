@@ -34,7 +34,7 @@ use std::time::Duration;
 use shiftwork_backlog::{Counts, Inbox, Outbox, Settings};
 use shiftwork_delay_heap::DelayHeap;
 use shiftwork_sync::atomic::AtomicBool;
-use shiftwork_sync::tally::{AtomicI64, AtomicU32, AtomicU64, Relaxed};
+use shiftwork_sync::tally::{AtomicI32, AtomicU32, AtomicU64, Relaxed};
 use shiftwork_sync::{CachePadded, Clock, Condvar, Deadline, Mutex, MutexGuard, Parker};
 use shiftwork_task::internal::{Exits, UntilEnd};
 use shiftwork_task::{CancelSource, CancelToken, ThreadFactory};
@@ -89,7 +89,7 @@ pub(crate) struct Engine {
     /// hint: they look under the lock before they sleep.
     work_hint: CachePadded<AtomicU32>,
     /// The inbox's urgency, for workers that hold only `front`.
-    urgency: CachePadded<AtomicI64>,
+    urgency: CachePadded<AtomicI32>,
     /// Where callers wait for an idle moment or a thread start.
     state_changed: Condvar,
     /// Where the watch sleeps.
@@ -246,6 +246,11 @@ impl Engine {
     /// A share of the engine, for a thread. Whoever can call this holds another.
     fn share(&self) -> Arc<Self> {
         self.this.upgrade().expect("the engine is in use")
+    }
+
+    #[inline]
+    fn urgency(&self) -> i32 {
+        self.urgency.load(Relaxed)
     }
 
     pub(crate) fn max_threads(&self) -> usize {

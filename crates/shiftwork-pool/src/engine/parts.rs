@@ -30,7 +30,7 @@ impl Engine {
     #[inline]
     pub(crate) fn is_outranked(&self) -> bool {
         self.config.has_priorities
-            && (self.urgency.load(Relaxed) > 0 || self.front.lock().outbox.urgency() > Some(0))
+            && (self.urgency() > 0 || self.front.lock().outbox.urgency() > Some(0))
     }
 
     /// Whether it has not been shut down.

@@ -88,9 +88,13 @@ fn run_one(engine: &Engine, errand: Errand) -> Vec<Errand> {
                 return engine.errands_of(|locked| locked.state.answers_under_way -= 1);
             }
         }
-        Errand::Wake(waker) | Errand::WakeCancelled(waker) => observers.panics.guard(|| waker.wake()),
+        Errand::Wake(waker) | Errand::WakeCancelled(waker) => {
+            observers.panics.guard(|| waker.wake())
+        }
         Errand::DropSpare(spare) => observers.panics.guard(|| drop(spare)),
-        Errand::KeepHooks(value) | Errand::DropValue(value) => observers.panics.guard(|| drop(value)),
+        Errand::KeepHooks(value) | Errand::DropValue(value) => {
+            observers.panics.guard(|| drop(value))
+        }
         Errand::Report(panic) => observers.panics.report(panic),
         Errand::Tell(notice) => observers.tell(notice),
         Errand::ReportLongEnd => observers.end_drags_on(),

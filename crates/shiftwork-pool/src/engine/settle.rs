@@ -89,7 +89,7 @@ impl Locked<'_> {
         let is_open = !state.life.is_shut_down() && !state.has_only_unproven_threads();
         let opening = if is_open { state.limits.opening(load) } else { Opening::Closed };
         self.backlog().reopen(opening);
-        let urgency = self.state.inbox.urgency().into();
+        let urgency = self.state.inbox.urgency();
         if self.engine.config.has_priorities && self.engine.urgency.load(Relaxed) != urgency {
             self.engine.urgency.store(urgency, Relaxed);
         }

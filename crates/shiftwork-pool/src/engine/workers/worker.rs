@@ -111,10 +111,10 @@ impl Worker<'_> {
             front = self.run_bare_closures(front);
         }
         if !front.must_settle && !self.wake.has_dead_states() {
-            if let Some(seat) = ended.seat.take() {
-                front.outbox.finish(seat, &self.now);
-            }
-            if front.outbox.pop(self.urgency(), &self.now, &mut self.hand.taken) {
+            let (seat, taken) = (ended.seat.take(), &mut self.hand.taken);
+            if seat.is_some_and(|seat| front.outbox.pass_on(seat, &self.now, taken))
+                || front.outbox.pop(self.engine.urgency(), &self.now, taken)
+            {
                 self.hand.claim(&self.now);
                 drop(front);
                 if ended.finished.resolve() || ended.lane.is_some() {
@@ -128,11 +128,6 @@ impl Worker<'_> {
         self.seek(Some(ended))
     }
 
-    #[inline]
-    fn urgency(&self) -> i32 {
-        self.engine.urgency.load(Relaxed) as i32
-    }
-
     /// Closures that nobody watches need none of what other entries do, and are worth a tight loop.
     #[inline(never)]
     fn run_bare_closures<'a>(&self, mut front: MutexGuard<'a, Front>) -> MutexGuard<'a, Front>
@@ -142,7 +137,7 @@ impl Worker<'_> {
         let observers = &self.engine.observers;
         let report = |panic| observers.bare_task_panicked(panic);
         while !front.must_settle && !self.wake.has_dead_states() {
-            let urgency = self.urgency();
+            let urgency = self.engine.urgency();
             let bare = front.outbox.pop_plain_job(urgency, Job::is_bare);
             let ending = if let Some(Ok(closure)) = bare.map(Job::into_bare) {
                 MutexGuard::unlocked(&mut front, || {

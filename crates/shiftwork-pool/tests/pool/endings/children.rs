@@ -191,7 +191,8 @@ fn a_child_does_not_wait_for_good_for_the_factory_that_another_is_in() {
     let [in_factory, beside_it] = [&first, &second].map(|gate| {
         let (handle, wait) = (pool.handle(), gate.task());
         let parent = move |pool: PoolHandle| (wait(), pool.execute(|| ()).unwrap()).1;
-        let guest = std::thread::spawn(move || handle.execute_with(handle.clone(), parent).unwrap());
+        let guest =
+            std::thread::spawn(move || handle.execute_with(handle.clone(), parent).unwrap());
         gate.await_arrivals(1);
         guest
     });
