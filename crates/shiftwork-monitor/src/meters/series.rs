@@ -1,7 +1,7 @@
 //! One series of one recorder, which all owners with its label share.
 //!
-//! An exporter may drop a series at any time, and never says so. So a handle is fetched anew for each
-//! use, and a gauge is set to its whole value. That takes the sum over the owners, which is kept here.
+//! An exporter may drop a series that is idle, and never says so. So a handle is fetched anew after
+//! any pause, and a gauge is set to its whole value. That takes the sum over the owners, kept here.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
@@ -17,6 +17,9 @@ use super::address_of;
 /// After so long a silence, a counter is raised to its total, in case that it was dropped. Doing so
 /// sooner would cost a StatsD exporter the increments that it has not flushed yet.
 pub(super) const LONG_SILENCE: Duration = Duration::from_secs(15);
+
+/// A handle serves for this long, since fetching one costs several times as much as using it.
+pub(super) const HANDLE_LIFE: Duration = Duration::from_micros(20);
 
 static METADATA: Metadata<'static> = Metadata::new("shiftwork", Level::INFO, Some(module_path!()));
 
@@ -57,6 +60,7 @@ struct State {
     /// For an age, how many owners have each that is above zero.
     ages: BTreeMap<u64, usize>,
     last_sent: (u64, Tick),
+    last_fetched: Option<(Handle, Tick)>,
     is_being_sent: bool,
     must_be_sent: bool,
 }
@@ -141,37 +145,41 @@ impl Series {
         while mem::take(&mut state.must_be_sent) {
             let (value, (sent, sent_at)) = (state.value, state.last_sent);
             state.last_sent = (value, now);
-            let send = |handle: &Handle| match handle {
-                Handle::Counter(counter) => {
-                    if sent > 0 && now.since(sent_at) >= LONG_SILENCE {
-                        counter.absolute(sent);
+            let was_silent = sent > 0 && now.since(sent_at) >= LONG_SILENCE;
+            let last_fetched = state.last_fetched.take();
+            state.last_fetched = MutexGuard::unlocked(state, || {
+                let fetched = last_fetched.filter(|(_, at)| now.since(*at) < HANDLE_LIFE);
+                let fetched = fetched.or_else(|| Some((self.fetch_handle()?, now)));
+                match fetched.as_ref().map_or(&self.first_handle, |(handle, _)| handle) {
+                    Handle::Counter(counter) => {
+                        if was_silent {
+                            counter.absolute(sent);
+                        }
+                        counter.increment(value - sent);
                     }
-                    counter.increment(value - sent);
+                    Handle::Gauge(age) if self.kind == Kind::Age => {
+                        age.set(Duration::from_nanos(value));
+                    }
+                    Handle::Gauge(gauge) => gauge.set(value as f64),
+                    Handle::Histogram(_) => {}
                 }
-                Handle::Gauge(age) if self.kind == Kind::Age => {
-                    age.set(Duration::from_nanos(value))
-                }
-                Handle::Gauge(gauge) => gauge.set(value as f64),
-                Handle::Histogram(_) => {}
-            };
-            MutexGuard::unlocked(state, || self.with_handle(send));
+                fetched
+            });
         }
     }
 
     pub(super) fn record(&self, duration: Duration) {
-        self.with_handle(|handle| {
-            if let Handle::Histogram(histogram) = handle {
-                histogram.record(duration);
-            }
-        });
+        if let Handle::Histogram(it) = self.fetch_handle().as_ref().unwrap_or(&self.first_handle) {
+            it.record(duration);
+        }
     }
 
-    fn with_handle(&self, use_it: impl FnOnce(&Handle)) {
+    /// `None` if this thread cannot reach the recorder.
+    fn fetch_handle(&self) -> Option<Handle> {
         let (address, key) = &self.id;
-        let fresh = metrics::with_recorder(|recorder| {
+        metrics::with_recorder(|recorder| {
             (address_of(recorder) == *address).then(|| self.kind.register(recorder, key))
-        });
-        use_it(fresh.as_ref().unwrap_or(&self.first_handle));
+        })
     }
 }
 

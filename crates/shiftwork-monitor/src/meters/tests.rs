@@ -4,7 +4,7 @@ use metrics::{NoopRecorder, with_local_recorder};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle, PrometheusRecorder};
 use shiftwork_sync::Mutex;
 
-use super::series::{LONG_SILENCE, count_with_label};
+use super::series::{HANDLE_LIFE, LONG_SILENCE, count_with_label};
 use super::*;
 
 /// Each follows the same number.
@@ -27,7 +27,9 @@ fn found(label: &str) -> Meters<usize> {
 
 fn publish_at(meters: &Meters<usize>, value: usize, time: Duration) {
     let unsent = meters.note_at(meters.recorded.get().unwrap(), &value, Tick::ZERO.after(time));
-    unsent.into_iter().for_each(|unsent| meters.send(unsent));
+    if let Some(unsent) = unsent {
+        meters.send(unsent);
+    }
 }
 
 fn publish(meters: &Meters<usize>, value: usize) {
@@ -124,6 +126,19 @@ fn series_that_an_exporter_dropped_come_back_with_the_sum_of_their_owners() {
         await_dropped(exporter);
         publish_at(&busy, 3, LONG_SILENCE + REFRESH);
         assert_eq!(all_shown(exporter), [2, 13, 13, 10].map(Some), "the counter starts over");
+    });
+}
+
+#[test]
+fn a_series_that_never_pauses_fetches_a_handle_only_now_and_then() {
+    recording(forgetful(), |exporter| {
+        let meters = found("hot");
+        publish(&meters, 1);
+        await_dropped(exporter);
+        publish_at(&meters, 2, HANDLE_LIFE / 2);
+        assert_eq!(shown(exporter, ["level"]), [None], "a fetch would have brought it back");
+        publish_at(&meters, 3, HANDLE_LIFE);
+        assert_eq!(shown(exporter, ["level"]), [Some(3)]);
     });
 }
 
