@@ -31,7 +31,7 @@ impl Jobs {
 pub struct JobsBuilder {
     store: Option<Box<dyn Store>>,
     clock: Option<ManualClock>,
-    executor: Option<Box<dyn Executor>>,
+    executor: Option<Arc<dyn Executor>>,
     lease: Option<Duration>,
     runner: Option<String>,
     on_failure: Option<FailureHook>,
@@ -55,7 +55,7 @@ impl JobsBuilder {
     ///
     /// Claims, renewals and limits never wait for it. If it is shut down, so are the jobs.
     pub fn executor(self, executor: impl Executor + 'static) -> Self {
-        Self { executor: Some(Box::new(executor)), ..self }
+        Self { executor: Some(Arc::new(executor)), ..self }
     }
 
     /// Sets how long a claim lasts unless it is renewed, which it is after each third of that.

@@ -21,8 +21,10 @@ use crate::status::{JobList, JobStatus};
 /// for the store.
 ///
 /// Dropping it is [`shutdown`](Self::shutdown), and then waits for the end. It never waits for
-/// itself: not in one of its own bodies or hooks, and not for async bodies if it may be blocking
-/// their runtime, which is inside a tokio task or with a current-thread runtime.
+/// itself: not in one of its own bodies or hooks, not on a thread of its executor, and not for async
+/// bodies if it may be blocking their runtime, which is inside a tokio task or with a current-thread
+/// runtime. It cannot know that a blocking body needs a runtime, so async code awaits
+/// [`terminated`](Self::terminated) first.
 pub struct Jobs {
     pub(crate) keeper: Arc<Keeper>,
     #[cfg(feature = "tokio")]
@@ -156,14 +158,15 @@ impl Jobs {
 impl Drop for Jobs {
     fn drop(&mut self) {
         self.shutdown();
-        if self.keeper.services.is_inside() || self.keeper.is_stopping() {
+        let services = &self.keeper.services;
+        if services.is_inside() || services.is_on_executor() || self.keeper.is_stopping() {
             return;
         }
         #[cfg(feature = "tokio")]
         if self.runtimes.may_need_this_thread() && !self.keeper.await_all_but_async_bodies() {
             return;
         }
-        self.keeper.services.await_end();
+        services.await_end();
     }
 }
 

@@ -53,7 +53,8 @@ impl JobRun {
     /// Is set when the run passes its [limit](crate::JobBuilder::run_within), when the process
     /// loses its lease, and when the time of a shutdown runs out.
     ///
-    /// In a body that is not async, this is [`CancelToken::current`].
+    /// In a body that is not async, this is [`CancelToken::current`]. Its reason does not tell
+    /// these causes apart, as the [outcome](crate::JobOutcome) does.
     #[must_use]
     pub fn token(&self) -> &CancelToken {
         &self.token

@@ -6,7 +6,7 @@
 use std::cell::Cell;
 use std::collections::VecDeque;
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant, SystemTime};
 
 use shiftwork_pool::ThreadPool;
@@ -34,6 +34,8 @@ pub(crate) struct Services {
     pub(crate) chores: Timer,
     /// Leads to the user's executor.
     runs: Option<Timer>,
+    /// `runs` owns it, and lets go of it at the end.
+    executor: Option<Weak<dyn Executor>>,
     _pool: ThreadPool,
     hook: Option<FailureHook>,
     /// `None` unless a chore is telling the hook of them.
@@ -43,10 +45,10 @@ pub(crate) struct Services {
 impl Services {
     pub(crate) fn new(
         manual_clock: Option<ManualClock>,
-        executor: Option<Box<dyn Executor>>,
+        executor: Option<Arc<dyn Executor>>,
         hook: Option<FailureHook>,
     ) -> Result<Self, JobError> {
-        let timer = |name: &str, executor: Option<Box<dyn Executor>>| {
+        let timer = |name: &str, executor: Option<Arc<dyn Executor>>| {
             let mut builder = Timer::builder().name(name);
             if let Some(clock) = &manual_clock {
                 builder = builder.clock(clock);
@@ -67,7 +69,8 @@ impl Services {
         let pool = pool.keep_alive(KEEP_ALIVE).build().expect("the settings are valid");
         Ok(Self {
             alarms: timer("jobs-alarms", None)?,
-            chores: timer("jobs-chores", Some(Box::new(pool.handle())))?,
+            chores: timer("jobs-chores", Some(Arc::new(pool.handle())))?,
+            executor: executor.as_ref().map(Arc::downgrade),
             runs: executor.map(|executor| timer("jobs-runs", Some(executor))).transpose()?,
             _pool: pool,
             manual_clock,
@@ -145,6 +148,11 @@ impl Services {
 
     pub(crate) fn is_inside(&self) -> bool {
         ptr::eq(INSIDE.get(), self)
+    }
+
+    /// A run may then be queued behind this very thread.
+    pub(crate) fn is_on_executor(&self) -> bool {
+        self.executor.as_ref().and_then(Weak::upgrade).is_some_and(|it| it.is_own_thread())
     }
 
     /// Call it when no job has work left. The end of `chores` is then the end of the jobs.

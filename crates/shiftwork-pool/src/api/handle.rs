@@ -302,6 +302,10 @@ impl Executor for PoolHandle {
         lifecycle::watch_end(&self.intake.engine, watcher);
     }
 
+    fn is_own_thread(&self) -> bool {
+        self.intake.engine.is_own_thread()
+    }
+
     fn as_pool(&self) -> Option<&dyn Owner> {
         Some(&*self.intake.engine)
     }

@@ -99,6 +99,10 @@ impl Executor for ThreadPool {
         self.handle.watch_end(watcher);
     }
 
+    fn is_own_thread(&self) -> bool {
+        self.handle.is_own_thread()
+    }
+
     fn as_pool(&self) -> Option<&dyn Owner> {
         self.handle.as_pool()
     }

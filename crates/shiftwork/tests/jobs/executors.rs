@@ -1,5 +1,6 @@
 //! Where the bodies run.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Barrier, Mutex, mpsc};
 use std::thread;
@@ -164,4 +165,15 @@ fn a_schedule_that_is_slow_to_give_its_revision_holds_up_no_renewal() {
 fn a_lease_too_short_to_renew_is_refused() {
     let error = Jobs::builder().lease(Duration::ZERO).build().unwrap_err();
     assert_eq!(error.to_string(), "a lease must be at least 100ms");
+}
+
+#[test]
+fn a_task_of_the_executor_may_drop_the_jobs_with_a_run_queued_behind_it() {
+    let pool = ManuallyDrop::new(ThreadPool::new(1)); // After a hang, its drop would hang too.
+    let jobs = Jobs::builder().executor(pool.handle()).build().unwrap();
+    let (sender, done) = mpsc::channel();
+    jobs.job("job", never).start(move |_| sender.send(())).unwrap();
+    pool.execute(move || jobs.run_now("job").unwrap()).unwrap();
+    assert_eq!(done.recv_timeout(LIMIT), Ok(()));
+    drop(ManuallyDrop::into_inner(pool));
 }
