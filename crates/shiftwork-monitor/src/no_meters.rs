@@ -24,11 +24,6 @@ impl<S> Meters<S> {
     }
 
     #[inline]
-    pub fn is_look_due(&self) -> bool {
-        false
-    }
-
-    #[inline]
     pub fn has_recorder(&self) -> bool {
         false
     }

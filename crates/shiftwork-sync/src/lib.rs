@@ -18,7 +18,6 @@ use model::primitives;
 #[cfg(not(all(shiftwork_loom, feature = "loom")))]
 mod primitives;
 
-mod latch;
 mod parker;
 mod prefetch;
 mod removal;
@@ -30,7 +29,6 @@ mod time;
 mod wakers;
 
 pub use crossbeam_utils::CachePadded;
-pub use latch::Latch;
 pub use parker::Parker;
 pub use prefetch::{prefetch, prefetch_to_write};
 #[cfg(shiftwork_timed_locks)]

@@ -40,13 +40,4 @@ impl Sleepers {
         self.woken += usize::from(any);
         any
     }
-
-    /// If this returns true, the caller must `notify_all`.
-    #[inline]
-    #[must_use]
-    pub fn claim_all(&mut self) -> bool {
-        let any = self.any();
-        self.woken = self.waiting;
-        any
-    }
 }

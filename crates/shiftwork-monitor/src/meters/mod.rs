@@ -7,7 +7,6 @@ mod series;
 #[cfg(test)]
 mod tests;
 
-use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use std::{fmt, ptr};
@@ -24,14 +23,6 @@ const REFRESH: Duration = Duration::from_millis(100);
 
 /// What "no limit" counts as. Unlike infinity, it can be added and taken away exactly.
 const NO_LIMIT: u64 = 1_000_000_000_000;
-
-/// A recorder that comes late nearly always comes at start-up, during a thread's first tasks.
-const EAGER_LOOKS: u32 = 1024;
-const LATER_STRIDE: u32 = 64;
-
-thread_local! {
-    static LOOKS_WANTED: Cell<u32> = const { Cell::new(0) };
-}
 
 /// The metrics of one owner, whose stats are an `S`.
 ///
@@ -85,14 +76,6 @@ impl<S> Meters<S> {
         metrics::with_recorder(|recorder| {
             address_of(recorder) != self.last_asked.load(Relaxed) && self.ask(recorder)
         })
-    }
-
-    /// Whether to [look](Self::find_recorder) on a path for which that is too slow: yes the first
-    /// 1,024 times that a thread asks, and then every 64th.
-    #[inline]
-    pub fn is_look_due(&self) -> bool {
-        let count = LOOKS_WANTED.with(|it| it.replace(it.get().wrapping_add(1)));
-        count < EAGER_LOOKS || count.is_multiple_of(LATER_STRIDE)
     }
 
     #[cold]

@@ -87,13 +87,6 @@ fn a_late_recorder_is_found_once_and_gets_the_whole_values() {
 }
 
 #[test]
-fn a_fast_path_looks_every_time_at_first_and_never_stops_looking() {
-    let meters = meters("fast");
-    let looks = |times| (0..times).filter(|_| meters.is_look_due()).count();
-    assert_eq!([looks(1024), looks(6400)], [1024, 100]);
-}
-
-#[test]
 fn owners_with_one_label_are_combined_and_leave_nothing_behind() {
     recording(prometheus(), |exporter| {
         let [a, b, c] = ["shared"; 3].map(found);
