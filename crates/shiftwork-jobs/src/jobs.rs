@@ -53,8 +53,8 @@ impl Jobs {
         if self.keeper.is_shut_down() {
             return Err(JobError::ShutDown);
         }
-        self.keeper.records.update(&plan, |rules, record| rules.request(record))?;
-        self.keeper.grant(name)
+        let ((), record) = self.keeper.records.update(&plan, |rules, it| rules.request(it))?;
+        self.keeper.grant(name, record.revision)
     }
 
     /// Holds back the job's scheduled runs and retries, in every process and across restarts.

@@ -72,6 +72,8 @@ struct Slot {
     run: Option<Arc<Run>>,
     /// How many calls of `run_now` in this process ask for a run that may not have been claimed.
     grants: u64,
+    /// The record's revision after the last of those.
+    granted_in: i64,
     is_queued: [bool; 2],
     alarms: [Option<TimerGuard>; 2],
     /// Since when the store has failed this job, and how often.
@@ -83,6 +85,14 @@ struct Slot {
     schedule_revision: u64,
     /// Is set once an ending job waits for nothing but an async body, if even for that.
     left_to_runtime: CancelSource,
+}
+
+impl Slot {
+    /// A request can be claimed before its call has counted it.
+    fn owes_granted_run(&self) -> bool {
+        let is_claimed = |it: &Record| it.revision > self.granted_in && it.requested_at.is_none();
+        self.grants > 0 && !self.record.as_ref().is_some_and(is_claimed)
+    }
 }
 
 impl State {
@@ -153,6 +163,7 @@ impl Keeper {
             body: None,
             run: None,
             grants: 0,
+            granted_in: 0,
             is_queued: [false; 2],
             alarms: [None, None],
             trouble: None,
@@ -180,9 +191,13 @@ impl Keeper {
     }
 
     /// Notes that the job's record asks for a run, which a shutdown is to wait for.
-    pub(crate) fn grant(self: &Arc<Self>, name: &str) -> Result<(), JobError> {
+    pub(crate) fn grant(self: &Arc<Self>, name: &str, revision: i64) -> Result<(), JobError> {
         let mut state = lock(&self.state);
-        state.slots.get_mut(name).ok_or(JobError::ShutDown)?.grants += 1;
+        let is_open = state.phase == Phase::Open;
+        let gone = || if is_open { JobError::Unknown(name.to_owned()) } else { JobError::ShutDown };
+        let slot = state.slots.get_mut(name).ok_or_else(gone)?;
+        slot.grants += 1;
+        slot.granted_in = slot.granted_in.max(revision);
         self.look_at(state, name);
         Ok(())
     }
@@ -202,7 +217,8 @@ impl Keeper {
 
     pub(crate) fn unfinished(&self) -> Vec<String> {
         let state = lock(&self.state);
-        let busy = state.slots.iter().filter(|(_, slot)| slot.run.is_some() || slot.grants > 0);
+        let busy =
+            state.slots.iter().filter(|(_, slot)| slot.run.is_some() || slot.owes_granted_run());
         let names = BTreeSet::from_iter(busy.map(|(name, _)| name).chain(&state.given_up));
         Vec::from_iter(names.iter().map(|name| name.to_string()))
     }

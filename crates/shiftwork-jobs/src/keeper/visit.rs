@@ -271,8 +271,9 @@ impl Keeper {
         let mut state = lock(&self.state);
         let slot = slot_of(&mut state, name);
         let run = slot.run.take();
+        let is_owed = grants > 0 && slot.owes_granted_run() && slot.body.is_some();
         slot.grants -= grants;
-        if run.is_some() || grants > 0 && slot.body.is_some() {
+        if run.is_some() || is_owed {
             state.given_up.insert(Arc::clone(name));
         }
         drop(state);

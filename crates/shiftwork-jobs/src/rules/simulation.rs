@@ -267,7 +267,8 @@ fn each_time_is_claimed_once_whatever_befalls_the_processes() {
         world.save(Write { record, by: 0, effect: Effect::Other });
         world.calm(8);
         let from = world.now;
-        world.calm(4);
+        // A jitter takes up to a period, and a look that comes late takes a little of it again.
+        world.calm(5);
         assert_eq!(world.succeeded.range(from + SECOND..from + SECOND + 3 * PERIOD).count(), 3);
         seen.append(&mut world.seen);
     }

@@ -1,10 +1,13 @@
 //! Drops and shutdowns.
 
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
-use shiftwork::jobs::{JobError, JobOutcome, JobRun, Jobs, every};
+use shiftwork::jobs::{
+    JobError, JobOutcome, JobRow, JobRun, JobState, Jobs, LoadedRow, MemoryStore, Store,
+    StoreError, every,
+};
 use shiftwork::{CancelToken, ManualClock};
 
 use crate::place::Place;
@@ -179,4 +182,39 @@ fn the_default_store_forgets_a_removed_job_after_an_hour() {
         jobs.job("job", never).start(succeed).unwrap();
         assert_eq!(jobs.status("job").unwrap().is_paused, is_remembered);
     }
+}
+
+#[test]
+fn a_granted_run_that_was_claimed_before_run_now_returned_is_not_called_unfinished() {
+    /// Holds up the caller of `run_now` until its run has started.
+    struct Slow(MemoryStore, Arc<AtomicBool>);
+
+    impl Store for Slow {
+        fn load(&self, name: &str) -> Result<LoadedRow, StoreError> {
+            self.0.load(name)
+        }
+
+        fn save(&self, name: &str, row: &JobRow) -> Result<bool, StoreError> {
+            let is_saved = self.0.save(name, row);
+            if row.revision == 2 {
+                eventually(|| self.1.load(SeqCst));
+            }
+            is_saved
+        }
+    }
+    let has_started = Arc::new(AtomicBool::new(false));
+    let store = Slow(MemoryStore::new(), Arc::clone(&has_started));
+    let (jobs, inner) = (Jobs::builder().store(store).build().unwrap(), Arc::clone(&has_started));
+    let body = move |run: &JobRun| {
+        inner.store(true, SeqCst);
+        _ = run.token().sleep(LIMIT);
+        succeed(run)
+    };
+    jobs.job("job", never).start(body).unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| jobs.run_now("job").unwrap());
+        eventually(|| jobs.status("job").unwrap().state == JobState::Running);
+    });
+    assert_eq!(jobs.shutdown_timeout(Duration::ZERO), unfinished());
+    assert_eq!(jobs.shutdown_timeout(LIMIT), Ok(()));
 }
