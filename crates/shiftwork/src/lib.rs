@@ -17,7 +17,10 @@ pub use shiftwork_timer::*;
 /// Scheduled jobs that can fail, retry, survive a restart, and run once among replicas.
 #[cfg(feature = "jobs")]
 pub mod jobs {
-    pub use shiftwork_jobs::*;
+    pub use shiftwork_jobs::{
+        JobBuilder, JobError, JobFailure, JobList, JobOutcome, JobRow, JobRun, JobState, JobStatus,
+        Jobs, JobsBuilder, LoadedRow, MemoryStore, Retry, Store, StoreError, every,
+    };
     #[cfg(feature = "jobs-postgres")]
     pub use shiftwork_jobs_postgres::PostgresStore;
     #[cfg(feature = "jobs-sqlite")]
