@@ -56,7 +56,7 @@ fn no_search_or_expiry_sorts_a_long_backlog_at_once() {
 
 #[test]
 fn what_a_burst_took_goes_with_it_while_one_of_its_entries_is_held() {
-    const BURST: usize = 100_000;
+    const BURST: usize = 25_000;
     let (mut rig, mut run) = busy();
     let hung = lane(1, NONE);
     let _seat = rig.change(|backlog| backlog.take_seat(&hung));
@@ -72,7 +72,7 @@ fn what_a_burst_took_goes_with_it_while_one_of_its_entries_is_held() {
         }
     });
     assert_eq!(rig.change(|backlog| backlog.counts().held), 1);
-    assert!(used.bytes_max > 40_000_000 && used.bytes_current < 1_000_000, "{used:?}");
+    assert!(used.bytes_max > 10_000_000 && used.bytes_current < 500_000, "{used:?}");
 }
 
 #[test]

@@ -2,7 +2,6 @@
 //! choose between lanes, the model follows the backlog, and holds the choice to all other rules.
 
 use std::cmp::Reverse;
-use std::rc::Rc;
 use std::sync::Arc;
 
 use proptest::collection::vec;
@@ -19,7 +18,7 @@ const LANES: [(usize, usize); 6] =
 
 #[derive(Clone)]
 struct Item {
-    name: Rc<Name>,
+    name: Arc<Name>,
     is_wide: bool,
     lane: usize,
     terms: Terms,
@@ -202,7 +201,7 @@ impl Model {
                     lane: self.lanes[lane].clone(),
                     submitted_at: is_timed.then_some(now),
                     expires_at: lasts.map(|nanos| Tick(now.0 + nanos)),
-                    is_surplus: false,
+                    ..Terms::default()
                 };
                 self.submit(
                     Item { name: job(number), is_wide, lane, terms, stage: Stage::Queued },

@@ -1,9 +1,8 @@
 //! A backlog of numbered jobs, used as a pool uses it.
 
-use std::cell::Cell;
 use std::mem::ManuallyDrop;
-use std::rc::Rc;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use proptest::test_runner::{Config, RngSeed, contextualize_config};
@@ -24,28 +23,28 @@ pub(crate) struct Numbers;
 
 pub(crate) struct Name {
     pub(crate) number: usize,
-    note: Cell<u32>,
+    note: AtomicU32,
 }
 
 impl Cargo for Numbers {
-    type Job = Rc<Name>;
+    type Job = Arc<Name>;
     type Wide = usize;
     type Stamp = Terms;
     type Name = Name;
     type Waiter = usize;
-    type Helper = ();
+    type Helper = char;
     type Error = ();
 
-    fn name(job: &Rc<Name>) -> Option<&Name> {
+    fn name(job: &Arc<Name>) -> Option<&Name> {
         Some(job)
     }
 
     fn set_note(name: &Name, note: u32) {
-        name.note.set(note);
+        name.note.store(note, Relaxed);
     }
 
     fn note(name: &Name) -> u32 {
-        name.note.get()
+        name.note.load(Relaxed)
     }
 }
 
@@ -56,6 +55,7 @@ pub(crate) struct Terms {
     pub(crate) submitted_at: Option<Tick>,
     pub(crate) expires_at: Option<Tick>,
     pub(crate) is_surplus: bool,
+    pub(crate) is_never_shed: bool,
 }
 
 impl Stamp for Terms {
@@ -84,7 +84,7 @@ impl Stamp for Terms {
     }
 
     fn is_sheddable(&self) -> bool {
-        self.submitted_at.is_some()
+        self.submitted_at.is_some() && !self.is_never_shed
     }
 
     fn is_surplus(&self) -> bool {
@@ -92,8 +92,13 @@ impl Stamp for Terms {
     }
 }
 
-pub(crate) fn job(number: usize) -> Rc<Name> {
-    Rc::new(Name { number, note: Cell::new(0) })
+pub(crate) fn job(number: usize) -> Arc<Name> {
+    Arc::new(Name { number, note: 0.into() })
+}
+
+/// The terms of an entry in `lane`.
+pub(crate) fn within(lane: &Arc<Lane>) -> Terms {
+    Terms { lane: Some(Arc::clone(lane)), ..Terms::default() }
 }
 
 pub(crate) fn number_of(work: &Work<Numbers>) -> usize {
@@ -113,34 +118,53 @@ pub(crate) struct Run {
     pub(crate) taken: Taken<Numbers>,
 }
 
+impl Run {
+    pub(crate) fn of(taken: Taken<Numbers>) -> Option<Self> {
+        Some(Self { number: taken.job.as_ref().map(|job| job.number).or(taken.wide)?, taken })
+    }
+}
+
 pub(crate) struct Rig {
-    inbox: Inbox<Numbers>,
-    outbox: Outbox<Numbers>,
+    pub(crate) inbox: Inbox<Numbers>,
+    pub(crate) outbox: Outbox<Numbers>,
     pub(crate) free: usize,
     pub(crate) now: Tick,
     /// The waiters that have been let in.
     pub(crate) admitted: Vec<usize>,
+    /// Those that have been refused for good.
+    pub(crate) refused: Vec<usize>,
+    /// The helpers that have been called.
+    pub(crate) called: String,
     pub(crate) is_checked: bool,
+}
+
+pub(crate) fn settings(capacity: usize) -> Settings<Numbers> {
+    let looking_interval = Duration::from_micros(20);
+    Settings { capacity, has_priorities: false, shedder: None, queue: None, looking_interval }
+}
+
+/// With a target of 5 ms and an interval of 100 ms.
+pub(crate) fn shedding(capacity: usize) -> Settings<Numbers> {
+    let shedder = Shedder::new(Duration::from_millis(5), Duration::from_millis(100));
+    Settings { shedder: Some(shedder), ..settings(capacity) }
 }
 
 impl Rig {
     pub(crate) fn new(workers: usize, capacity: usize, has_priorities: bool) -> Self {
-        Self::shedding(workers, capacity, has_priorities, None)
+        Self::with(workers, Settings { has_priorities, ..settings(capacity) })
     }
 
-    pub(crate) fn shedding(
-        free: usize,
-        capacity: usize,
-        has_priorities: bool,
-        shedder: Option<Shedder>,
-    ) -> Self {
-        let looking_interval = Duration::from_micros(20);
-        let (inbox, outbox) =
-            Settings { capacity, has_priorities, shedder, queue: None, looking_interval }.build();
-        let mut rig =
-            Self { inbox, outbox, free, now: Tick::ZERO, admitted: Vec::new(), is_checked: false };
+    pub(crate) fn with(free: usize, settings: Settings<Numbers>) -> Self {
+        let ((inbox, outbox), (now, admitted, refused, called, is_checked)) =
+            (settings.build(), Default::default());
+        let mut rig = Self { inbox, outbox, free, now, admitted, refused, called, is_checked };
         rig.change(|_| ());
         rig
+    }
+
+    /// One that is checked after each change, and has no free worker.
+    pub(crate) fn busy(settings: Settings<Numbers>) -> Self {
+        Self { is_checked: true, ..Self::with(0, settings) }
     }
 
     /// Both halves, as they are.
@@ -154,13 +178,18 @@ impl Rig {
     }
 
     pub(crate) fn change<R>(&mut self, change: impl FnOnce(&mut Backlog<'_, Numbers>) -> R) -> R {
-        let Self { inbox, outbox, free, now, admitted, is_checked } = self;
+        let Self { inbox, outbox, free, now, admitted, refused, called, is_checked } = self;
         let mut backlog = Backlog { inbox, outbox, free: *free, now };
         backlog.catch_up();
         let result = change(&mut backlog);
         backlog.hand_out();
-        while let Some(Notice::Admitted(waiter)) = backlog.next_notice() {
-            admitted.push(waiter);
+        while let Some(notice) = backlog.next_notice() {
+            match notice {
+                Notice::Admitted(waiter) => admitted.push(waiter),
+                Notice::Refused(removed, ()) => refused.extend(removed.waiter),
+                Notice::Call(helper) => called.push(helper),
+                Notice::Spare(_) => {}
+            }
         }
         backlog.reopen(Opening::Queue);
         if *is_checked {
@@ -210,8 +239,39 @@ impl Rig {
                 backlog.free -= usize::from(backlog.pop(&mut taken));
             });
         }
-        let number = taken.job.as_ref().map(|job| job.number).or(taken.wide)?;
-        Some(Run { number, taken })
+        Run::of(taken)
+    }
+
+    /// Accepts a job or puts it in the line, and returns its name.
+    pub(crate) fn add(&mut self, number: usize, terms: Terms) -> Arc<Name> {
+        let name = job(number);
+        self.push(Entry::new(Arc::clone(&name), terms));
+        name
+    }
+
+    /// Adds a worker, and returns what that takes until nothing is left, with whether it is shed.
+    pub(crate) fn drain(&mut self) -> Vec<(usize, bool)> {
+        let mut taken = Taken::default();
+        self.change(|backlog| {
+            backlog.free += 1;
+            backlog.free -= usize::from(backlog.pop(&mut taken));
+        });
+        let (mut next, mut all) = (Run::of(taken), Vec::new());
+        while let Some(run) = next {
+            all.push((run.number, run.taken.is_shed));
+            next = self.pop(Some(run));
+        }
+        all
+    }
+
+    /// Like [`Self::drain`], where nothing is shed.
+    pub(crate) fn order(&mut self) -> Vec<usize> {
+        self.drain().into_iter().map(|(number, _)| number).collect()
+    }
+
+    pub(crate) fn place_of(&mut self, name: &Name) -> Place {
+        let Found::At(place) = self.change(|it| it.find(name, true)) else { panic!("it has left") };
+        place
     }
 
     pub(crate) fn cancel(&mut self, name: &Name) -> Option<Removed<Numbers>> {

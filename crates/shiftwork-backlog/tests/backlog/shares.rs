@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -432,8 +431,7 @@ fn what_a_lane_owes_stays_the_same_time_when_its_share_changes() {
 fn an_overloaded_lane_is_shed_however_few_places_it_has() {
     for (capacity, max_queued) in [(0, NONE), (1, NONE), (2, NONE), (NONE, 0), (NONE, 1), (NONE, 2)]
     {
-        let shedder = Shedder::new(Duration::from_millis(5), Duration::from_millis(100));
-        let mut simulation = Simulation::on(Rig::shedding(1, capacity, false, Some(shedder)));
+        let mut simulation = Simulation::on(Rig::with(1, shedding(capacity)));
         let client = simulation.add(once(tenant(5 * MILLI)), 0);
         simulation.clients[client].lane = Some(lane(NONE, max_queued));
         for _ in 0..600 {
@@ -449,15 +447,10 @@ fn an_overloaded_lane_is_shed_however_few_places_it_has() {
     }
 }
 
-fn shedding(workers: usize) -> Simulation {
-    let shedder = Shedder::new(Duration::from_millis(5), Duration::from_millis(100));
-    Simulation::on(Rig::shedding(workers, NONE, false, Some(shedder)))
-}
-
 #[test]
 fn a_lane_that_its_cap_overloads_is_shed_beside_idle_workers() {
     for workers in [1, 2, 4] {
-        let mut simulation = shedding(workers);
+        let mut simulation = Simulation::on(Rig::with(workers, shedding(NONE)));
         let client = simulation.add(once(Tenant { cap: 1, ..tenant(200 * MILLI) }), 0);
         for millis in 0..5000 {
             simulation.submit(client);
@@ -472,7 +465,7 @@ fn a_lane_that_its_cap_overloads_is_shed_beside_idle_workers() {
 
 #[test]
 fn a_lanes_next_task_gets_an_idle_worker_while_the_last_one_sheds() {
-    let mut simulation = shedding(3);
+    let mut simulation = Simulation::on(Rig::with(3, shedding(NONE)));
     let hung = simulation.add(once(Tenant { cap: 1, ..tenant(ENDLESS) }), 2);
     let busy = simulation.add(once(Tenant { cap: 1, ..tenant(50 * MILLI) }), 1);
     simulation.run(60 * MILLI);
