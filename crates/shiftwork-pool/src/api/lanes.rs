@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 
 use shiftwork_backlog::{LaneCounts, LaneLimits};
 use shiftwork_sync::Mutex;
+use shiftwork_sync::tally::{AtomicBool, Relaxed};
 use shiftwork_task::ConfigError;
 
 use crate::api::handle::PoolHandle;
@@ -124,6 +125,8 @@ struct Membership<K: Hash + Eq> {
     /// The mutex only makes it `Sync`.
     key: Mutex<K>,
     table: Arc<Table<K>>,
+    /// Until it is, a drop must not hash the key, since that may be what has just panicked.
+    is_listed: AtomicBool,
 }
 
 impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
@@ -233,24 +236,29 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
 
     /// A key is cloned and dropped outside the lock, since both are user code.
     fn open(&self, key: K) -> Arc<KeyedLane<K>> {
-        let membership =
-            Membership { key: Mutex::new(key.clone()), table: Arc::clone(&self.table) };
+        let (its_key, table) = (Mutex::new(key.clone()), Arc::clone(&self.table));
+        let membership = Membership { key: its_key, table, is_listed: false.into() };
         let new = Arc::new(Lane(shiftwork_backlog::Lane::new(self.limits, membership)));
         let mut table = self.table.lock();
-        let Some(known) = table.get_mut(&key) else {
-            table.insert(key, Known { lane: Some(Arc::downgrade(&new)), share: 1 });
-            return new;
-        };
-        known.lane.as_ref().and_then(Weak::upgrade).unwrap_or_else(|| {
+        if let Some(known) = table.get_mut(&key) {
+            if let Some(lane) = known.lane.as_ref().and_then(Weak::upgrade) {
+                return lane;
+            }
             new.0.set_share(known.share);
             known.lane = Some(Arc::downgrade(&new));
-            Arc::clone(&new)
-        })
+        } else {
+            table.insert(key, Known { lane: Some(Arc::downgrade(&new)), share: 1 });
+        }
+        new.0.key.is_listed.store(true, Relaxed);
+        new
     }
 }
 
 impl<K: Hash + Eq> Drop for Membership<K> {
     fn drop(&mut self) {
+        if !self.is_listed.load(Relaxed) {
+            return;
+        }
         let (key, mut table) = (self.key.get_mut(), self.table.lock());
         let Some((key, known)) = table.remove_entry(key) else { return };
         // A new lane may have taken the key since.

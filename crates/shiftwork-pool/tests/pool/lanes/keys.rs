@@ -122,15 +122,15 @@ fn only_a_share_other_than_one_keeps_its_key() {
 /// Memory is counted for one thread, so the worker both submits the tasks and runs them.
 #[test]
 fn passing_keys_leave_no_memory_behind() {
-    let keys = if cfg!(debug_assertions) { 200_000 } else { 2_000_000 };
+    let keys = if cfg!(debug_assertions) { 50_000 } else { 2_000_000 };
     let pool = Rig::in_real_time(fixed(1).shedding(Shedding::new().interval(HOUR)));
     let lanes = pool.lanes().max_running(1).build().unwrap();
     let used = on_worker(&pool, move |_| {
         let mut keys = (0..keys).map(|key| lanes.task(key).submit(|| ()).unwrap());
         measure(|| {
-            keys.by_ref().take(50_000).for_each(|task| task.join().unwrap());
+            keys.by_ref().take(12_500).for_each(|task| task.join().unwrap());
             join_all(keys).into_iter().for_each(Result::unwrap);
         })
     });
-    assert!(used.bytes_max > 10_000_000 && used.bytes_current < 1_000_000, "{used:?}");
+    assert!(used.bytes_max > 10_000_000 && used.bytes_current < 250_000, "{used:?}");
 }
