@@ -60,7 +60,7 @@ fn run(mut args: Arguments) -> Result<()> {
         Some("bench") => bench::run(args),
         Some("cross") => cross::run(sh, args.subcommand()?.as_deref(), &args.finish()),
         Some("tsan") => sanitizers::thread(sh, &args.finish()),
-        Some("mutants") => mutants::run(sh, &args.finish()),
+        Some("mutants") => mutants::run(sh, args),
         Some("postgres") => postgres::run(sh, &args.finish()),
         Some("soak") => soak::run(sh, &args.finish()),
         _ if args.contains(["-h", "--help"]) => {
