@@ -7,7 +7,7 @@ use shiftwork_sync::Tick;
 use crate::entry::{Cargo, Entry, Now, Stamp, Taken, Work};
 use crate::lanes::{LaneId, NO_LANE, Seat};
 use crate::sorted::{NodeId, Sorted, To};
-use crate::stream::{Batch, PLAIN, Priorities, STREAMS};
+use crate::stream::{Batch, Inbox, PLAIN, Priorities, STREAMS};
 
 /// The workers' half of a backlog.
 #[repr(C)] // What a plain job touches comes first, in the lock's cache line.
@@ -275,6 +275,14 @@ impl<C: Cargo> Outbox<C> {
         let mut taken = Taken::default();
         self.pop_batch(stream, &mut taken);
         self.sort(taken, to)
+    }
+
+    /// Makes a node of the last entry of a stream. It is out of order there, so it must leave.
+    pub(crate) fn sort_last(&mut self, inbox: &mut Inbox<C>, stream: usize) {
+        let batch = inbox.streams[stream].last_batch().unwrap_or(&mut self.batches[stream]);
+        let taken = batch.pop_last(self.priorities.of[stream]);
+        self.sorted.lanes[NO_LANE].surplus -= usize::from(taken.stamp.is_surplus());
+        self.sort(taken, To::Queue);
     }
 
     #[inline(always)]

@@ -2,13 +2,13 @@
 
 use std::mem::ManuallyDrop;
 
-use super::Backlog;
+use super::{Backlog, in_stream};
 use crate::entry::{Cargo, Entry, Notice, Removed, Stamp, Taken};
 use crate::foreign::Refusal;
 use crate::lanes::{Lane, LaneId, NO_LANE, Seat};
 use crate::outbox::Turn;
 use crate::sorted::{NodeId, Place, Sorted, To};
-use crate::stream::{LOOSE, PLAIN, STREAMS};
+use crate::stream::{LOOSE, PLAIN, Priorities, STREAMS};
 
 /// What the backlog allows a new entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -117,12 +117,20 @@ impl<C: Cargo> Backlog<'_, C> {
             return Ok(Vec::new());
         }
         let culprit = self.culprit(entry.stamp.lane());
+        let is_own_lane = culprit == self.outbox.sorted.lanes.find(entry.stamp.lane());
+        let goes_itself = |victims: i32| is_own_lane && entry.stamp.priority() < victims;
+        if culprit == Some(NO_LANE)
+            && let Some((priority, stream)) = self.last_stream()
+        {
+            if goes_itself(priority) {
+                return Ok(vec![entry]);
+            }
+            self.outbox.sort_last(self.inbox, stream);
+        }
         let Some(victim) = culprit.and_then(|lane| self.victim_in(lane)) else {
             return Err((entry, Refusal::Full));
         };
-        let sorted = &self.outbox.sorted;
-        let is_own_lane = culprit == sorted.lanes.find(entry.stamp.lane());
-        if is_own_lane && entry.stamp.priority() < sorted.nodes[victim].stamp.priority() {
+        if goes_itself(self.outbox.sorted.nodes[victim].stamp.priority()) {
             return Ok(vec![entry]);
         }
         self.push(entry);
@@ -162,11 +170,21 @@ impl<C: Cargo> Backlog<'_, C> {
         if queued >= most { own } else { Some(longest) }
     }
 
+    /// With priorities: the stream that has the last in order of the entries in no lane, after
+    /// its priority.
+    fn last_stream(&self) -> Option<(i32, usize)> {
+        let Sorted { has_priorities, lanes, queues, .. } = &self.outbox.sorted;
+        let Priorities { open, of } = self.outbox.priorities;
+        let streams = (0..open).filter(|&id| in_stream(self.inbox, self.outbox, id) > 0);
+        let (priority, stream) =
+            streams.map(|id| (of[id], id)).min().filter(|_| *has_priorities)?;
+        let last_sorted = queues.of((NO_LANE, false), &lanes[NO_LANE].queue).next_back();
+        last_sorted.is_none_or(|it| priority <= queues[it].priority).then_some((priority, stream))
+    }
+
     fn victim_in(&mut self, lane: LaneId) -> Option<NodeId> {
         let Sorted { has_priorities, ref lanes, .. } = self.outbox.sorted;
-        if lane == NO_LANE && has_priorities {
-            self.sort_streams(usize::MAX);
-        } else if lane == NO_LANE && lanes[NO_LANE].queue.len == 0 {
+        if lane == NO_LANE && !has_priorities && lanes[NO_LANE].queue.len == 0 {
             self.sort_streams(1);
         }
         let Sorted { lanes, queues, .. } = &self.outbox.sorted;
@@ -198,7 +216,7 @@ impl<C: Cargo> Backlog<'_, C> {
             return None;
         }
         outbox.priorities.stream_of(stamp.priority()).or_else(|| {
-            let is_empty = |&id: &usize| inbox.streams[id].len() + outbox.batches[id].len() == 0;
+            let is_empty = |&id: &usize| in_stream(inbox, outbox, id) == 0;
             let open = outbox.priorities.open;
             let stream = if open < STREAMS { open } else { (1..STREAMS).find(is_empty)? };
             outbox.priorities.of[stream] = stamp.priority();

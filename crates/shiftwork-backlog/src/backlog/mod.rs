@@ -80,8 +80,13 @@ impl Counts {
 }
 
 #[inline]
+fn in_stream<C: Cargo>(inbox: &Inbox<C>, outbox: &Outbox<C>, id: usize) -> usize {
+    inbox.streams[id].len() + outbox.batches[id].len()
+}
+
+#[inline]
 fn in_streams<C: Cargo>(inbox: &Inbox<C>, outbox: &Outbox<C>) -> usize {
-    let length = |id: usize| inbox.streams[id].len() + outbox.batches[id].len();
+    let length = |id| in_stream(inbox, outbox, id);
     length(PLAIN) + (1..outbox.priorities.open).map(length).sum::<usize>()
 }
 

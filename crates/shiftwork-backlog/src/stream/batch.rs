@@ -108,6 +108,15 @@ impl<C: Cargo> Batch<C> {
         self.start += 1;
     }
 
+    /// Like [`Self::pop`], from the other end.
+    pub(crate) fn pop_last(&mut self, priority: i32) -> Taken<C> {
+        self.end -= 1;
+        let wide = pop_back_at(&mut self.wides, self.end);
+        let job = if wide.is_some() { None } else { self.jobs.pop_back() };
+        let stamp = pop_back_at(&mut self.stamps, self.end);
+        Taken { job, wide, stamp: stamp.unwrap_or(C::Stamp::plain(priority)), ..Taken::default() }
+    }
+
     /// The first job, if there are only jobs without stamps and `wanted` says so.
     #[inline]
     pub(crate) fn pop_plain_job(&mut self, wanted: impl Fn(&C::Job) -> bool) -> Option<C::Job> {
@@ -154,4 +163,9 @@ fn push<T>(slots: &mut VecDeque<T>, value: ManuallyDrop<T>) {
     if let Some(last) = slots.back() {
         prefetch_to_write(std::ptr::from_ref(last).wrapping_add(LOOKAHEAD), size_of::<T>());
     }
+}
+
+fn pop_back_at<T>(slots: &mut VecDeque<(u32, T)>, position: u32) -> Option<T> {
+    slots.back().filter(|it| it.0 == position)?;
+    slots.pop_back().map(|(_, value)| value)
 }

@@ -38,6 +38,14 @@ impl<C: Cargo> Stream<C> {
         self.full.len() * BATCH_LEN + self.newest.len()
     }
 
+    /// The batch with its newest entry.
+    pub(crate) fn last_batch(&mut self) -> Option<&mut Batch<C>> {
+        if self.newest.is_empty() {
+            self.newest = self.full.pop_back()?;
+        }
+        Some(&mut self.newest)
+    }
+
     #[cold]
     fn start_batch(&mut self, spare: &mut Vec<Batch<C>>) {
         let empty = spare.pop().unwrap_or_else(|| self.newest.sized_alike());

@@ -87,3 +87,16 @@ fn a_burst_leaves_no_batches_for_each_of_its_priorities() {
     });
     assert!(used.bytes_max > 1_000_000 && used.bytes_current < 120_000, "{used:?}");
 }
+
+#[test]
+fn no_eviction_sorts_a_long_backlog_at_once() {
+    const SIZE: usize = 5000;
+    let mut rig = Rig::new(0, SIZE, true);
+    (0..SIZE).for_each(|n| _ = rig.add(n, Terms::plain(i32::from(n == 0))));
+    for newest in (1..SIZE).rev() {
+        let before = steps_taken();
+        let evicted = rig.change(|it| it.push_evicting(Entry::new(job(SIZE), Terms::plain(1))));
+        assert!(evicted.ok().unwrap().iter().map(|it| number_of(&it.work)).eq([newest]));
+        assert!(steps_taken() - before < 100);
+    }
+}
