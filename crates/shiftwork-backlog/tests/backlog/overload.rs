@@ -82,3 +82,13 @@ fn an_idle_worker_sheds_all_that_is_stale_in_a_lane_that_hangs() {
     (0..200).for_each(|number| _ = rig.add(number, timed(within(&hung))));
     assert_eq!(after_a_long_run(&mut rig), Vec::from_iter((0..200).map(|number| (number, true))));
 }
+
+#[test]
+fn a_stream_is_judged_as_one_queue_whether_or_not_it_has_been_sorted() {
+    let mut rig = Rig::busy(shedding(2));
+    (0..2).for_each(|number| _ = rig.add(number, timed(Terms::default())));
+    rig.now = Tick(10 * MILLI);
+    rig.change(|backlog| backlog.pop(&mut Taken::default()));
+    rig.add(2, timed(Terms::default()));
+    assert_eq!(shed_at(&mut rig, 110, None), Some(1));
+}
