@@ -9,6 +9,7 @@
 //!         the others sleep until it has.
 //! Checked by `both_waiters_for_termination_outlast_the_thread` in shiftwork-pool.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
@@ -24,6 +25,9 @@ use crate::panic::contain;
 
 /// The least time that a join on another thread gets, or a wait of zero could never succeed.
 const SHORTEST_JOIN: Duration = Duration::from_millis(50);
+
+/// How long a drop on Windows waits for threads of which none starts or begins to exit.
+const LONGEST_STANDSTILL: Duration = Duration::from_secs(1);
 
 /// The threads of one pool or timer.
 pub struct Exits {
@@ -52,7 +56,12 @@ struct Thread {
     handle: Option<JoinHandle<()>>,
     /// Whether one of the factory's return and the witness's end has come.
     is_half_gone: bool,
+    /// On Windows: whether it is in its body or its destructors, and so needs no loader lock.
+    is_moving: bool,
 }
+
+/// A thread's newest thread-local, which goes first, and so shows that the others follow.
+struct ExitBegins(Arc<Exits>, u64);
 
 struct Witness {
     exits: Arc<Exits>,
@@ -87,17 +96,30 @@ impl Exits {
             let exits = Arc::clone(&witness.exits);
             exits.threads.lock().get(key).id = Some(thread::current().id());
             thread::outlast_locals(witness, || {
-                body();
-                // There, a thread-local's destructor must not join: it holds the loader lock.
-                if cfg!(windows) {
-                    exits.join_exited(&mut exits.threads.lock());
-                }
+                if cfg!(windows) { exits.run_on_windows(key, body) } else { body() }
             });
         }));
         let mut threads = self.threads.lock();
         let result = spawned.map(|handle| threads.get(key).handle = Some(handle));
         self.note_half_gone(threads, key);
         result
+    }
+
+    fn run_on_windows(self: Arc<Self>, key: u64, body: impl FnOnce()) {
+        std::thread_local!(static NEWEST: Cell<Option<ExitBegins>> = const { Cell::new(None) });
+        self.note_moving(key, true);
+        body();
+        // There, a thread-local's destructor must not join: it holds the loader lock.
+        self.join_exited(&mut self.threads.lock());
+        self.note_moving(key, false);
+        NEWEST.set(Some(ExitBegins(self, key)));
+    }
+
+    fn note_moving(&self, key: u64, is_moving: bool) {
+        if let Some(thread) = self.threads.lock().alive.get_mut(&key) {
+            thread.is_moving = is_moving;
+            self.changed.notify_all();
+        }
     }
 
     /// Notes that no more threads will be started. It may call wakers.
@@ -120,10 +142,8 @@ impl Exits {
     /// Waits until it is closed and every thread has exited, and says whether that came by
     /// `deadline`. On one of these threads it returns false at once.
     pub fn wait(self: &Arc<Self>, mut deadline: Deadline) -> bool {
-        let (mut threads, me) = (self.threads.lock(), thread::current().id());
-        let is_mine = |handle: &JoinHandle<()>| handle.thread().id() == me;
-        if threads.alive.values().any(|it| it.id == Some(me)) || threads.exited.iter().any(is_mine)
-        {
+        let mut threads = self.threads.lock();
+        if threads.has_this_one() {
             return false;
         }
         while !threads.are_gone() || threads.is_being_joined || !threads.exited.is_empty() {
@@ -148,6 +168,27 @@ impl Exits {
         true
     }
 
+    /// Like [`Self::wait`] with no deadline, for the drop of a pool or a timer.
+    ///
+    /// On Windows, that may be in a thread-local's destructor, during which no other thread can start
+    /// or exit. Nothing says so but that they all stand still, and then this leaves them to it.
+    pub fn wait_in_drop(self: &Arc<Self>) {
+        if cfg!(windows) {
+            let (mut threads, mut give_up_at) = (self.threads.lock(), Deadline::NEVER);
+            while !threads.are_gone() && !threads.has_this_one() {
+                if threads.alive.is_empty() || threads.alive.values().any(|it| it.is_moving) {
+                    give_up_at = Deadline::NEVER;
+                } else if give_up_at.has_passed() {
+                    return;
+                } else {
+                    give_up_at = give_up_at.min(Deadline::after(LONGEST_STANDSTILL));
+                }
+                self.changed.wait_until(&mut threads, give_up_at);
+            }
+        }
+        self.wait(Deadline::NEVER);
+    }
+
     fn join_last(&self, threads: &mut MutexGuard<'_, Threads>) {
         self.join_exited(threads);
         threads.is_being_joined = false;
@@ -169,6 +210,10 @@ impl Exits {
         }
         let Thread { id, mut handle, .. } = threads.alive.remove(&key).unwrap_or_default();
         threads.exited.extend(handle.take_if(|handle| Some(handle.thread().id()) == id));
+        if cfg!(windows) {
+            // It may have been the last that was moving.
+            self.changed.notify_all();
+        }
         self.tell_if_all_are_gone(threads);
         // Another thread's handle may hold the payload of a panic.
         _ = contain(|| drop(handle));
@@ -188,8 +233,20 @@ impl Threads {
         self.alive.get_mut(&key).expect("a thread is listed until its factory and witness are done")
     }
 
+    fn has_this_one(&self) -> bool {
+        let me = thread::current().id();
+        self.alive.values().any(|it| it.id == Some(me))
+            || self.exited.iter().any(|handle| handle.thread().id() == me)
+    }
+
     fn are_gone(&self) -> bool {
         self.is_closed && self.alive.is_empty()
+    }
+}
+
+impl Drop for ExitBegins {
+    fn drop(&mut self) {
+        self.0.note_moving(self.1, true);
     }
 }
 

@@ -114,8 +114,8 @@ impl Drop for ThreadPool {
         // Dropping a policy may wait for this thread, if it owns the pool that this thread is of.
         let settings = self.waits_on_drop.then(|| lifecycle::keep_settings(engine));
         lifecycle::shutdown(engine, ExecutorEnd::Dropped);
-        if self.waits_on_drop {
-            _ = self.await_termination(Duration::MAX);
+        if self.waits_on_drop && !engine.may_wait_for_this_thread() {
+            engine.exits.wait_in_drop();
         }
         engine.observers.panics.guard(|| drop(settings));
     }

@@ -296,7 +296,7 @@ impl Engine {
         }
     }
 
-    fn may_wait_for_this_thread(&self) -> bool {
+    pub(crate) fn may_wait_for_this_thread(&self) -> bool {
         role::of_this_thread(self.number).is_some()
     }
 }

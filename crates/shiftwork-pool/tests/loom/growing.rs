@@ -88,7 +88,7 @@ fn searcher_calls_the_next_worker() {
         pool.prestart().unwrap();
         let gate = Gate::new(2);
         let first = pool.submit(gate.meeting()).unwrap();
-        pool.submit(gate.meeting()).unwrap();
+        drop(pool.submit(gate.meeting()).unwrap());
         first.join().unwrap()
     });
 }

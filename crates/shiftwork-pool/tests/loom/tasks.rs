@@ -1,7 +1,6 @@
 //! Handles and scopes on a pool.
 
 use shiftwork_pool::DropReason;
-use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, pass_time};
 
 use crate::{Gate, SECOND, meanwhile, sized};

@@ -144,8 +144,7 @@ fn a_pool_works_from_a_thread_locals_destructor() {
             let gate = Gate::holding(&pool, 1);
             log.push(on_worker(&pool, |_| CancelToken::current().sleep(MILLI).map_or(0, |()| 2)));
             drop(gate);
-            // On Windows, no thread can exit while this destructor runs.
-            if cfg!(windows) { pool.detach() } else { drop(pool) }
+            drop(pool);
         });
         let inner = handle.clone();
         let thread = thread::spawn(move || {
@@ -155,7 +154,6 @@ fn a_pool_works_from_a_thread_locals_destructor() {
             is_first.then(use_pool);
         });
         thread.join().unwrap();
-        assert!(!cfg!(windows) || handle.await_termination(HOUR));
         assert_eq!((answers.take(), handle.is_terminated()), (vec![1, 2], true));
     }
 }

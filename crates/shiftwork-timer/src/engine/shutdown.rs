@@ -94,15 +94,8 @@ pub(crate) fn on_drop(engine: &Engine) {
     }
     await_catch_up(engine, &mut state);
     if state.is_over() {
-        // On Windows, a thread-local's destructor that drops a timer holds the loader lock, without
-        // which no thread can exit. So there only the end of the thread's work is awaited.
-        while !state.is_terminated {
-            engine.state_changed.wait(&mut state);
-        }
         drop(state);
-        if !cfg!(windows) {
-            engine.exits.wait(Deadline::NEVER);
-        }
+        engine.exits.wait_in_drop();
     } else if state.agenda.pending() == state.agenda.offers.len() {
         // The executor has all that is owed. If the timer owns it, its drop waits for that.
         drop(state);
