@@ -145,16 +145,13 @@ struct Front {
     outbox: Outbox<Tasks>,
 }
 
-impl Engine {
-    pub(crate) fn new(
-        config: Config,
-        limits: Limits,
-        backlog: Settings<Tasks>,
-        observers: Observers,
-    ) -> Arc<Self> {
-        static POOLS: AtomicU64 = AtomicU64::new(1);
+/// What the two locks guard. It takes kilobytes, so it is kept off the stack as far as that can be.
+struct Guarded(CachePadded<Mutex<State>>, CachePadded<Mutex<Front>>);
+
+impl Guarded {
+    #[inline(never)]
+    fn new(limits: Limits, backlog: Settings<Tasks>, rounds: Option<Box<Rounds>>) -> Box<Self> {
         let (inbox, outbox) = backlog.build();
-        let is_unbounded = outbox.capacity() == usize::MAX;
         let state = State {
             to_alert: Alert::Nobody,
             ledger: Ledger::default(),
@@ -166,7 +163,7 @@ impl Engine {
             watch: Watch::default(),
             aides: Aides::default(),
             alarms: DelayHeap::new(),
-            rounds: Rounds::new(&config, limits.core, &observers),
+            rounds,
             life: Life::default(),
             is_closed: false,
             clock_is_waiting: false,
@@ -174,10 +171,33 @@ impl Engine {
             settles: 0,
         };
         let front = Front { must_settle: true, endings: EndLedger::default(), outbox };
+        Box::new(Self(Mutex::new(state).into(), Mutex::new(front).into()))
+    }
+}
+
+impl Engine {
+    pub(crate) fn new(
+        config: Config,
+        limits: Limits,
+        backlog: Settings<Tasks>,
+        observers: Observers,
+    ) -> Arc<Self> {
+        let guarded = Guarded::new(limits, backlog, Rounds::new(&config, limits.core, &observers));
+        let engine = Self::assemble(guarded, config, observers);
+        engine.config.clock.add_follower(Arc::<Self>::downgrade(&engine));
+        let capacity = engine.change(|locked| locked.front.outbox.capacity());
+        engine.is_unbounded.store(capacity == usize::MAX, Relaxed);
+        engine.look_for_recorder();
+        engine
+    }
+
+    #[inline(never)]
+    fn assemble(guarded: Box<Guarded>, config: Config, observers: Observers) -> Arc<Self> {
+        static POOLS: AtomicU64 = AtomicU64::new(1);
         let stop = CancelSource::new();
-        let engine = Arc::new_cyclic(|this| Self {
-            state: CachePadded::new(Mutex::new(state)),
-            front: CachePadded::new(Mutex::new(front)),
+        Arc::new_cyclic(move |this| Self {
+            state: guarded.0,
+            front: guarded.1,
             work_hint: CachePadded::default(),
             urgency: CachePadded::default(),
             state_changed: Condvar::new(),
@@ -185,7 +205,7 @@ impl Engine {
             aide_wake: Condvar::new(),
             lacks_watch: false.into(),
             is_open: true.into(),
-            is_unbounded: is_unbounded.into(),
+            is_unbounded: false.into(),
             parts: parts::Parts::default(),
             terminated: AtomicBool::new(false),
             stop_token: stop.token(),
@@ -196,11 +216,7 @@ impl Engine {
             number: POOLS.fetch_add(1, Relaxed),
             config,
             observers,
-        });
-        engine.config.clock.add_follower(Arc::<Self>::downgrade(&engine));
-        engine.change(|_| ());
-        engine.look_for_recorder();
-        engine
+        })
     }
 
     /// Makes a change under both locks, and sees to all that follows from it.
