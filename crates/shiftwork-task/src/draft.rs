@@ -13,8 +13,8 @@ use crate::work::{Call, WithValue, Work};
 impl Job {
     /// A job that calls `task`, and the handle that gets its result.
     ///
-    /// The handle knows of no pool. A panic that has reached it goes no further
-    /// if it is dropped, and joining it never runs the job.
+    /// A panic that has reached the handle goes no further if that is dropped. Unless the job is
+    /// [offered](crate::Executor::offer) to a pool, joining the handle never runs it.
     pub fn with_handle<T: Send + 'static>(
         task: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {

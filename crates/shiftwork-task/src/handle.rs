@@ -94,9 +94,7 @@ impl<T> TaskHandle<T> {
     ///
     /// A queued task gives up its slot, and its closure is dropped before this
     /// returns. A running task has its [`CancelToken`](crate::CancelToken) set,
-    /// and the handle still gets whatever it returns. A job made by
-    /// [`Job::with_handle`](crate::Job::with_handle) belongs to no pool, so its
-    /// slot is freed only when a worker reaches it.
+    /// and the handle still gets whatever it returns.
     pub fn cancel(&self) -> bool {
         self.task().cancel_for_handle()
     }

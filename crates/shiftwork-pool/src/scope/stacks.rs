@@ -19,9 +19,9 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shiftwork_sync::{CachePadded, Mutex, Tick};
+use shiftwork_sync::{Mutex, Tick};
 use shiftwork_task::internal::{
-    self, Closure, Describe, Dispatch, Ending, Finished, Owner, Report, child_of_all, with_token,
+    self, Closure, Describe, Dispatch, Ending, Finished, Owner, Report, either, with_token,
 };
 use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskError, TaskInfo};
 
@@ -55,7 +55,7 @@ struct Part {
 
 #[derive(Default)]
 struct Stack {
-    pile: CachePadded<Mutex<Pile>>,
+    pile: Mutex<Pile>,
     /// Where the pool counts its closures, so that workers seldom share a counter.
     stripe: usize,
 }
@@ -137,7 +137,7 @@ impl Pile {
 
 impl Stacks {
     pub(super) fn new(scope: &Arc<Shared>) -> Arc<Self> {
-        let token = child_of_all([&scope.token, &scope.intake.engine.stop_token]).token();
+        let token = either(&scope.token, &scope.intake.engine.stop_token);
         let (inbox, resting) = Default::default();
         Arc::new(Self { scope: Arc::clone(scope), token, inbox, resting })
     }

@@ -8,9 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::Mutex;
-use shiftwork_task::internal::{
-    Call, Describe, Dispatch, HasTaskHandle, Task, can_be_set, child_of_all,
-};
+use shiftwork_task::internal::{Call, Describe, Dispatch, HasTaskHandle, Task, can_be_set, either};
 use shiftwork_task::{CancelToken, Job, Rejected, TaskInfo};
 
 use super::{Scope, ScopedHandle};
@@ -165,8 +163,8 @@ impl<'scope> Scope<'scope, '_> {
     fn call_on_end_or_cancel(&'scope self, task: &Task, callback: Callback<'scope>) {
         let (job, handle) = self.enlist(Call(callback), TaskInfo::NONE);
         let spare = Job::spare(Arc::clone(handle.task()));
-        let cancel = child_of_all([&task.token(), &self.shared.intake.engine.stop_token]);
-        let guard = cancel.token().on_cancel(|| spare.run());
+        let cancel = either(&task.token(), &self.shared.intake.engine.stop_token);
+        let guard = cancel.on_cancel(|| spare.run());
         task.after_end(|| {
             job.run();
             drop(guard);

@@ -1,7 +1,7 @@
 //! What sources, tasks and their tokens share: a flag that is set once, and follows other flags.
 //!
-//! Setter:   under a flag's lock, set it, and take its wakers and a list of its children.
-//! Follower: under that lock, join the children or the wakers, unless the flag is set.
+//! Setter:   under a flag's lock, set it, and take its wakers, its ties and a list of its children.
+//! Follower: under that lock, join one of those, unless the flag is set.
 //! Checked by `child_made_during_a_cancel_is_cancelled`.
 //!
 //! A flag that nobody holds can only pass a cancel on. With one child it is bypassed, so that a
@@ -9,12 +9,12 @@
 //! the flag, and stays if one of them is set. So a setter always finds a way to it.
 //! Checked by `cancel_reaches_a_child_whose_parent_is_being_dropped`.
 //!
-//! No two locks are held at once, and no user code runs under one.
+//! No two flags are locked at once, and no user code runs under one.
 
 use std::collections::HashSet;
 use std::mem;
 use std::sync::{Arc, Weak};
-use std::task::Waker;
+use std::task::{Wake, Waker};
 
 use shiftwork_sync::atomic::{AtomicBool, AtomicU8, Ordering};
 use shiftwork_sync::tally::AtomicU64;
@@ -22,6 +22,7 @@ use shiftwork_sync::{Mutex, Slab, WakerKey, Wakers};
 
 use super::CancelReason;
 use crate::panic::{Report, contain_and_report};
+use crate::task::Task;
 
 /// A hold on a flag, through which it can be set, read and followed.
 pub(crate) struct Flag(Arc<Node>);
@@ -39,6 +40,7 @@ struct Node {
 #[derive(Default)]
 struct Links {
     wakers: Wakers,
+    ties: Slab<Weak<Task>>,
     children: Slab<Weak<Node>>,
     parents: Vec<Parent>,
 }
@@ -48,6 +50,15 @@ struct Parent {
     /// The child's place among its children.
     key: u32,
 }
+
+/// Has a task cancelled by a flag. It spares the task a flag of its own, which few ever look at.
+pub(crate) struct Tie {
+    pub(crate) flag: Flag,
+    /// `None` if the flag was set already.
+    key: Option<u32>,
+}
+
+struct Canceller(Weak<Task>);
 
 /// Whoever waits for the tokens that have just been set.
 #[derive(Debug, Default)]
@@ -100,6 +111,27 @@ impl Flag {
         Arc::strong_count(&self.0)
     }
 
+    /// A flag that is set whenever one of `parents` is.
+    pub(crate) fn child_of<'a>(parents: impl IntoIterator<Item = &'a Self>) -> Self {
+        let child = Self::default();
+        // Nobody waits for the child yet.
+        parents.into_iter().for_each(|parent| _ = child.follow(parent));
+        child
+    }
+
+    /// Whether it is `other`, or a child of that.
+    pub(super) fn is_at_or_just_below(&self, other: &Self) -> bool {
+        let is_other = |node: &Arc<Node>| Arc::ptr_eq(node, &other.0);
+        is_other(&self.0) || self.0.links.lock().parents.iter().any(|it| is_other(&it.node))
+    }
+
+    /// The caller must look at the flag after this.
+    pub(crate) fn tie(&self, task: &Arc<Task>) -> Tie {
+        let mut links = self.0.links.lock();
+        let key = self.reason().is_none().then(|| links.ties.insert(Arc::downgrade(task)));
+        Tie { flag: self.clone(), key }
+    }
+
     /// Has this flag set whenever `parent` is, which may be now.
     pub(crate) fn follow(&self, parent: &Self) -> Wakeups {
         parent.0.adopt(&self.0).map_or_else(|reason| self.set(reason), |()| Wakeups::default())
@@ -118,6 +150,8 @@ impl Flag {
             if node.reason().is_none() {
                 node.reason.store(reason as u8 + 1, Ordering::Release);
                 wakers.extend(links.wakers.take_all());
+                let tasks = links.ties.iter().map(|(_, task)| Canceller(Weak::clone(task)));
+                wakers.extend(tasks.map(|canceller| Waker::from(Arc::new(canceller))));
             } else if !found_set.insert(Arc::as_ptr(&node)) {
                 // Another setter may be half-way below it, but one walk of ours covers that.
                 continue;
@@ -155,6 +189,20 @@ impl Drop for Flag {
         let was_last_hold = self.0.holds.fetch_sub(1, Ordering::AcqRel) == 1;
         if was_last_hold && Arc::strong_count(&self.0) > 1 {
             self.0.bypass_if_unused();
+        }
+    }
+}
+
+impl Drop for Tie {
+    fn drop(&mut self) {
+        drop(self.key.and_then(|key| self.flag.0.links.lock().ties.remove(key)));
+    }
+}
+
+impl Wake for Canceller {
+    fn wake(self: Arc<Self>) {
+        if let Some(task) = self.0.upgrade().filter(|task| !task.is_claimed()) {
+            task.cancel();
         }
     }
 }

@@ -31,7 +31,7 @@ impl CancelSource {
     /// Creates a source that is also set when `parent` is, which may be a task's token.
     #[must_use]
     pub fn child_of(parent: &CancelToken) -> Self {
-        child_of_all([parent])
+        Self(Flag::child_of(&parent.0))
     }
 
     /// The token that this source sets.
@@ -48,16 +48,6 @@ impl CancelSource {
         // There is no handler to tell of a panic, and the panic hook has shown it.
         set_source(self, CancelReason::Requested).wake(&drop);
     }
-}
-
-/// A source that is also set when any of `parents` is.
-pub fn child_of_all<'a>(parents: impl IntoIterator<Item = &'a CancelToken>) -> CancelSource {
-    let child = Flag::default();
-    for parent in parents.into_iter().filter_map(|parent| parent.0.as_ref()) {
-        // Nobody waits for the child yet.
-        _ = child.follow(parent);
-    }
-    CancelSource(child)
 }
 
 /// How many sources, tokens and children share the flag of `source`. It orders nothing.

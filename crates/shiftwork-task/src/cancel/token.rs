@@ -3,11 +3,9 @@
 use std::error::Error;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::{Arc, Weak};
-use std::task::{Wake, Waker};
 
 use super::Flag;
-use crate::task::{Task, current};
+use crate::task::current;
 
 /// Tells a running task that it has been asked to stop, like Java's interrupt.
 ///
@@ -107,22 +105,15 @@ pub fn can_be_set(token: &CancelToken) -> bool {
     token.0.is_some()
 }
 
-/// Has `task`, which has not been submitted, cancelled when `parent` is set.
-pub(crate) fn tie(task: &Arc<Task>, parent: &Flag) {
-    struct Canceller(Weak<Task>);
-
-    impl Wake for Canceller {
-        fn wake(self: Arc<Self>) {
-            if let Some(task) = self.0.upgrade().filter(|task| !task.is_claimed()) {
-                task.cancel();
-            }
+/// A token that is set when either is. Scopes nest, so it is `one` itself where that will do.
+#[must_use]
+pub fn either(one: &CancelToken, other: &CancelToken) -> CancelToken {
+    CancelToken(match (&one.0, &other.0) {
+        (Some(one), Some(other)) if !one.is_at_or_just_below(other) => {
+            Some(Flag::child_of([one, other]))
         }
-    }
-    let own = task.flag();
-    if task.mark_tied() {
-        own.watch(&Waker::from(Arc::new(Canceller(Arc::downgrade(task)))));
-    }
-    task.wake(own.follow(parent));
+        (one, other) => one.as_ref().or(other.as_ref()).cloned(),
+    })
 }
 
 impl fmt::Debug for CancelToken {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Closure, Indirect, Job, Kind};
-use crate::cancel::{self, CancelToken};
+use crate::cancel::CancelToken;
 use crate::error::DropReason;
 use crate::info::Label;
 use crate::panic::Report;
@@ -101,7 +101,7 @@ impl Dispatch for Job {
         if let (Some(permit), Some(flag)) = (self.permit_mut(), &token.0) {
             permit.is_tied = true;
             if let Some(task) = permit.task() {
-                cancel::tie(task, flag);
+                task.tie(flag);
             }
         }
     }

@@ -8,7 +8,7 @@
 //! | `ENDED` | the claim's winner, once its executor has counted the task | The handle resolves. |
 //! | `WAIVED` | the handle, as it cancels | The cancel is no news to the task's owner. |
 //! | `WATCHED` | a waiter, under the watchers' lock | `ENDED` must wake someone. |
-//! | `TIED` | its submitter | It may not start once its token is set. |
+//! | `TIED` | its submitter | It may not start once a token that it is tied to is set. |
 //! | `MOVED` | a pool that it was passed on to | The watchers know where it waits now. |
 //! | `ADOPTING`, `OWNED` | whoever adopts a task that was made with no owner | The owner is being written; it may be read. |
 //!

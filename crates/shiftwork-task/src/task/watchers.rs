@@ -8,7 +8,7 @@ use shiftwork_sync::{WakerKey, Wakers};
 
 use super::state::{ENDED, MOVED, TIED, WATCHED};
 use super::{Owner, Task};
-use crate::cancel::{CancelReason, CancelToken, Flag, Wakeups};
+use crate::cancel::{CancelReason, CancelToken, Flag, Tie, Wakeups};
 use crate::error::TaskError;
 use crate::panic::{Report, contain_and_report};
 
@@ -20,13 +20,21 @@ pub(super) struct Watchers {
 
 #[derive(Default)]
 struct Rare {
-    /// The task's token, which is made when it is first needed.
+    /// The task's token, which is made when it is first needed, and follows those of the ties.
     flag: Option<Flag>,
+    ties: Vec<Tie>,
     /// Whether that follows the token of the thread that runs the task.
     follows_outer: bool,
     host: Option<Arc<dyn Owner>>,
     after_end: Vec<Box<dyn FnOnce() + Send>>,
     kept: Vec<Box<dyn Send>>,
+}
+
+impl Rare {
+    fn flag(&mut self) -> Flag {
+        let parents = self.ties.iter().map(|tie| &tie.flag);
+        self.flag.get_or_insert_with(|| Flag::child_of(parents)).clone()
+    }
 }
 
 impl Watchers {
@@ -81,16 +89,15 @@ impl Task {
         self.watchers.lock().rare().host.clone()
     }
 
-    pub(crate) fn flag(&self) -> Flag {
-        self.watchers.lock().rare().flag.get_or_insert_default().clone()
+    fn flag(&self) -> Flag {
+        self.watchers.lock().rare().flag()
     }
 
     /// The flag, for the thread that runs the task, whose own is `outer`.
     pub(super) fn flag_within(&self, outer: Option<&Flag>) -> Flag {
         let mut watchers = self.watchers.lock();
-        let Rare { flag, follows_outer, .. } = watchers.rare();
-        let flag = flag.get_or_insert_default().clone();
-        let is_first_time = !std::mem::replace(follows_outer, true);
+        let flag = watchers.rare().flag();
+        let is_first_time = !std::mem::replace(&mut watchers.rare().follows_outer, true);
         drop(watchers);
         if let Some(outer) = outer.filter(|_| is_first_time) {
             self.wake(flag.follow(outer));
@@ -103,16 +110,27 @@ impl Task {
         CancelToken(Some(self.flag()))
     }
 
-    /// Says whether this is its first tie.
-    pub(crate) fn mark_tied(&self) -> bool {
-        self.state.win(TIED)
+    /// Has the task, which has not been submitted, cancelled when `parent` is set.
+    pub(crate) fn tie(self: &Arc<Self>, parent: &Flag) {
+        let tie = parent.tie(self);
+        let mut watchers = self.watchers.lock();
+        watchers.rare().ties.push(tie);
+        let own = watchers.rare().flag.clone();
+        drop(watchers);
+        self.state.raise(TIED);
+        if let Some(own) = own {
+            self.wake(own.follow(parent));
+        }
+        if parent.reason().is_some() && !self.is_claimed() {
+            self.cancel();
+        }
     }
 
-    /// Whether it is tied, and its token is set. Whoever set that goes on to cancel the task,
+    /// Whether it is tied to a token that is set. Whoever set that goes on to cancel the task,
     /// which goes by it from that very moment. It runs no user code.
     pub(crate) fn is_called_off(&self) -> bool {
-        let is_set = |flag: &Flag| flag.reason().is_some();
-        self.state.has(TIED) && self.watchers.lock().rare().flag.as_ref().is_some_and(is_set)
+        let is_set = |tie: &Tie| tie.flag.reason().is_some();
+        self.state.has(TIED) && self.watchers.lock().rare().ties.iter().any(is_set)
     }
 
     /// Sets the task's token. It runs no user code, so a lock may be held.
