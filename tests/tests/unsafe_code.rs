@@ -152,6 +152,8 @@ fn a_scope_is_done_with_its_borrows_when_it_returns() -> Result<()> {
     let mut texts = [1, 2, 3].map(text);
     let [first, second, third] = &mut texts;
     let length = pool.scope(|scope| -> Result<usize, TaskError> {
+        // Only the closures after a scope's first few are stored without a task each.
+        (0..8).try_for_each(|_| scope.execute(|| ()))?;
         scope.execute(move || scope.execute(move || first.push('!')).unwrap())?;
         drop(scope.submit(|| third.as_str())?);
         let lengths: Result<usize, _> = scope.map([&*second; 3], String::len).batched().sum();
@@ -161,7 +163,7 @@ fn a_scope_is_done_with_its_borrows_when_it_returns() -> Result<()> {
 
     let release = [hold_worker(&pool)?, hold_worker(&pool)?];
     let failed = pool.try_scope(|scope| {
-        scope.execute(|| Err(texts[1].clone()));
+        (0..10).for_each(|_| scope.execute(|| Err(texts[1].clone())));
         Err::<(), _>(texts[2].clone())
     })?;
     assert_eq!(failed, Err(text(3)));

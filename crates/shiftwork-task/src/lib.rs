@@ -41,7 +41,7 @@ pub use worker_local::WorkerLocal;
 /// For shiftwork's pool and timer only. Anything here may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::cancel::{Wakeups, can_be_set, count_sharers, either, set_source};
+    pub use crate::cancel::{Wakeups, adds_to, count_sharers, either, set_source};
     pub use crate::context::Context;
     pub use crate::draft::{Draft, result_sender};
     pub use crate::exits::Exits;

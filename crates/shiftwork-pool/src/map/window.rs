@@ -14,7 +14,7 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Describe, Dispatch, JoinInSteps, Owner, contain};
+use shiftwork_task::internal::{Describe, Dispatch, JoinInSteps, Owner, adds_to, contain};
 use shiftwork_task::{CancelToken, DropReason, Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
 use super::batch::{Batch, Items, OVERDUE, Results, give_up, let_go};
@@ -362,7 +362,10 @@ impl<'a, A, T> Window<'a, A, T> {
 
     fn send(&mut self, mut job: Job) {
         let Outlet { intake, token, location, .. } = &self.outlet;
-        job.tie(token);
+        // `shutdown_now` sees to the pool's own tasks anyway.
+        if adds_to(token, &intake.engine.stop_token) {
+            job.tie(token);
+        }
         let stamp = Stamp { is_paced: true, ..intake.stamp_at(location, None) };
         // Dropping a refusal gives the handle its reason.
         self.in_line = intake.submit_in_turn(job, stamp).ok().flatten().map(|place| place.answer);

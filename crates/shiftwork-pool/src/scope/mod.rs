@@ -8,9 +8,10 @@ mod try_scope;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use shiftwork_sync::tally::{AtomicU32, Relaxed};
 use shiftwork_task::internal::{Closure, Context, HasTaskHandle, Owner, Task, Work, contain};
 use shiftwork_task::{DropReason, Job, Joinable, Panic, Rejected, TaskError, TaskHandle, TaskInfo};
 
@@ -20,6 +21,9 @@ pub use self::task_builder::ScopedTaskBuilder;
 pub use self::try_scope::TryScope;
 use crate::api::handle::PoolHandle;
 
+/// So few closures do not repay a scope's stacks. A model, which can afford only a few, stacks them all.
+const MOST_SINGLES: u32 = if cfg!(shiftwork_loom) { 0 } else { 8 };
+
 /// Submits tasks that may borrow anything that outlives the call to
 /// [`PoolHandle::scope`].
 ///
@@ -27,8 +31,9 @@ use crate::api::handle::PoolHandle;
 /// itself, and `'env` is what its tasks borrow.
 pub struct Scope<'scope, 'env: 'scope> {
     pub(crate) shared: Arc<Shared>,
-    /// `None` if the pool must see each task: for its start deadline, or for a user's queue.
-    stacks: Option<Arc<Stacks>>,
+    stacks: OnceLock<Arc<Stacks>>,
+    /// How many closures have become tasks of their own before there were stacks.
+    singles: AtomicU32,
     /// Invariant, or a task could borrow from inside the scope's closure.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
 }
@@ -82,9 +87,23 @@ impl<'scope> Scope<'scope, '_> {
     /// The caller must [`close`](Self::close) it within `'scope`, whatever happens.
     fn new(pool: &PoolHandle, stops_at_failure: bool) -> Self {
         let shared = Arc::new(Shared::new(&pool.intake, stops_at_failure));
-        let config = &pool.intake.engine.config;
-        let may_stack = config.start_within.is_none() && !config.has_custom_queue;
-        Self { stacks: may_stack.then(|| Stacks::new(&shared)), shared, lifetimes: PhantomData }
+        Self { shared, stacks: OnceLock::new(), singles: AtomicU32::new(0), lifetimes: PhantomData }
+    }
+
+    /// Where the next closure may wait, unless it must be a task of its own.
+    #[inline]
+    fn stacks(&self) -> Option<&Arc<Stacks>> {
+        let engine = &self.shared.intake.engine;
+        // An outside thread must feel a pool that is full or shut down.
+        if !(engine.is_own_thread() || engine.is_unbounded() && engine.is_open()) {
+            return None;
+        }
+        self.stacks.get().or_else(|| {
+            let minds_each = engine.config.start_within.is_some() || engine.config.has_custom_queue;
+            let is_due = !minds_each && self.singles.fetch_add(1, Relaxed) + 1 > MOST_SINGLES;
+            // Made outside the cell, so that no thread ever waits for another there.
+            is_due.then(|| Stacks::new(&self.shared)).map(|it| self.stacks.get_or_init(|| it))
+        })
     }
 
     /// Waits for every task. Then it goes on with the body's panic, or returns its
@@ -124,12 +143,7 @@ impl<'scope> Scope<'scope, '_> {
     #[inline]
     #[track_caller]
     pub fn execute(&'scope self, task: impl FnOnce() + Send + 'scope) -> Result<(), Rejected<()>> {
-        let engine = &self.shared.intake.engine;
-        // An outside thread must feel a pool that is full or shut down.
-        let may_stack = engine.is_own_thread() || engine.is_unbounded() && engine.is_open();
-        let Some(stacks) = self.stacks.as_ref().filter(|_| may_stack) else {
-            return self.task().execute(task);
-        };
+        let Some(stacks) = self.stacks() else { return self.task().execute(task) };
         let context = Context::current();
         // SAFETY: `push` has the closure run or dropped before `finish` returns. That is within
         // `'scope` even after a panic, and after this call, which the body or a task is making.

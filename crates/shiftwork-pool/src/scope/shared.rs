@@ -16,8 +16,8 @@ use std::task::Waker;
 use shiftwork_sync::tally::{AtomicBool, Relaxed};
 use shiftwork_sync::{Deadline, Mutex};
 use shiftwork_task::internal::{
-    Draft, EndWatch, Help, Lease, Need, Owner, Task, Work, block_until, expire_overdue, help,
-    set_source, wait_for,
+    Draft, EndWatch, Help, Lease, Need, Owner, Task, Work, adds_to, block_until, expire_overdue,
+    help, set_source, wait_for,
 };
 use shiftwork_task::{
     CancelReason, CancelSource, CancelToken, DropReason, Job, TaskError, TaskHandle, TaskInfo,
@@ -89,6 +89,11 @@ impl Shared {
         }
         tasks.push(lease);
         (job, handle)
+    }
+
+    /// The token to tie a task to, unless only `shutdown_now` sets it, which sees to the task anyway.
+    pub(super) fn tie(&self) -> Option<&CancelToken> {
+        adds_to(&self.token, &self.intake.engine.stop_token).then_some(&self.token)
     }
 
     /// Call it once a task has reached the pool, where the scope's own thread may be the only one free.

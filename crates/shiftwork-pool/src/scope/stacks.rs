@@ -1,4 +1,4 @@
-//! Where a scope's bare closures wait: outside the pool's backlog, behind [offers](crate::entry::offer).
+//! Where all but the first few of a scope's bare closures wait: outside the pool's backlog, behind [offers](crate::entry::offer).
 //!
 //! What a closure adds goes on a stack of its worker's, which takes the newest first. So a tree is
 //! walked depth first, under a lock that is rarely contended. All else goes to the scope's inbox,
@@ -176,7 +176,9 @@ impl Stacks {
         // SAFETY: an offer borrows nothing, and its handle goes at once.
         #[allow(unsafe_code)]
         let (mut job, _) = unsafe { scope.enlist(offer, TaskInfo::at(location)) };
-        job.tie(&scope.token);
+        if let Some(token) = scope.tie() {
+            job.tie(token);
+        }
         let stamp = Stamp { is_offer: true, ..scope.intake.stamp_at(location, None) };
         let submitted = scope.intake.submit_above_capacity(job, stamp);
         scope.call_for_help();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shiftwork_sync::Mutex;
-use shiftwork_task::internal::{Call, Describe, Dispatch, HasTaskHandle, Task, can_be_set, either};
+use shiftwork_task::internal::{Call, Describe, Dispatch, HasTaskHandle, Task, either};
 use shiftwork_task::{CancelToken, Job, Rejected, TaskInfo};
 
 use super::{Scope, ScopedHandle};
@@ -116,9 +116,7 @@ impl<'scope, S> ScopedTaskBuilder<'scope, S> {
         for callback in callbacks.into_inner() {
             scope.call_on_end_or_cancel(handle.task(), callback);
         }
-        if can_be_set(&shared.token) {
-            options.tokens.push(shared.token.clone());
-        }
+        options.tokens.extend(shared.tie().cloned());
         let submitted = options.send_part(&shared.intake, job).map_err(|it| it.map(drop));
         shared.call_for_help();
         (ScopedHandle { handle, scope: PhantomData }, submitted)

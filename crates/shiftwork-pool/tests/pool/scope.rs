@@ -259,8 +259,8 @@ fn a_scope_finds_its_closures_counted() {
     let pool = Rig::new(fixed(2));
     for _ in 0..200 {
         let ran = Count::default();
-        pool.scope(|scope| (0..3).for_each(|_| scope.execute(|| ran.add()).unwrap())).unwrap();
-        assert_eq!((ran.get(), pool.counts().completed % 3), (3, 0));
+        pool.scope(|scope| (0..13).for_each(|_| scope.execute(|| ran.add()).unwrap())).unwrap();
+        assert_eq!((ran.get(), pool.counts().completed % 13), (13, 0));
     }
 }
 

@@ -119,10 +119,14 @@ impl Flag {
         child
     }
 
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Whether it is `other`, or a child of that.
     pub(super) fn is_at_or_just_below(&self, other: &Self) -> bool {
-        let is_other = |node: &Arc<Node>| Arc::ptr_eq(node, &other.0);
-        is_other(&self.0) || self.0.links.lock().parents.iter().any(|it| is_other(&it.node))
+        self.is(other)
+            || self.0.links.lock().parents.iter().any(|it| Arc::ptr_eq(&it.node, &other.0))
     }
 
     /// The caller must look at the flag after this.

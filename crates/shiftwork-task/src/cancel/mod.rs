@@ -10,5 +10,5 @@ pub use self::callback::OnCancelGuard;
 pub use self::flag::Wakeups;
 pub(crate) use self::flag::{Flag, Tie};
 pub use self::source::{CancelSource, count_sharers, set_source};
-pub use self::token::{CancelReason, CancelToken, Cancelled, can_be_set, either};
+pub use self::token::{CancelReason, CancelToken, Cancelled, adds_to, either};
 pub use self::waiting::WhenCancelled;

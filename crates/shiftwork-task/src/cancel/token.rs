@@ -99,10 +99,10 @@ impl CancelToken {
     }
 }
 
-/// Whether anything could ever set `token`.
+/// Whether anything could set `token` without setting `other`.
 #[must_use]
-pub fn can_be_set(token: &CancelToken) -> bool {
-    token.0.is_some()
+pub fn adds_to(token: &CancelToken, other: &CancelToken) -> bool {
+    token.0.as_ref().is_some_and(|it| !other.0.as_ref().is_some_and(|other| it.is(other)))
 }
 
 /// A token that is set when either is. Scopes nest, so it is `one` itself where that will do.

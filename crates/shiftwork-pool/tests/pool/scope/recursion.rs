@@ -17,6 +17,13 @@ fn walk<'scope>(
     }
 }
 
+/// A scope's first closures are tasks of their own. After these, the rest wait in its stacks.
+const SINGLES: u64 = 8;
+
+fn add_singles<'scope>(scope: &'scope Scope<'scope, '_>) {
+    (0..SINGLES).for_each(|_| scope.execute(|| ()).unwrap());
+}
+
 fn nodes_walked(pool: PoolHandle) -> usize {
     let nodes = Count::default();
     let visit = |_| nodes.add();
@@ -107,6 +114,7 @@ fn every_idle_worker_gets_a_task_from_behind_a_stuck_one() {
         let meeting = Barrier::new(5);
         let wait = || _ = meeting.wait();
         pool.scope(|scope| {
+            add_singles(scope);
             scope.execute(|| ((0..4).for_each(|_| scope.execute(wait).unwrap()), wait()).0)
         })
         .is_ok()
@@ -142,7 +150,7 @@ fn a_more_urgent_task_is_next_on_a_worker_that_is_in_a_walk() {
             pool.task().priority(1).execute(order.noting("urgent")).unwrap();
         }
     };
-    pool.scope(|scope| walk(scope, (2, 2), &visit)).unwrap();
+    pool.scope(|scope| (add_singles(scope), walk(scope, (2, 2), &visit))).unwrap();
     let order = order.take();
     assert_eq!(order, ["node", "node", "urgent", "node", "node", "node", "urgent", "node", "node"]);
 }
@@ -172,6 +180,7 @@ fn a_task_that_keeps_adding_itself_lets_those_beneath_it_run() {
     }
     let (pool, runs) = (Rig::new(fixed(1)), Count::default());
     let scoped = pool.scope(|scope| {
+        add_singles(scope);
         scope.execute(|| {
             (0..2).for_each(|_| scope.execute(|| runs.add()).unwrap());
             poll(scope, &runs);
@@ -194,7 +203,10 @@ fn shutdown_now_ends_a_walk_and_each_task_is_counted_once() {
         }
     };
     let gate = Gate::holding(&pool, 1);
-    let scoped = pool.scope(|scope| (walk(scope, (5, 4), &visit), drop(gate)));
+    let scoped = pool.scope(|scope| (add_singles(scope), walk(scope, (5, 4), &visit), drop(gate)));
     assert_eq!((scoped.unwrap_err().drop_reason(), nodes.get()), (Some(DropReason::ShutDown), 5));
-    assert_eq!((pool.counts().submitted, dropped.take()), (1 + 20, vec![DropReason::ShutDown; 16]));
+    assert_eq!(
+        (pool.counts().submitted, dropped.take()),
+        (1 + SINGLES + 20, vec![DropReason::ShutDown; 16])
+    );
 }
