@@ -210,3 +210,28 @@ fn shutdown_now_ends_a_walk_and_each_task_is_counted_once() {
         (1 + SINGLES + 20, vec![DropReason::ShutDown; 16])
     );
 }
+
+#[test]
+fn a_stacked_closure_hears_of_its_owners_cancel_and_of_its_pools_shutdown_now() {
+    for (is_at_home, reason) in [false, true]
+        .into_iter()
+        .flat_map(|it| [(it, CancelReason::Requested), (it, CancelReason::ShutDown)])
+    {
+        let (pool, other, seen) = (Rig::new(fixed(2)), Rig::new(fixed(1)), Log::default());
+        let (handle, log) = (pool.handle(), seen.clone());
+        let part = move || {
+            log.push(None);
+            _ = CancelToken::current().sleep(HOUR);
+            log.push(CancelToken::current().reason());
+        };
+        let owner = move || handle.scope(|scope| (add_singles(scope), _ = scope.execute(part)));
+        let owner = if is_at_home { &pool } else { &other }.submit(owner).unwrap();
+        eventually(|| seen.len() == 1);
+        match reason {
+            CancelReason::Requested => assert!(!owner.cancel()),
+            _ => assert!(pool.shutdown_now().is_empty()),
+        }
+        drop(owner.join().unwrap());
+        assert_eq!(seen.take(), [None, Some(reason)]);
+    }
+}
