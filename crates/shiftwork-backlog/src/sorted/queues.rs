@@ -204,7 +204,13 @@ impl Queues {
         }
         queue.list.remove(&mut nodes.slab, node);
         row.len -= 1;
-        if queue.list.first().is_some() {
+        if let Some(first) = queue.list.first() {
+            // One that has waited for room may be older than those that were queued before it.
+            if let Some(key) = queue.age
+                && self.ages.due(key) > Some(nodes[first].stamp.submitted_at().0)
+            {
+                self.ages.reschedule(key, nodes[first].stamp.submitted_at().0);
+            }
             return;
         }
         replace_key(&mut self.ages, &mut queue.age, None, id);

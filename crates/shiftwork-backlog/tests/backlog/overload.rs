@@ -92,3 +92,18 @@ fn a_stream_is_judged_as_one_queue_whether_or_not_it_has_been_sorted() {
     rig.add(2, timed(Terms::default()));
     assert_eq!(shed_at(&mut rig, 110, None), Some(1));
 }
+
+#[test]
+fn a_waiter_that_was_queued_behind_a_newer_entry_counts_with_its_own_age() {
+    let (mut rig, [one, other]) = (Rig::busy(settings(0)), [(); 2].map(|()| lane(1, NONE)));
+    rig.add(0, timed(within(&one)));
+    let newer = [(1, &one), (2, &other)].map(|(number, lane)| {
+        let (name, submitted_at) = (job(number), Some(Tick(9 - number as u64)));
+        let stamp = Terms { submitted_at, is_surplus: true, ..within(lane) };
+        rig.change(|it| it.push(Entry::new(Arc::clone(&name), stamp)));
+        name
+    });
+    rig.change(|it| it.set_capacity(NONE));
+    rig.cancel(&newer[0]);
+    assert_eq!(rig.change(|it| it.oldest_queued()), Tick::ZERO);
+}
