@@ -146,11 +146,11 @@ struct Front {
 }
 
 /// What the two locks guard. It takes kilobytes, so it is kept off the stack as far as that can be.
-struct Guarded(CachePadded<Mutex<State>>, CachePadded<Mutex<Front>>);
+struct Guarded(Box<CachePadded<Mutex<State>>>, Box<CachePadded<Mutex<Front>>>);
 
 impl Guarded {
     #[inline(never)]
-    fn new(limits: Limits, backlog: Settings<Tasks>, rounds: Option<Box<Rounds>>) -> Box<Self> {
+    fn new(limits: Limits, backlog: Settings<Tasks>, rounds: Option<Box<Rounds>>) -> Self {
         let (inbox, outbox) = backlog.build();
         let state = State {
             to_alert: Alert::Nobody,
@@ -171,7 +171,12 @@ impl Guarded {
             settles: 0,
         };
         let front = Front { must_settle: true, endings: EndLedger::default(), outbox };
-        Box::new(Self(Mutex::new(state).into(), Mutex::new(front).into()))
+        Self(Self::boxed(state), Self::boxed(front))
+    }
+
+    #[inline(never)]
+    fn boxed<T>(value: T) -> Box<CachePadded<Mutex<T>>> {
+        Box::new(Mutex::new(value).into())
     }
 }
 
@@ -192,12 +197,12 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn assemble(guarded: Box<Guarded>, config: Config, observers: Observers) -> Arc<Self> {
+    fn assemble(guarded: Guarded, config: Config, observers: Observers) -> Arc<Self> {
         static POOLS: AtomicU64 = AtomicU64::new(1);
         let stop = CancelSource::new();
         Arc::new_cyclic(move |this| Self {
-            state: guarded.0,
-            front: guarded.1,
+            state: *guarded.0,
+            front: *guarded.1,
             work_hint: CachePadded::default(),
             urgency: CachePadded::default(),
             state_changed: Condvar::new(),

@@ -5,7 +5,7 @@ use shiftwork_pool::rejection::Block;
 use shiftwork_pool::{PoolBuilder, RejectReason, ThreadPool};
 use shiftwork_sync::model::{check, pass_time};
 
-use crate::{Gate, SECOND, meanwhile, sized};
+use crate::{Gate, SECOND, before_the_drop, meanwhile, sized};
 
 /// A pool whose one worker is held until the gate opens.
 fn held(builder: PoolBuilder) -> (ThreadPool, Gate) {
@@ -69,7 +69,7 @@ fn blocked_submitter_against_resize() {
         let max = pool.stats().max_threads;
         pool.execute(gate.knocking()).unwrap();
         resizer.join().unwrap();
-        max
+        before_the_drop(max)
     });
 }
 
@@ -103,7 +103,7 @@ fn time_out_against_room_loses_no_job() {
             }
         };
         opener.join().unwrap();
-        accepted
+        before_the_drop(accepted)
     });
 }
 

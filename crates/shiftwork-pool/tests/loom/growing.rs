@@ -8,7 +8,7 @@ use shiftwork_pool::{NewThread, RejectReason};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread;
 
-use crate::{Gate, SECOND, meanwhile, sized};
+use crate::{Gate, SECOND, before_the_drop, meanwhile, sized};
 
 #[test]
 fn growth_never_passes_max() {
@@ -48,7 +48,7 @@ fn job_submitted_while_the_worker_spins_runs() {
         let idle = pool.stats().idle;
         pool.execute(done.knocking()).unwrap();
         done.wait();
-        idle
+        before_the_drop(idle)
     });
 }
 
@@ -62,7 +62,7 @@ fn one_idle_worker_serves_one_of_two_submitters() {
         let other = meanwhile(&pool, |pool| drop(pool.submit(task).unwrap()));
         let was_last = pool.submit(gate.meeting()).unwrap().join().unwrap();
         other.join().unwrap();
-        was_last
+        before_the_drop(was_last)
     });
 }
 
@@ -77,7 +77,7 @@ fn the_last_idle_worker_is_promised_once() {
         let is_accepted = pool.execute(gate.waiting()).is_ok();
         assert_ne!(other.join().unwrap(), is_accepted);
         gate.knock();
-        is_accepted
+        before_the_drop(is_accepted)
     });
 }
 
@@ -89,7 +89,7 @@ fn searcher_calls_the_next_worker() {
         let gate = Gate::new(2);
         let first = pool.submit(gate.meeting()).unwrap();
         drop(pool.submit(gate.meeting()).unwrap());
-        first.join().unwrap()
+        before_the_drop(first.join().unwrap())
     });
 }
 

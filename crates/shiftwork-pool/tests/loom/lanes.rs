@@ -7,7 +7,7 @@ use shiftwork_pool::{Lanes, ThreadPool};
 use shiftwork_sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use shiftwork_sync::model::{check, check_with_preemptions};
 
-use crate::{Gate, sized};
+use crate::{Gate, before_the_drop, sized};
 
 fn serial(pool: &ThreadPool) -> Lanes<()> {
     pool.lanes().max_running(1).build().unwrap()
@@ -35,7 +35,7 @@ fn key_that_comes_back_as_its_lane_goes_has_one_lane() {
         let had_ended = lanes.task(()).submit(|| ()).unwrap().is_finished();
         let running = lanes.task(()).submit_with(lanes.clone(), |lanes| lanes.running(&()));
         assert_eq!(running.unwrap().join().unwrap(), 1);
-        had_ended
+        before_the_drop(had_ended)
     });
 }
 
@@ -55,7 +55,7 @@ fn task_on_its_caller_hands_over_to_a_sleeping_worker() {
         let held = on_caller.unwrap().join().unwrap();
         let had_ended = held.is_finished();
         held.join().unwrap();
-        had_ended
+        before_the_drop(had_ended)
     });
 }
 

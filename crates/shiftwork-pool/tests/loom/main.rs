@@ -27,6 +27,13 @@ fn sized(core: usize, max: usize) -> PoolBuilder {
     ThreadPool::builder().core_threads(core).max_threads(max)
 }
 
+/// Gives `outcome` back, and has loom try only one order for what is left: the pool's drop. That has
+/// models of its own, and would multiply the runs of any other.
+fn before_the_drop<O>(outcome: O) -> O {
+    shiftwork_sync::model::loom::skip_branch();
+    outcome
+}
+
 /// Calls `call` on another thread.
 fn meanwhile<R: 'static>(
     pool: &ThreadPool,

@@ -7,7 +7,7 @@ use shiftwork_pool::{Growth, ManualClock, PoolBuilder};
 use shiftwork_sync::model::{check, check_with_preemptions, pass_time};
 use shiftwork_sync::thread;
 
-use crate::{Gate, SECOND, sized};
+use crate::{Gate, SECOND, before_the_drop, sized};
 
 /// The gate opens when a thread stops.
 fn telling_of_a_stop(builder: PoolBuilder) -> (PoolBuilder, Gate) {
@@ -27,7 +27,7 @@ fn submit_against_the_last_worker_retiring() {
         let time = thread::spawn(|| pass_time(SECOND));
         pool.submit(|| ()).unwrap().join().unwrap();
         time.join().unwrap();
-        pool.stats().threads_started
+        before_the_drop(pool.stats().threads_started)
     });
 }
 
@@ -85,7 +85,7 @@ fn lowering_max_under_two_busy_workers_leaves_exactly_one() {
         backlog.join().unwrap();
         stopped.wait();
         assert_eq!(pool.stats().threads, 1);
-        queued
+        before_the_drop(queued)
     });
 }
 

@@ -6,7 +6,7 @@ use shiftwork_pool::rejection::Block;
 use shiftwork_pool::{Growth, ManualClock, ThreadPool};
 use shiftwork_sync::model::{check, check_with_preemptions};
 
-use crate::{Gate, meanwhile, sized};
+use crate::{Gate, before_the_drop, meanwhile, sized};
 
 /// Has a worker of `pool` wait at the gate.
 fn hold(pool: &ThreadPool) -> Gate {
@@ -43,6 +43,7 @@ fn resting_worker_is_woken_by_a_higher_limit() {
         pool.task().start_within(Duration::ZERO).execute_or_else(clock.clone(), drop, leap);
         clock.advance(Duration::from_nanos(1));
         opener.join().unwrap();
+        before_the_drop(());
     });
 }
 

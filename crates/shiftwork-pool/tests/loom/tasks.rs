@@ -3,7 +3,7 @@
 use shiftwork_pool::DropReason;
 use shiftwork_sync::model::{check, pass_time};
 
-use crate::{Gate, SECOND, meanwhile, sized};
+use crate::{Gate, SECOND, before_the_drop, meanwhile, sized};
 
 #[test]
 fn cancel_against_start() {
@@ -29,7 +29,7 @@ fn worker_is_free_by_the_time_the_handle_resolves() {
         first.join().unwrap();
         pool.submit(|| ()).unwrap().join().unwrap();
         assert_eq!(pool.stats().completed, 2);
-        was_finished
+        before_the_drop(was_finished)
     });
 }
 
@@ -48,7 +48,7 @@ fn joiner_and_another_worker_never_both_run_a_child() {
         });
         let was_taken_back = parent.unwrap().join().unwrap();
         assert_eq!(pool.stats().completed, 2);
-        was_taken_back
+        before_the_drop(was_taken_back)
     });
 }
 
@@ -63,6 +63,6 @@ fn joiner_is_woken_by_the_start_deadline() {
         assert_eq!(late.join().unwrap_err().drop_reason(), Some(DropReason::Expired));
         time.join().unwrap();
         gate.knock();
-        had_expired
+        before_the_drop(had_expired)
     });
 }
