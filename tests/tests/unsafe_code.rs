@@ -129,11 +129,12 @@ fn a_task_that_runs_inside_another_has_its_own_token() -> Result<()> {
     let (pool, source) = (ThreadPool::new(1), CancelSource::new());
     let (inner, token) = (pool.handle(), source.token());
     let is_cancelled = || CancelToken::current().is_cancelled();
-    let parent = pool.task().token(&token).submit(move || {
-        source.cancel();
-        let child = inner.submit(is_cancelled)?.join()?;
-        anyhow::Ok([child, CancelToken::shield(is_cancelled), is_cancelled()])
-    })?;
+    let parent =
+        pool.task().token(&token).run_within(Duration::from_secs(3600)).submit(move || {
+            source.cancel();
+            let child = inner.submit(is_cancelled)?.join()?;
+            anyhow::Ok([child, CancelToken::shield(is_cancelled), is_cancelled()])
+        })?;
     assert_eq!(parent.join()??, [false, false, true]);
 
     let (pool, inner) = (pool.handle(), pool.handle());

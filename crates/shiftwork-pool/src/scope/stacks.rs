@@ -19,7 +19,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use shiftwork_sync::{Mutex, Tick};
+use shiftwork_sync::{Mutex, Tick, spin};
 use shiftwork_task::internal::{
     self, Closure, Describe, Dispatch, Ending, Finished, Owner, Report, either, with_token,
 };
@@ -39,8 +39,13 @@ const DEEPEST_GENERATION: u8 = 64;
 /// The inbox has an offer for each worker, up to this many, so that it keeps its share of a busy pool.
 const MOST_OFFERS: usize = 64;
 
-/// A worker that has run this many closures in one turn takes as many from the inbox in one step.
-const TINY_CLOSURES: usize = 32;
+/// Closures that take no longer than this are taken from the inbox several at a time.
+const TINY: Duration = Duration::from_micros(2);
+const LARGEST_STEP: usize = 64;
+
+/// How long a worker that has caught up with those lets the pusher get ahead. Else the two would
+/// fight over the inbox for each closure, and every gap would cost a new offer.
+const PAUSE: Duration = Duration::from_micros(3);
 
 /// It has room for a path and three references.
 pub(super) type PartClosure = Closure<6>;
@@ -210,23 +215,31 @@ impl Stacks {
     /// Sees to `part` and then to others, until there is none to spare or the turn is over.
     fn work(self: &Arc<Self>, mut part: Part, own: &Arc<Stack>, turn: &Turn<'_>) -> Ending {
         // It is read for each closure, and making a tick of it would cost as much again.
-        let (engine, over_at) = (&self.scope.intake.engine, Instant::now() + LONGEST_TURN);
-        let mut runs = 0;
+        let (engine, began) = (&self.scope.intake.engine, Instant::now());
+        let (over_at, mut runs) = (began + LONGEST_TURN, 0);
         loop {
             if let Some(reason) = self.token.reason() {
                 // The rest go with their offers.
                 return self.discard(part, drop_reason(reason));
             }
             GENERATION.with(|it| it.set(part.generation));
+            let is_from_inbox = part.generation == 0;
             let (work, stamp) = self.prepare(part);
             let ending = engine.observers.run(work, &stamp, turn.log, turn.now).ending;
             // A model must repeat exactly, so there a turn has no time limit.
-            if !cfg!(shiftwork_loom) && Instant::now() >= over_at || engine.is_outranked() {
+            let now = (!cfg!(shiftwork_loom)).then(Instant::now);
+            if now >= Some(over_at) || engine.is_outranked() {
                 return ending;
             }
             runs += 1;
-            let most = if runs < TINY_CLOSURES { 1 } else { TINY_CLOSURES };
-            let Some(next) = own.pop_spare().or_else(|| self.take_from_inbox(own, most)) else {
+            let from_inbox = || {
+                let is_tiny = is_from_inbox && now.is_some_and(|now| now - began < TINY * runs);
+                if is_tiny && self.inbox.pile.lock().spare() < LARGEST_STEP {
+                    spin::idle(PAUSE);
+                }
+                self.take_from_inbox(own, if is_tiny { LARGEST_STEP } else { 1 })
+            };
+            let Some(next) = own.pop_spare().or_else(from_inbox) else {
                 return ending;
             };
             // From here on, the offer stands for the next closure.
