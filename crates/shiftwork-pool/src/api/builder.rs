@@ -1,7 +1,6 @@
 //! A pool's settings.
 
 use std::num::NonZero;
-use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -16,7 +15,6 @@ use shiftwork_task::{
 use crate::api::handle::PoolHandle;
 use crate::api::pool::ThreadPool;
 use crate::api::shedding::Shedding;
-use crate::api::submit::Intake;
 use crate::engine::{Config, Engine};
 use crate::entry::custom_queue::CustomQueue;
 use crate::observe::{Observers, Observing, RunningTask};
@@ -365,7 +363,7 @@ impl PoolBuilder {
         let label = self.label.unwrap_or(name);
         let observers = Observers::new(self.observing, self.panics, self.clock, label, times_tasks);
         let engine = Engine::new(config, limits, backlog, observers);
-        Ok(ThreadPool::owning(PoolHandle { intake: Arc::new(Intake { engine }) }))
+        Ok(ThreadPool::owning(PoolHandle { engine }))
     }
 }
 

@@ -14,8 +14,8 @@ use shiftwork_task::internal::{Call, Draft};
 use shiftwork_task::{Rejected, TaskError, TaskHandle, Terminated};
 
 use crate::api::handle::PoolHandle;
-use crate::api::submit::Intake;
 use crate::api::task_builder::TaskBuilder;
+use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::alarms::{self, AlarmKey};
 use crate::engine::answer::Answer;
@@ -71,7 +71,7 @@ impl PoolHandle {
     /// Resolves once the pool has been shut down, and its threads have run their stop
     /// hooks and dropped their thread-locals. It does not shut the pool down.
     pub fn terminated(&self) -> Terminated {
-        self.intake.engine.exits.terminated()
+        self.engine.exits.terminated()
     }
 }
 
@@ -150,11 +150,11 @@ impl<T> Future for SubmitAsync<T> {
 const POLLED_AGAIN: &str = "the future was polled after it had resolved";
 
 type Sent<T> = (TaskHandle<T>, Option<(PlaceInLine, Duration)>);
-type Unsent<T> = Box<dyn FnOnce(&Intake) -> Result<Sent<T>, Rejected<()>> + Send>;
+type Unsent<T> = Box<dyn FnOnce(&Arc<Engine>) -> Result<Sent<T>, Rejected<()>> + Send>;
 
 /// A task that is submitted at the first poll, and cancelled by a drop while its handle is here.
 struct Submit<T> {
-    intake: Arc<Intake>,
+    engine: Arc<Engine>,
     /// It is boxed so that the future's type does not name the closure's.
     /// The mutex only makes it `Sync`.
     unsent: Mutex<Option<Unsent<T>>>,
@@ -167,17 +167,18 @@ impl<T: Send + 'static> Submit<T> {
     #[inline]
     #[track_caller]
     fn new(builder: TaskBuilder<'_>, task: impl FnOnce() -> T + Send + 'static) -> Self {
-        let (intake, mut options) = (Arc::clone(builder.intake), builder.options);
+        let (engine, mut options) = (Arc::clone(builder.engine), builder.options);
         let (task, location) = (Awaited::new(task), Location::caller());
-        let send = move |intake: &Intake| {
-            let work = options.limit(intake, Call(in_this_runtime(move || task.into_inner()())));
-            let draft = Draft::with_result(work, options.take_info(location), intake.owner());
+        let send = move |engine: &Arc<Engine>| {
+            let work = options.limit(engine, Call(in_this_runtime(move || task.into_inner()())));
+            let draft =
+                Draft::with_result(work, options.take_info(location), Some(engine.as_owner()));
             let (job, handle) = draft.into_parts();
-            let place = options.send_as(Submitter::Future, intake, job, location);
+            let place = options.send_as(Submitter::Future, engine, job, location);
             Ok((handle, place.map_err(|rejected| rejected.map(drop))?))
         };
         Self {
-            intake,
+            engine,
             unsent: Mutex::new(Some(Box::new(send))),
             handle: None,
             answer: None,
@@ -190,9 +191,9 @@ impl<T> Submit<T> {
     #[inline]
     fn send(&mut self) -> Result<(), Rejected<()>> {
         let Some(send) = self.unsent.get_mut().take() else { return Ok(()) };
-        let engine = &self.intake.engine;
+        let engine = &self.engine;
         let _polling = Polling::start(engine);
-        let (handle, place) = send(&self.intake)?;
+        let (handle, place) = send(&self.engine)?;
         self.handle = Some(handle);
         if let Some((place, limit)) = place {
             self.answer = Some(Arc::clone(&place.answer));
@@ -205,7 +206,7 @@ impl<T> Submit<T> {
 impl<T> Drop for Submit<T> {
     #[inline]
     fn drop(&mut self) {
-        let engine = &self.intake.engine;
+        let engine = &self.engine;
         let _polling = Polling::start(engine);
         *self.unsent.get_mut() = None;
         if let Some(answer) = &self.answer {

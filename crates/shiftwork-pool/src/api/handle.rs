@@ -13,8 +13,8 @@ use shiftwork_task::{
 };
 
 use crate::api::stats::PoolStats;
-use crate::api::submit::Intake;
 use crate::api::task_builder::TaskBuilder;
+use crate::engine::Engine;
 use crate::engine::{lifecycle, settings};
 use crate::observe::RunningTasks;
 use crate::rejection::Abort;
@@ -26,7 +26,7 @@ use crate::rejection::Abort;
 /// pool's own tasks can submit.
 #[derive(Clone)]
 pub struct PoolHandle {
-    pub(crate) intake: Arc<Intake>,
+    pub(crate) engine: Arc<Engine>,
 }
 
 /// Submitting.
@@ -44,7 +44,7 @@ impl PoolHandle {
     #[inline]
     #[track_caller]
     pub fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.intake.execute(task, None)
+        self.engine.execute(task, None)
     }
 
     /// Like [`execute`](Self::execute), and returns a handle to the result.
@@ -58,9 +58,10 @@ impl PoolHandle {
         &self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        let (intake, info) = (&self.intake, TaskInfo::at(Location::caller()));
-        let (job, handle) = Draft::with_result(Call(task), info, intake.owner()).into_parts();
-        intake.submit_plain(job, None).map(|()| handle)
+        let (engine, info) = (&self.engine, TaskInfo::at(Location::caller()));
+        let (job, handle) =
+            Draft::with_result(Call(task), info, Some(engine.as_owner())).into_parts();
+        engine.submit_plain(job, None).map(|()| handle)
     }
 
     /// Like [`execute`](Self::execute), but a full pool refuses, whatever its policy.
@@ -70,7 +71,7 @@ impl PoolHandle {
     /// Gives the task back if it is refused.
     #[track_caller]
     pub fn try_execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
-        self.intake.execute(task, Some(&Abort))
+        self.engine.execute(task, Some(&Abort))
     }
 
     /// Like [`submit`](Self::submit), but a full pool refuses, whatever its policy.
@@ -156,7 +157,7 @@ impl PoolHandle {
     /// rejection policy of its own.
     #[inline]
     pub fn task(&self) -> TaskBuilder<'_> {
-        TaskBuilder::new(&self.intake, None)
+        TaskBuilder::new(&self.engine, None)
     }
 }
 
@@ -168,7 +169,7 @@ impl PoolHandle {
     ///
     /// If a thread cannot be started. Those started before it stay.
     pub fn prestart(&self) -> io::Result<usize> {
-        settings::prestart(&self.intake.engine)
+        settings::prestart(&self.engine)
     }
 
     /// Sets both thread limits in one step.
@@ -183,18 +184,18 @@ impl PoolHandle {
     ///
     /// If `max` is zero or below `core`. Nothing changes then.
     pub fn resize(&self, core: usize, max: usize) -> Result<(), ConfigError> {
-        settings::resize(&self.intake.engine, core, max)
+        settings::resize(&self.engine, core, max)
     }
 
     /// Sets whether core threads retire too. Switching it on starts every
     /// worker's idle time anew.
     pub fn set_core_timeout(&self, enabled: bool) {
-        settings::set_core_timeout(&self.intake.engine, enabled);
+        settings::set_core_timeout(&self.engine, enabled);
     }
 
     /// Sets how long a thread above core may be idle. The time that it has been idle counts.
     pub fn set_keep_alive(&self, idle_time: Duration) {
-        settings::set_keep_alive(&self.intake.engine, idle_time);
+        settings::set_keep_alive(&self.engine, idle_time);
     }
 
     /// Sets how many tasks may wait for a worker. [`usize::MAX`] means no limit.
@@ -206,19 +207,19 @@ impl PoolHandle {
     ///
     /// If the pool has a custom [`queue`](crate::PoolBuilder::queue).
     pub fn set_queue_capacity(&self, tasks: usize) -> Result<(), ConfigError> {
-        settings::set_queue_capacity(&self.intake.engine, tasks)
+        settings::set_queue_capacity(&self.engine, tasks)
     }
 
     /// The pool's counts, all from one moment.
     #[must_use]
     pub fn stats(&self) -> PoolStats {
-        self.intake.engine.stats()
+        self.engine.stats()
     }
 
     /// What the pool is doing now, if it [tracks tasks](crate::PoolBuilder::track_tasks).
     #[must_use]
     pub fn running_tasks(&self) -> RunningTasks {
-        self.intake.engine.observers.running_tasks()
+        self.engine.observers.running_tasks()
     }
 }
 
@@ -234,7 +235,7 @@ impl PoolHandle {
     /// In one of the pool's own tasks, which would wait for itself. Use a [`scope`](Self::scope) there.
     #[track_caller]
     pub fn wait_idle(&self) -> bool {
-        let engine = &self.intake.engine;
+        let engine = &self.engine;
         assert!(!engine.is_in_own_task(), "a task cannot wait for its own pool to be idle");
         lifecycle::wait_idle(engine, Deadline::NEVER)
     }
@@ -243,7 +244,7 @@ impl PoolHandle {
     /// of the pool's own tasks.
     #[must_use = "the time may have run out"]
     pub fn wait_idle_timeout(&self, timeout: Duration) -> bool {
-        lifecycle::wait_idle(&self.intake.engine, Deadline::after(timeout))
+        lifecycle::wait_idle(&self.engine, Deadline::after(timeout))
     }
 
     /// Lets the accepted tasks run, with all that they submit, and refuses any other from now
@@ -251,7 +252,7 @@ impl PoolHandle {
     ///
     /// A task that resubmits itself for ever must look at [`is_shutdown`](Self::is_shutdown).
     pub fn shutdown(&self) {
-        lifecycle::shutdown(&self.intake.engine, ExecutorEnd::ShutDown);
+        lifecycle::shutdown(&self.engine, ExecutorEnd::ShutDown);
     }
 
     /// Refuses new tasks, sets the [`CancelToken`](crate::CancelToken) of the
@@ -261,7 +262,7 @@ impl PoolHandle {
     /// tasks of a [`Scope`](crate::Scope) are dropped, not returned. A task that
     /// a worker is already being woken for counts as running.
     pub fn shutdown_now(&self) -> Vec<Job> {
-        lifecycle::shutdown_now(&self.intake.engine)
+        lifecycle::shutdown_now(&self.engine)
     }
 
     /// Waits until the pool has been shut down and its threads have exited, and
@@ -271,43 +272,43 @@ impl PoolHandle {
     /// or threads it returns false at once.
     #[must_use = "the time may have run out"]
     pub fn await_termination(&self, timeout: Duration) -> bool {
-        lifecycle::await_termination(&self.intake.engine, Deadline::after(timeout))
+        lifecycle::await_termination(&self.engine, Deadline::after(timeout))
     }
 
     /// Whether the pool is ending, so that it refuses tasks from outside.
     #[must_use]
     pub fn is_shutdown(&self) -> bool {
-        lifecycle::is_shutdown(&self.intake.engine)
+        lifecycle::is_shutdown(&self.engine)
     }
 
     /// Whether the pool is shut down, its last task has ended, and its last worker has left its loop.
     #[must_use]
     pub fn is_terminated(&self) -> bool {
-        lifecycle::is_terminated(&self.intake.engine)
+        lifecycle::is_terminated(&self.engine)
     }
 }
 
 impl Executor for PoolHandle {
     #[track_caller]
     fn offer(&self, job: Job) -> Result<(), Rejected> {
-        self.intake.offer(job)
+        self.engine.offer(job)
     }
 
     #[track_caller]
     fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
-        self.intake.offer_in_turn(job, left_line)
+        self.engine.offer_in_turn(job, left_line)
     }
 
     fn watch_end(&self, watcher: Weak<dyn Fn(ExecutorEnd) + Send + Sync>) {
-        lifecycle::watch_end(&self.intake.engine, watcher);
+        lifecycle::watch_end(&self.engine, watcher);
     }
 
     fn is_own_thread(&self) -> bool {
-        self.intake.engine.is_own_thread()
+        self.engine.is_own_thread()
     }
 
     fn as_pool(&self) -> Option<&dyn Owner> {
-        Some(&*self.intake.engine)
+        Some(&*self.engine)
     }
 }
 

@@ -14,8 +14,8 @@ use shiftwork_sync::tally::{AtomicBool, Relaxed};
 use shiftwork_task::ConfigError;
 
 use crate::api::handle::PoolHandle;
-use crate::api::submit::Intake;
 use crate::api::task_builder::TaskBuilder;
+use crate::engine::Engine;
 use crate::entry::lane::Lane;
 
 /// A table with room for no more keys than this is not worth shrinking.
@@ -27,14 +27,14 @@ const COUNTED_AT_ONCE: usize = 1024;
 impl PoolHandle {
     /// Starts on [`Lanes`]: one lane for each key, all on this pool's threads.
     pub fn lanes<K: Hash + Eq + Clone + Send + 'static>(&self) -> LanesBuilder<'_, K> {
-        LanesBuilder { intake: &self.intake, limits: LaneLimits::default(), keys: PhantomData }
+        LanesBuilder { engine: &self.engine, limits: LaneLimits::default(), keys: PhantomData }
     }
 }
 
 /// The settings of [`Lanes`]. [`PoolHandle::lanes`] makes it.
 #[must_use = "a builder does nothing until `build` is called"]
 pub struct LanesBuilder<'a, K> {
-    intake: &'a Arc<Intake>,
+    engine: &'a Arc<Engine>,
     limits: LaneLimits,
     keys: PhantomData<fn(K)>,
 }
@@ -68,10 +68,10 @@ impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
         if self.limits.max_running == 0 {
             return Err(ConfigError::Zero("max_running"));
         }
-        if self.intake.engine.config.has_custom_queue {
+        if self.engine.config.has_custom_queue {
             return Err(ConfigError::Conflict("lanes", "queue"));
         }
-        Ok(Lanes { intake: Arc::clone(self.intake), limits: self.limits, table: Arc::default() })
+        Ok(Lanes { engine: Arc::clone(self.engine), limits: self.limits, table: Arc::default() })
     }
 }
 
@@ -91,7 +91,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> LanesBuilder<'_, K> {
 /// has had the least worker time for its [share](Self::set_share). Tasks in no lane
 /// together get as much as all lanes together. Clones have the same lanes.
 pub struct Lanes<K: Hash + Eq> {
-    intake: Arc<Intake>,
+    engine: Arc<Engine>,
     limits: LaneLimits,
     table: Arc<Table<K>>,
 }
@@ -133,7 +133,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
     /// Starts on a task in the lane of `key`.
     pub fn task(&self, key: K) -> TaskBuilder<'_> {
         let lane = self.find(&key).unwrap_or_else(|| self.open(key));
-        TaskBuilder::new(&self.intake, Some(lane))
+        TaskBuilder::new(&self.engine, Some(lane))
     }
 
     /// Sets the lane's share of worker time, relative to the others. The default is 1.
@@ -153,7 +153,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
             known.share = share;
             lane.0.set_share(share);
         }
-        self.intake.engine.with_backlog(|backlog| backlog.renew_share(&lane.0));
+        self.engine.with_backlog(|backlog| backlog.renew_share(&lane.0));
         Ok(())
     }
 
@@ -205,7 +205,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
             self.table.lock().values().filter_map(|known| known.lane.as_ref()?.upgrade()).collect();
         let mut counts = Vec::with_capacity(lanes.len());
         for some in lanes.chunks(COUNTED_AT_ONCE) {
-            let engine = &self.intake.engine;
+            let engine = &self.engine;
             engine.with_backlog(|it| counts.extend(some.iter().map(|lane| it.counts_of(&lane.0))));
         }
         let busy = lanes.iter().zip(counts).filter(|(_, counts)| *counts != LaneCounts::default());
@@ -224,7 +224,7 @@ impl<K: Hash + Eq + Clone + Send + 'static> Lanes<K> {
         K: Borrow<Q>,
     {
         let Some(lane) = self.find(key) else { return LaneCounts::default() };
-        self.intake.engine.with_backlog(|backlog| backlog.counts_of(&lane.0))
+        self.engine.with_backlog(|backlog| backlog.counts_of(&lane.0))
     }
 
     fn find<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<Arc<KeyedLane<K>>>
@@ -278,7 +278,7 @@ impl<K: Hash + Eq> Drop for Membership<K> {
 impl<K: Hash + Eq> Clone for Lanes<K> {
     fn clone(&self) -> Self {
         Self {
-            intake: Arc::clone(&self.intake),
+            engine: Arc::clone(&self.engine),
             limits: self.limits,
             table: Arc::clone(&self.table),
         }

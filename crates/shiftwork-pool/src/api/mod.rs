@@ -1,8 +1,6 @@
 //! What users hold and call. It turns closures and options into entries for the engine.
 
 pub(crate) mod builder;
-#[cfg(doctest)]
-mod compile_fail;
 pub(crate) mod futures;
 pub(crate) mod handle;
 pub(crate) mod lanes;

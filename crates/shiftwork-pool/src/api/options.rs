@@ -7,7 +7,6 @@ use std::time::Duration;
 use shiftwork_task::internal::{self, Describe, Dispatch};
 use shiftwork_task::{CancelToken, DropReason, Job, RejectReason, Rejected, TaskInfo};
 
-use crate::api::submit::Intake;
 use crate::engine::Engine;
 use crate::engine::admission::PlaceInLine;
 use crate::engine::alarms::RunLimit;
@@ -73,8 +72,8 @@ impl Options {
     }
 
     #[inline]
-    pub(crate) fn limit<W>(&self, intake: &Intake, work: W) -> Limited<W> {
-        let limit = self.run_within.map(|limit| Box::new((Arc::clone(&intake.engine), limit)));
+    pub(crate) fn limit<W>(&self, engine: &Arc<Engine>, work: W) -> Limited<W> {
+        let limit = self.run_within.map(|limit| Box::new((Arc::clone(engine), limit)));
         Limited { work, limit }
     }
 
@@ -92,56 +91,56 @@ impl Options {
     #[track_caller]
     pub(crate) fn send(
         &mut self,
-        intake: &Intake,
+        engine: &Arc<Engine>,
         mut work: impl Runnable,
     ) -> Result<(), Rejected> {
-        let stamp = self.stamp(intake, Location::caller());
-        if self.has_priority && !intake.engine.config.has_priorities {
+        let stamp = self.stamp(engine, Location::caller());
+        if self.has_priority && !engine.config.has_priorities {
             let entry = Entry { work: work.into_work(), stamp };
-            return Err(refuse(intake, entry, RejectReason::NoPriorities));
+            return Err(refuse(engine, entry, RejectReason::NoPriorities));
         }
         if let (Some(job), false) = (work.job_mut(), self.tokens.is_empty()) {
-            self.tie(intake, job);
+            self.tie(engine, job);
         }
-        intake.submit(work, stamp, self.policy.as_deref())
+        engine.submit(work, stamp, self.policy.as_deref())
     }
 
     /// Like [`Self::send`], for a scope's task.
     #[track_caller]
-    pub(crate) fn send_part(&mut self, intake: &Intake, job: Job) -> Result<(), Rejected> {
+    pub(crate) fn send_part(&mut self, engine: &Arc<Engine>, job: Job) -> Result<(), Rejected> {
         let submitter = if self.policy.is_some() { Submitter::Thread } else { Submitter::Scope };
-        self.send_as(submitter, intake, job, Location::caller()).map(drop)
+        self.send_as(submitter, engine, job, Location::caller()).map(drop)
     }
 
-    /// See [`Intake::submit_as`]. A future waits for room, unless its task has a policy.
+    /// See [`Engine::submit_as`]. A future waits for room, unless its task has a policy.
     #[inline]
     pub(crate) fn send_as(
         &mut self,
         submitter: Submitter,
-        intake: &Intake,
+        engine: &Arc<Engine>,
         mut job: Job,
         location: &'static Location<'static>,
     ) -> Result<Option<(PlaceInLine, Duration)>, Rejected> {
-        let stamp = self.stamp(intake, location);
-        if self.has_priority && !intake.engine.config.has_priorities {
-            return Err(refuse(intake, Entry::new(job, stamp), RejectReason::NoPriorities));
+        let stamp = self.stamp(engine, location);
+        if self.has_priority && !engine.config.has_priorities {
+            return Err(refuse(engine, Entry::new(job, stamp), RejectReason::NoPriorities));
         }
         let mut policy = self.policy.as_deref();
         // It is refused now, and not only on the day that the pool is full.
         if submitter == Submitter::Future
             && policy.get_or_insert(&const { Block::forever() }).rule() == Some(Rule::RunOnCaller)
         {
-            return Err(refuse(intake, Entry::new(job, stamp), RejectReason::CallerCannotRun));
+            return Err(refuse(engine, Entry::new(job, stamp), RejectReason::CallerCannotRun));
         }
         if !self.tokens.is_empty() {
-            self.tie(intake, &mut job);
+            self.tie(engine, &mut job);
         }
-        intake.submit_as(submitter, job, stamp, policy)
+        engine.submit_as(submitter, job, stamp, policy)
     }
 
     #[inline(always)]
-    fn stamp(&mut self, intake: &Intake, location: &'static Location<'static>) -> Stamp {
-        let mut stamp = intake.stamp_at(location, self.start_within);
+    fn stamp(&mut self, engine: &Arc<Engine>, location: &'static Location<'static>) -> Stamp {
+        let mut stamp = engine.stamp_at(location, self.start_within);
         (stamp.lane, stamp.priority) = (self.lane.take(), self.info.priority());
         // Without a location, a priority alone needs no stamp in the backlog.
         if stamp.lane.is_some() {
@@ -151,17 +150,17 @@ impl Options {
     }
 
     #[inline(never)]
-    fn tie(&self, intake: &Intake, job: &mut Job) {
+    fn tie(&self, engine: &Arc<Engine>, job: &mut Job) {
         // Only through its owner can a cancel free the task's place.
-        if let Some((task, owner)) = job.task().zip(intake.owner()) {
-            task.adopt(owner);
+        if let Some(task) = job.task() {
+            task.adopt(engine.as_owner());
         }
         self.tokens.iter().for_each(|token| job.tie(token));
     }
 }
 
 #[cold]
-fn refuse(intake: &Intake, entry: Entry, reason: RejectReason) -> Rejected {
-    intake.engine.look_for_recorder();
-    intake.reject(Rejected::new(entry.into_job(), reason))
+fn refuse(engine: &Arc<Engine>, entry: Entry, reason: RejectReason) -> Rejected {
+    engine.look_for_recorder();
+    engine.reject(Rejected::new(entry.into_job(), reason))
 }

@@ -33,7 +33,7 @@ pub struct ThreadPool {
 
 impl ThreadPool {
     pub(crate) fn owning(handle: PoolHandle) -> Self {
-        let panic_handler = Box::new(handle.intake.engine.observers.panics.keep());
+        let panic_handler = Box::new(handle.engine.observers.panics.keep());
         Self { handle, waits_on_drop: true, _panic_handler: AssertUnwindSafe(panic_handler) }
     }
 
@@ -56,7 +56,7 @@ impl ThreadPool {
         self.waits_on_drop = false;
         self.shutdown();
         // First the counts: cancelled tasks may end at any moment.
-        let remains = lifecycle::await_remains(&self.intake.engine, Deadline::after(timeout));
+        let remains = lifecycle::await_remains(&self.engine, Deadline::after(timeout));
         let running_tasks = self.running_tasks();
         ShutdownReport {
             // A pool that has ended in time gives its timers no cause to drop what they owe.
@@ -110,7 +110,7 @@ impl Executor for ThreadPool {
 
 impl Drop for ThreadPool {
     fn drop(&mut self) {
-        let engine = &self.intake.engine;
+        let engine = &self.engine;
         // Dropping a policy may wait for this thread, if it owns the pool that this thread is of.
         let settings = self.waits_on_drop.then(|| lifecycle::keep_settings(engine));
         lifecycle::shutdown(engine, ExecutorEnd::Dropped);

@@ -15,20 +15,10 @@ use crate::engine::full::{Submission, Submitter};
 use crate::entry::{Entry, Kept, Runnable, Stamp, Wide, is_wide};
 use crate::rejection::{Abort, Block, RejectionPolicy};
 
-/// A pool as its submitters see it.
-pub(crate) struct Intake {
-    pub(crate) engine: Arc<Engine>,
-}
-
-impl Intake {
+impl Engine {
     #[inline]
-    pub(crate) fn owner(&self) -> Option<Arc<dyn Owner>> {
-        Some(self.as_owner())
-    }
-
-    #[inline]
-    pub(crate) fn as_owner(&self) -> Arc<dyn Owner> {
-        Arc::<Engine>::clone(&self.engine)
+    pub(crate) fn as_owner(self: &Arc<Self>) -> Arc<dyn Owner> {
+        Arc::<Self>::clone(self)
     }
 
     /// The stamp of a task that is submitted now.
@@ -44,7 +34,7 @@ impl Intake {
         location: &'static Location<'static>,
         start_within: Option<Duration>,
     ) -> Stamp {
-        let (config, mut stamp) = (&self.engine.config, Stamp::BLANK);
+        let (config, mut stamp) = (&self.config, Stamp::BLANK);
         if config.stamps_tasks || start_within.is_some() {
             stamp.location = Some(location);
         }
@@ -85,7 +75,7 @@ impl Intake {
         work: impl Runnable,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        if self.engine.config.stamps_tasks {
+        if self.config.stamps_tasks {
             self.submit_stamped(work, policy)
         } else {
             self.submit(work, Stamp::BLANK, policy)
@@ -111,8 +101,8 @@ impl Intake {
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
         let (work, stamp) = (Kept::new(work), Kept::new(stamp));
-        self.engine.look_for_recorder();
-        match admission::sure_room(&self.engine, &stamp, work.job()) {
+        self.look_for_recorder();
+        match admission::sure_room(self, &stamp, work.job()) {
             Some(room) => {
                 room.push(work, stamp);
                 Ok(())
@@ -130,9 +120,7 @@ impl Intake {
         entry: Entry,
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<(), Rejected> {
-        Submission::new(&self.engine, Submitter::Thread)
-            .submit(entry, policy)
-            .map_err(|it| self.reject(it))
+        Submission::new(self, Submitter::Thread).submit(entry, policy).map_err(|it| self.reject(it))
     }
 
     /// Submits `job` with no policy. If the pool is full, it stands in the line and this returns.
@@ -149,7 +137,7 @@ impl Intake {
     /// Submits `job` with no policy, and never waits for room.
     pub(crate) fn submit_above_capacity(&self, job: Job, stamp: Stamp) -> Result<(), Rejected> {
         let Some(entry) = self.push_if_sure(job, stamp) else { return Ok(()) };
-        let admitted = admission::admit(&self.engine, entry, WhenFull::Exceed);
+        let admitted = admission::admit(self, entry, WhenFull::Exceed);
         admitted.map(drop).map_err(|refusal| self.reject(refusal.into_rejected()))
     }
 
@@ -163,7 +151,7 @@ impl Intake {
         policy: Option<&dyn RejectionPolicy>,
     ) -> Result<Option<(PlaceInLine, Duration)>, Rejected> {
         let Some(entry) = self.push_if_sure(job, stamp) else { return Ok(None) };
-        let submission = Submission::new(&self.engine, submitter);
+        let submission = Submission::new(self, submitter);
         submission.submit(entry, policy).map_err(|rejected| self.reject(rejected))?;
         Ok(submission.into_place())
     }
@@ -171,8 +159,8 @@ impl Intake {
     /// Gives the entry back unless there surely is room for it.
     #[inline(always)]
     fn push_if_sure(&self, job: Job, stamp: Stamp) -> Option<Entry> {
-        self.engine.look_for_recorder();
-        let Some(room) = admission::sure_room(&self.engine, &stamp, Some(&job)) else {
+        self.look_for_recorder();
+        let Some(room) = admission::sure_room(self, &stamp, Some(&job)) else {
             return Some(Entry::new(job, stamp));
         };
         room.push(Kept::new(job), Kept::new(stamp));
@@ -181,14 +169,18 @@ impl Intake {
 
     /// See [`Executor::offer`](shiftwork_task::Executor::offer).
     #[track_caller]
-    pub(crate) fn offer(&self, job: Job) -> Result<(), Rejected> {
+    pub(crate) fn offer(self: &Arc<Self>, job: Job) -> Result<(), Rejected> {
         let stamp = self.stamp_offered(&job);
         self.submit(job, stamp, Some(&Abort))
     }
 
     /// See [`Executor::offer_in_turn`](shiftwork_task::Executor::offer_in_turn).
     #[track_caller]
-    pub(crate) fn offer_in_turn(&self, job: Job, left_line: &Waker) -> Poll<Result<(), Rejected>> {
+    pub(crate) fn offer_in_turn(
+        self: &Arc<Self>,
+        job: Job,
+        left_line: &Waker,
+    ) -> Poll<Result<(), Rejected>> {
         let stamp = Stamp { outlasts_shutdown: true, ..self.stamp_offered(&job) };
         match self.submit_in_turn(job, stamp) {
             Ok(Some(place)) => {
@@ -204,9 +196,8 @@ impl Intake {
     /// A job from elsewhere may bring a deadline of its own. A timer's run gets none.
     #[inline]
     #[track_caller]
-    fn stamp_offered(&self, job: &Job) -> Stamp {
-        let (brought, fresh) =
-            (Stamp::of(job, self.engine.config.has_priorities), self.stamp(None));
+    fn stamp_offered(self: &Arc<Self>, job: &Job) -> Stamp {
+        let (brought, fresh) = (Stamp::of(job, self.config.has_priorities), self.stamp(None));
         let own_expiry =
             if brought.expiry_is_from_offer { Tick::NEVER } else { brought.expires_at };
         let mut expires_at = own_expiry.min(fresh.expires_at);
@@ -232,7 +223,7 @@ impl Intake {
     /// Counts a refusal on its way to the caller.
     pub(crate) fn reject(&self, rejected: Rejected) -> Rejected {
         let reason = DropReason::Rejected(rejected.reason());
-        admission::count_unaccepted(&self.engine, reason);
+        admission::count_unaccepted(self, reason);
         rejected.map(|mut job| {
             job.set_drop_reason(reason);
             job

@@ -10,7 +10,8 @@ use shiftwork_task::internal::{Call, Context, Describe, Dispatch, Draft, Label, 
 use shiftwork_task::{CancelToken, DropReason, Job, Rejected, TaskHandle, TaskInfo};
 
 use crate::api::options::{Limited, Options};
-use crate::api::submit::{Intake, take_back};
+use crate::api::submit::take_back;
+use crate::engine::Engine;
 use crate::entry::lane::LaneRef;
 use crate::entry::{Runnable, Wide, is_wide};
 use crate::rejection::{Abort, RejectionPolicy};
@@ -34,14 +35,14 @@ use crate::rejection::{Abort, RejectionPolicy};
 /// ```
 #[must_use = "nothing is submitted until `execute` or `submit` is called"]
 pub struct TaskBuilder<'a> {
-    pub(crate) intake: &'a Arc<Intake>,
+    pub(crate) engine: &'a Arc<Engine>,
     pub(crate) options: Options,
 }
 
 impl<'a> TaskBuilder<'a> {
     #[inline]
-    pub(crate) fn new(intake: &'a Arc<Intake>, lane: Option<LaneRef>) -> Self {
-        Self { intake, options: Options::new(lane) }
+    pub(crate) fn new(engine: &'a Arc<Engine>, lane: Option<LaneRef>) -> Self {
+        Self { engine, options: Options::new(lane) }
     }
 
     /// Names the task, for hooks, panics and [`running_tasks`](crate::PoolHandle::running_tasks).
@@ -120,7 +121,8 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
         let (work, info) = (self.limit(Call(task)), self.take_info());
-        let (job, handle) = Draft::with_result(work, info, self.intake.owner()).into_parts();
+        let (job, handle) =
+            Draft::with_result(work, info, Some(self.engine.as_owner())).into_parts();
         self.send(job).map(|()| handle)
     }
 
@@ -175,7 +177,7 @@ impl<'a> TaskBuilder<'a> {
         task: impl FnOnce(V) -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected<V>> {
         let work = self.limit(WithValue { value, task, fallback: |_, _| {} });
-        let draft = Draft::with_result(work, self.take_info(), self.intake.owner());
+        let draft = Draft::with_result(work, self.take_info(), Some(self.engine.as_owner()));
         take_back(self.send(draft.job()), &draft, |it| it.work.value)?;
         Ok(draft.into_handle())
     }
@@ -190,7 +192,7 @@ impl<'a> TaskBuilder<'a> {
     ) {
         let work = self.limit(WithValue { value, task, fallback });
         let draft = Draft::detached(work, self.take_info(), None);
-        let observers = &self.intake.engine.observers;
+        let observers = &self.engine.observers;
         if let Err(rejected) = self.send(draft.into_job()) {
             // It has been counted already.
             let reason = DropReason::Rejected(rejected.reason());
@@ -216,7 +218,7 @@ impl<'a> TaskBuilder<'a> {
 
     #[inline]
     fn limit<W>(&self, work: W) -> Limited<W> {
-        self.options.limit(self.intake, work)
+        self.options.limit(self.engine, work)
     }
 
     #[inline]
@@ -228,7 +230,7 @@ impl<'a> TaskBuilder<'a> {
     #[inline]
     #[track_caller]
     fn send(&mut self, work: impl Runnable) -> Result<(), Rejected> {
-        self.options.send(self.intake, work)
+        self.options.send(self.engine, work)
     }
 }
 

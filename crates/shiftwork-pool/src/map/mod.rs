@@ -64,12 +64,12 @@ impl PoolHandle {
         let make_task = move |items: Items<_, _>, info| {
             let function = Arc::clone(&function);
             let work = Call(move || items.run(&*function));
-            Draft::with_result(work, info, self.intake.owner()).into_parts()
+            Draft::with_result(work, info, Some(self.engine.as_owner())).into_parts()
         };
         let outlet = Outlet {
-            intake: &self.intake,
+            engine: &self.engine,
             make_task: Box::new(make_task),
-            owner: self.intake.as_owner(),
+            owner: self.engine.as_owner(),
             token: CancelToken::current(),
             location: Location::caller(),
         };
@@ -108,7 +108,7 @@ impl<'scope> Scope<'scope, '_> {
             self.enlist(Call(move || items.run(&*function)), info)
         };
         let outlet = Outlet {
-            intake: &self.shared.intake,
+            engine: &self.shared.engine,
             make_task: Box::new(make_task),
             owner: Arc::clone(&self.shared) as _,
             token: self.shared.token.clone(),

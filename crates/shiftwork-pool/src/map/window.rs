@@ -19,7 +19,7 @@ use shiftwork_task::{CancelToken, DropReason, Job, TaskError, TaskHandle, TaskIn
 
 use super::batch::{Batch, Items, OVERDUE, Results, give_up, let_go};
 use super::input::Input;
-use crate::api::submit::Intake;
+use crate::engine::Engine;
 use crate::engine::answer::Answer;
 use crate::entry::Stamp;
 use crate::scope::shared::drop_reason;
@@ -50,7 +50,7 @@ pub(super) struct Terms {
 
 /// Where a map's tasks go, and whose they are.
 pub(super) struct Outlet<'a, A, T> {
-    pub(super) intake: &'a Intake,
+    pub(super) engine: &'a Arc<Engine>,
     pub(super) make_task: MakeTask<'a, A, T>,
     pub(super) owner: Arc<dyn Owner>,
     /// What every task is tied to.
@@ -109,7 +109,7 @@ impl<'a, A, T> Window<'a, A, T> {
         let (unsent, sent, tasks, done) = Default::default();
         Self {
             terms: Terms { window: None, is_ordered: true, is_batched: false },
-            busy_tasks: outlet.intake.engine.max_threads().saturating_mul(2).min(MOST_TASKS),
+            busy_tasks: outlet.engine.max_threads().saturating_mul(2).min(MOST_TASKS),
             outlet,
             unsent,
             sent,
@@ -188,9 +188,7 @@ impl<'a, A, T> Window<'a, A, T> {
 
     /// A worker also looks at the later tasks, since it may have to run them.
     fn waits_only_for_oldest(&self) -> bool {
-        self.terms.is_ordered
-            && !self.terms.is_batched
-            && !self.outlet.intake.engine.is_own_thread()
+        self.terms.is_ordered && !self.terms.is_batched && !self.outlet.engine.is_own_thread()
     }
 
     fn watch_all(&mut self) {
@@ -351,8 +349,8 @@ impl<'a, A, T> Window<'a, A, T> {
     }
 
     fn send_batch(&mut self, first: u64, items: VecDeque<A>) {
-        let Outlet { intake, owner, token, .. } = &self.outlet;
-        let (len, times_itself) = (items.len(), intake.engine.is_own_thread());
+        let Outlet { engine, owner, token, .. } = &self.outlet;
+        let (len, times_itself) = (items.len(), engine.is_own_thread());
         let batch = Arc::new(Batch::new(items, times_itself, token.clone(), Arc::clone(owner)));
         let sent = Sent { batch: Some(Arc::clone(&batch)), end: first + len as u64, len };
         let (job, handle) = self.outlet.task_for(Items::Batch(batch));
@@ -361,14 +359,14 @@ impl<'a, A, T> Window<'a, A, T> {
     }
 
     fn send(&mut self, mut job: Job) {
-        let Outlet { intake, token, location, .. } = &self.outlet;
+        let Outlet { engine, token, location, .. } = &self.outlet;
         // `shutdown_now` sees to the pool's own tasks anyway.
-        if adds_to(token, &intake.engine.stop_token) {
+        if adds_to(token, &engine.stop_token) {
             job.tie(token);
         }
-        let stamp = Stamp { is_paced: true, ..intake.stamp_at(location, None) };
+        let stamp = Stamp { is_paced: true, ..engine.stamp_at(location, None) };
         // Dropping a refusal gives the handle its reason.
-        self.in_line = intake.submit_in_turn(job, stamp).ok().flatten().map(|place| place.answer);
+        self.in_line = engine.submit_in_turn(job, stamp).ok().flatten().map(|place| place.answer);
     }
 }
 

@@ -86,14 +86,14 @@ impl PoolHandle {
 impl<'scope> Scope<'scope, '_> {
     /// The caller must [`close`](Self::close) it within `'scope`, whatever happens.
     fn new(pool: &PoolHandle, stops_at_failure: bool) -> Self {
-        let shared = Arc::new(Shared::new(&pool.intake, stops_at_failure));
+        let shared = Arc::new(Shared::new(&pool.engine, stops_at_failure));
         Self { shared, stacks: OnceLock::new(), singles: AtomicU32::new(0), lifetimes: PhantomData }
     }
 
     /// Where the next closure may wait, unless it must be a task of its own.
     #[inline]
     fn stacks(&self) -> Option<&Arc<Stacks>> {
-        let engine = &self.shared.intake.engine;
+        let engine = &self.shared.engine;
         // An outside thread must feel a pool that is full or shut down.
         if !(engine.is_own_thread() || engine.is_unbounded() && engine.is_open()) {
             return None;
@@ -126,7 +126,7 @@ impl<'scope> Scope<'scope, '_> {
     /// Has the panic handler see a failure that the scope does not return.
     fn pass_to_pool(&self, failure: Option<TaskError>) {
         if let Some(failure) = failure {
-            self.shared.intake.engine.unobserved(failure);
+            self.shared.engine.unobserved(failure);
         }
     }
 

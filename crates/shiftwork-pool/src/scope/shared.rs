@@ -23,10 +23,10 @@ use shiftwork_task::{
     CancelReason, CancelSource, CancelToken, DropReason, Job, TaskError, TaskHandle, TaskInfo,
 };
 
-use crate::api::submit::Intake;
+use crate::engine::Engine;
 
 pub(crate) struct Shared {
-    pub(crate) intake: Arc<Intake>,
+    pub(crate) engine: Arc<Engine>,
     /// What every task is tied to: the token of the task that runs the scope, or a child of that.
     pub(crate) token: CancelToken,
     /// What sets that child, in a scope that stops at its first failure.
@@ -50,16 +50,16 @@ pub(crate) fn drop_reason(reason: CancelReason) -> DropReason {
 }
 
 impl Shared {
-    pub(super) fn new(intake: &Arc<Intake>, stops_at_failure: bool) -> Self {
+    pub(super) fn new(engine: &Arc<Engine>, stops_at_failure: bool) -> Self {
         let outer = CancelToken::current();
         let source = stops_at_failure.then(|| CancelSource::child_of(&outer));
         Self {
-            intake: Arc::clone(intake),
+            engine: Arc::clone(engine),
             token: source.as_ref().map_or(outer, CancelSource::token),
             source,
             failure: Mutex::new(None),
             list: Mutex::default(),
-            is_on_own_thread: intake.engine.is_own_thread(),
+            is_on_own_thread: engine.is_own_thread(),
             has_news: AtomicBool::new(false),
         }
     }
@@ -93,7 +93,7 @@ impl Shared {
 
     /// The token to tie a task to, unless only `shutdown_now` sets it, which sees to the task anyway.
     pub(super) fn tie(&self) -> Option<&CancelToken> {
-        adds_to(&self.token, &self.intake.engine.stop_token).then_some(&self.token)
+        adds_to(&self.token, &self.engine.stop_token).then_some(&self.token)
     }
 
     /// Call it once a task has reached the pool, where the scope's own thread may be the only one free.
@@ -113,7 +113,7 @@ impl Shared {
     /// Cancels all tasks, if the scope is one that stops at its first failure.
     pub(super) fn stop_after_failure(&self) {
         if let Some(source) = &self.source {
-            let report = |panic| self.intake.engine.observers.panics.report(panic);
+            let report = |panic| self.engine.observers.panics.report(panic);
             set_source(source, CancelReason::ScopeFailed).wake(&report);
         }
     }
@@ -166,7 +166,7 @@ impl Shared {
 /// The pool, but keeping the first failure that nobody saw.
 impl Owner for Shared {
     fn withdraw(&self, task: &Arc<Task>) -> bool {
-        self.intake.engine.withdraw(task)
+        self.engine.withdraw(task)
     }
 
     fn unobserved(&self, error: TaskError) {
@@ -181,15 +181,15 @@ impl Owner for Shared {
             self.stop_after_failure();
         } else {
             drop(failure);
-            self.intake.engine.unobserved(error);
+            self.engine.unobserved(error);
         }
     }
 
     fn help(&self, task: &Arc<Task>, need: Need, ask_again: Option<&Waker>) -> Help {
-        self.intake.engine.help(task, need, ask_again)
+        self.engine.help(task, need, ask_again)
     }
 
     fn expire_overdue(&self) -> Deadline {
-        self.intake.engine.expire_overdue()
+        self.engine.expire_overdue()
     }
 }

@@ -142,7 +142,7 @@ impl Pile {
 
 impl Stacks {
     pub(super) fn new(scope: &Arc<Shared>) -> Arc<Self> {
-        let token = either(&scope.token, &scope.intake.engine.stop_token);
+        let token = either(&scope.token, &scope.engine.stop_token);
         let (inbox, resting) = Default::default();
         Arc::new(Self { scope: Arc::clone(scope), token, inbox, resting })
     }
@@ -151,7 +151,7 @@ impl Stacks {
     #[inline]
     #[track_caller]
     pub(super) fn push(self: &Arc<Self>, closure: PartClosure) -> Result<(), Rejected<()>> {
-        let (location, config) = (Location::caller(), &self.scope.intake.engine.config);
+        let (location, config) = (Location::caller(), &self.scope.engine.config);
         let submitted_at = if config.times_tasks { config.clock.now() } else { Tick::NEVER };
         let (running, generation) = (replace_running(None), GENERATION.with(Cell::get));
         let (stack, generation) = match &running {
@@ -184,8 +184,8 @@ impl Stacks {
         if let Some(token) = scope.tie() {
             job.tie(token);
         }
-        let stamp = Stamp { is_offer: true, ..scope.intake.stamp_at(location, None) };
-        let submitted = scope.intake.submit_above_capacity(job, stamp);
+        let stamp = Stamp { is_offer: true, ..scope.engine.stamp_at(location, None) };
+        let submitted = scope.engine.submit_above_capacity(job, stamp);
         scope.call_for_help();
         submitted.map_err(|rejected| rejected.map(drop))
     }
@@ -193,7 +193,7 @@ impl Stacks {
     /// Settles an offer of `offered`: returns `instead`, or else the oldest closure of that stack.
     fn redeem(self: &Arc<Self>, offered: &Arc<Stack>, instead: Option<Part>) -> Part {
         let most_offers = if Arc::ptr_eq(offered, &self.inbox) {
-            self.scope.intake.engine.max_threads().min(MOST_OFFERS)
+            self.scope.engine.max_threads().min(MOST_OFFERS)
         } else {
             1
         };
@@ -215,7 +215,7 @@ impl Stacks {
     /// Sees to `part` and then to others, until there is none to spare or the turn is over.
     fn work(self: &Arc<Self>, mut part: Part, own: &Arc<Stack>, turn: &Turn<'_>) -> Ending {
         // It is read for each closure, and making a tick of it would cost as much again.
-        let (engine, began) = (&self.scope.intake.engine, Instant::now());
+        let (engine, began) = (&self.scope.engine, Instant::now());
         let (over_at, mut runs) = (began + LONGEST_TURN, 0);
         loop {
             if let Some(reason) = self.token.reason() {
@@ -277,13 +277,13 @@ impl Stacks {
     fn discard(&self, part: Part, reason: DropReason) -> Ending {
         self.scope.unobserved(TaskError::Dropped(reason));
         let (work, stamp) = self.prepare(part);
-        self.scope.intake.engine.observers.discard(work, &stamp, reason).ending
+        self.scope.engine.observers.discard(work, &stamp, reason).ending
     }
 
     /// Counts a closure that no offer stands for.
     #[inline]
     fn count(&self, stack: &Stack, ending: Ending) {
-        self.scope.intake.engine.count_part(stack.stripe, ending);
+        self.scope.engine.count_part(stack.stripe, ending);
     }
 }
 

@@ -111,13 +111,13 @@ impl<'scope, S> ScopedTaskBuilder<'scope, S> {
         task: impl FnOnce() -> Option<T> + Send + 'scope,
     ) -> (ScopedHandle<'scope, T>, Result<(), Rejected<()>>) {
         let (Self { mut options, callbacks, .. }, shared) = (self, &scope.shared);
-        let work = options.limit(&shared.intake, Call(task));
+        let work = options.limit(&shared.engine, Call(task));
         let (job, handle) = scope.enlist(work, options.take_info(Location::caller()));
         for callback in callbacks.into_inner() {
             scope.call_on_end_or_cancel(handle.task(), callback);
         }
         options.tokens.extend(shared.tie().cloned());
-        let submitted = options.send_part(&shared.intake, job).map_err(|it| it.map(drop));
+        let submitted = options.send_part(&shared.engine, job).map_err(|it| it.map(drop));
         shared.call_for_help();
         (ScopedHandle { handle, scope: PhantomData }, submitted)
     }
@@ -161,7 +161,7 @@ impl<'scope> Scope<'scope, '_> {
     fn call_on_end_or_cancel(&'scope self, task: &Task, callback: Callback<'scope>) {
         let (job, handle) = self.enlist(Call(callback), TaskInfo::NONE);
         let spare = Job::spare(Arc::clone(handle.task()));
-        let cancel = either(&task.token(), &self.shared.intake.engine.stop_token);
+        let cancel = either(&task.token(), &self.shared.engine.stop_token);
         let guard = cancel.on_cancel(|| spare.run());
         task.after_end(|| {
             job.run();

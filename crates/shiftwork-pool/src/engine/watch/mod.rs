@@ -266,7 +266,7 @@ fn live(engine: &Engine) {
 fn an_adaptive_pool_tries_again_for_its_watch_while_its_workers_stay_busy() {
     let builder = crate::ThreadPool::builder().core_threads(1).growth(crate::Growth::Adaptive);
     let pool = builder.build().unwrap();
-    let engine = pool.intake.engine.share();
+    let engine = pool.engine.share();
     let retry_at = |retry_at| engine.state.lock().watch.activity = Activity::Absent { retry_at };
     retry_at(Tick::NEVER);
     engine.lacks_watch.store(true, Relaxed);

@@ -1,18 +1,15 @@
-//! Programs that must not compile, each beside a twin that does.
-//!
-//! Only nightly rustdoc checks the error codes. The twins show on any compiler
-//! that nothing else is wrong.
+//! What a pool's types rule out.
 
 /// A handle cannot be kept beyond its scope.
 ///
 /// ```compile_fail,E0521
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(scope.submit(|| 1).unwrap())).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(scope.submit(|| 1).unwrap().join())).unwrap();
 /// ```
@@ -21,13 +18,13 @@ struct NoHandleLeavesItsScope;
 /// Nor can a map, which holds handles.
 ///
 /// ```compile_fail,E0521
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(scope.map(0..1, |n| n))).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(scope.map(0..1, |n| n).count())).unwrap();
 /// ```
@@ -36,13 +33,13 @@ struct NoMapLeavesItsScope;
 /// Nor can the scope itself.
 ///
 /// ```compile_fail,E0521
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(scope)).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut kept = None;
 /// pool.scope(|scope| kept = Some(format!("{scope:?}"))).unwrap();
 /// ```
@@ -51,7 +48,7 @@ struct NoScopeLeavesItsBody;
 /// A task cannot borrow from the scope's closure, which returns before the wait.
 ///
 /// ```compile_fail,E0373
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.scope(|scope| {
 ///     let inside = 1;
 ///     scope.execute(|| assert_eq!(inside, 1)).unwrap();
@@ -59,7 +56,7 @@ struct NoScopeLeavesItsBody;
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.scope(|scope| {
 ///     let inside = 1;
 ///     scope.execute(move || assert_eq!(inside, 1)).unwrap();
@@ -70,7 +67,7 @@ struct NoTaskBorrowsFromTheBody;
 /// A task's borrow lasts to the end of the scope, even if its handle is leaked.
 ///
 /// ```compile_fail,E0502
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut text = String::new();
 /// pool.scope(|scope| {
 ///     std::mem::forget(scope.submit(|| text.len()));
@@ -79,7 +76,7 @@ struct NoTaskBorrowsFromTheBody;
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let mut text = String::new();
 /// pool.scope(|scope| {
 ///     std::mem::forget(scope.submit(|| text.len()));
@@ -91,13 +88,13 @@ struct BorrowsLastToTheEnd;
 /// Outside a scope nothing can be borrowed, not even by a map that is used up at once.
 ///
 /// ```compile_fail,E0373
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let step = 1;
 /// pool.map(0..1, |n| n + step).count();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let step = 1;
 /// pool.map(0..1, move |n| n + step).count();
 /// ```
@@ -106,13 +103,13 @@ struct BorrowingNeedsAScope;
 /// A closure must be `Send`.
 ///
 /// ```compile_fail,E0277
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let shared = std::rc::Rc::new(1);
 /// pool.execute(move || drop(shared)).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let shared = std::sync::Arc::new(1);
 /// pool.execute(move || drop(shared)).unwrap();
 /// ```
@@ -121,13 +118,13 @@ struct ClosuresAreSend;
 /// So must one that borrows.
 ///
 /// ```compile_fail,E0277
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let number = std::cell::Cell::new(1);
 /// pool.scope(|scope| scope.execute(|| println!("{number:?}")).unwrap()).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// let number = std::sync::Mutex::new(1);
 /// pool.scope(|scope| scope.execute(|| println!("{number:?}")).unwrap()).unwrap();
 /// ```
@@ -136,12 +133,12 @@ struct ScopedClosuresAreSend;
 /// So must a result.
 ///
 /// ```compile_fail,E0277
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.submit(|| std::rc::Rc::new(1)).unwrap();
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.submit(|| std::sync::Arc::new(1)).unwrap();
 /// ```
 struct ResultsAreSend;
@@ -149,7 +146,7 @@ struct ResultsAreSend;
 /// A task of a `try_scope` cannot borrow from its closure either.
 ///
 /// ```compile_fail,E0373
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.try_scope(|scope| {
 ///     let inside = String::from("1");
 ///     scope.task().execute(|| inside.parse::<u8>().map(drop));
@@ -158,7 +155,7 @@ struct ResultsAreSend;
 /// ```
 ///
 /// ```
-/// let pool = shiftwork_pool::ThreadPool::new(1);
+/// let pool = shiftwork::ThreadPool::new(1);
 /// pool.try_scope(|scope| {
 ///     let inside = String::from("1");
 ///     scope.task().execute(move || inside.parse::<u8>().map(drop));

@@ -1,5 +1,4 @@
-//! Hidden items give safe code no way to a scoped task's result. Each program that must
-//! not compile stands beside a twin that does.
+//! Hidden items give safe code no way to a scoped task's result.
 
 /// A policy can keep a scoped job's task, but cannot give up its result.
 ///
