@@ -30,6 +30,11 @@ pub(super) struct EndLedger(Endings);
 
 impl Ledger {
     #[inline]
+    pub(super) fn submitted(&self) -> u64 {
+        self.submitted
+    }
+
+    #[inline]
     pub(super) fn accept(&mut self) {
         self.submitted += 1;
     }

@@ -21,6 +21,7 @@ pub(crate) struct Chase {
     /// It doubles with each pause that was lost, and half as many looks then go without one.
     backoff: u8,
     skips: u8,
+    last_submitted: u64,
 }
 
 impl Chase {
@@ -30,6 +31,12 @@ impl Chase {
         let pause = Some(self.pause).filter(|pause| !pause.is_zero() && self.skips == 0);
         self.has_paused |= pause.is_some();
         pause
+    }
+
+    /// How many tasks were submitted since the last call.
+    #[inline]
+    pub(crate) fn arrivals(&mut self, submitted: u64) -> usize {
+        submitted.saturating_sub(mem::replace(&mut self.last_submitted, submitted)) as usize
     }
 
     /// Notes a look that found `batch` entries, in a queue with room for `capacity`.

@@ -277,9 +277,12 @@ impl Worker<'_> {
                 let pending = locked.load().pending;
                 self.called.fill_with(|| locked.state.crew.choose_searcher(pending));
             }
-            let left = locked.front.outbox.in_batches();
-            self.chase.found(left + 1, locked.front.outbox.capacity());
-            if locked.front.outbox.waiting() > 0 || !was_busy && left == 0 {
+            let outbox = &locked.front.outbox;
+            // Entries in lanes form no batch, so all that came since the last look count as one.
+            let arrivals = self.chase.arrivals(locked.state.ledger.submitted());
+            let batch = if outbox.has_lanes() { arrivals } else { outbox.in_batches() + 1 };
+            self.chase.found(batch, outbox.capacity());
+            if outbox.waiting() > 0 || !was_busy && batch <= 1 {
                 self.chase.end();
             }
             return Some(Step::Run);
