@@ -12,7 +12,7 @@
 /// ```
 /// use shiftwork_task::internal::Dispatch;
 /// fn policy(job: &shiftwork::Job) {
-///     job.task().unwrap().clone().set_token();
+///     _ = job.task().unwrap().clone().token();
 /// }
 /// ```
 struct NoTaskGivesUpItsResult;
