@@ -128,7 +128,7 @@ fn alert(engine: &Engine, mut state: MutexGuard<'_, State>) {
     if std::mem::replace(&mut state.to_alert, Alert::Nobody) == Alert::Sleeper {
         // Waking takes a while, which a submitter with a burst can use to wake the next.
         let chosen = state.crew.choose_searcher(usize::MAX);
-        if chosen.is_some() {
+        if chosen.is_some() && !state.crew.are_tasks_quick {
             state.to_alert = Alert::Sleeper;
         }
         drop(state);

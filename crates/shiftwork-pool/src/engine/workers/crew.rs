@@ -4,9 +4,9 @@
 //!            one has come, do the same for each further entry.
 //! Searcher:  stop searching, look for an entry, and sleep, all in one step. If it
 //!            took one and more remain, wake a few more.
-//! So while an entry is pending and a worker sleeps, another is on its way, a stream of
-//! entries costs few wake-ups, and a burst spreads like a tree. The newest sleeper is woken first, which
-//! lets the others reach their keep-alive under a trickle.
+//! So while an entry is pending and a worker sleeps, another is on its way, and a burst spreads
+//! like a tree. While tasks are quick, each side wakes only one, so that a stream costs few
+//! wake-ups. The newest sleeper is woken first, which lets the others reach their keep-alive.
 //! Checked by `one_idle_worker_serves_one_of_two_submitters` and
 //! `searcher_calls_the_next_worker`.
 //!
@@ -40,6 +40,10 @@ pub(crate) struct Crew {
     /// By the order in which they fell idle.
     asleep: VecDeque<Sleeper>,
     next_rank: u64,
+    /// How many tasks had ended when a worker last went from idle to busy.
+    ended_at_last_start: u64,
+    /// Whether many had ended just before that. Then more workers would only get in each other's way.
+    pub(crate) are_tasks_quick: bool,
     /// Idle time before this does not count towards the keep-alive.
     pub(crate) idle_floor: Tick,
 }
@@ -128,6 +132,13 @@ impl Crew {
             return self.asleep.len();
         }
         self.asleep.partition_point(is_older)
+    }
+
+    /// Notes that an idle worker has taken a task. Says whether it should call several more.
+    pub(crate) fn judge_tasks(&mut self, ended: u64) -> bool {
+        let lately = ended - std::mem::replace(&mut self.ended_at_last_start, ended);
+        self.are_tasks_quick = lately > self.threads as u64;
+        !self.are_tasks_quick
     }
 
     #[inline]

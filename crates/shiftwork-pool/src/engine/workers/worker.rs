@@ -273,7 +273,8 @@ impl Worker<'_> {
         if !is_resting && locked.claim_next(self.first_entry.take(), &mut self.hand) {
             locked.state.crew.free -= 1;
             self.state = WorkerState::Busy;
-            if !was_busy {
+            let ended = (!was_busy).then(|| locked.endings().total());
+            if ended.is_some_and(|ended| locked.state.crew.judge_tasks(ended)) {
                 let pending = locked.load().pending;
                 self.called.fill_with(|| locked.state.crew.choose_searcher(pending));
             }
