@@ -45,7 +45,9 @@ fn list(sh: &Shell) -> Result<Listings> {
         rustdoc.starts_with(&format!("rustdoc {RUST}.")),
         "the listings need Rust {RUST}, and this is {rustdoc}: try `cargo +{RUST} xtask api`"
     );
-    let crates = workspace::crates(sh)?;
+    let mut crates = workspace::crates(sh)?;
+    // It is internal, but has `ManualClock`.
+    crates.retain(|each| each.is_public() || each.name == workspace::SYNC);
     cmd!(sh, "cargo doc --no-deps --all-features --target-dir target/api")
         .args(workspace::select(&crates))
         .env("RUSTC_BOOTSTRAP", "1")

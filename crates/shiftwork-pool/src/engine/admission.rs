@@ -117,7 +117,7 @@ impl SureRoom<'_> {
         if state.inbox.push(room, Kept::new(Kept::into_inner(work).into_work()), stamp) {
             engine.urgency.store(state.inbox.urgency(), Relaxed);
         }
-        state.ledger.accept();
+        state.accepted.add_one();
         if state.to_alert != Alert::Nobody {
             alert(engine, state);
         }

@@ -3,30 +3,35 @@
 //! A task is counted as submitted once it is accepted, or once it is known that it never will be.
 //! So a waiter counts only as it leaves the line. Its ending is counted before anyone learns of it.
 
-use shiftwork_task::DropReason;
+use std::mem;
+
+use shiftwork_task::{DropReason, Outcome};
 use shiftwork_task::internal::Ending;
 
 use super::{Front, Locked};
 use crate::api::stats::{Endings, PoolStats};
 
+/// What a fast path has counted since both locks were last held. It is small, so as to share the
+/// lock's cache line, and the inbox's room or a batch's length keeps it from overflowing.
+#[derive(Default)]
+pub(super) struct Tally(u32);
+
 /// What is counted under `state`.
 #[derive(Default)]
 pub(super) struct Ledger {
     submitted: u64,
-}
-
-/// Apart from the [`Ledger`], which shares a cache line with its lock.
-#[derive(Default)]
-pub(super) struct ThreadLedger {
     started: u64,
     retired: u64,
     failed: u64,
     peak: usize,
 }
 
-/// What is counted under `front`.
-#[derive(Default)]
-pub(super) struct EndLedger(Endings);
+impl Tally {
+    #[inline]
+    pub(super) fn add_one(&mut self) {
+        self.0 += 1;
+    }
+}
 
 impl Ledger {
     #[inline]
@@ -43,9 +48,7 @@ impl Ledger {
     pub(super) fn take_back(&mut self) {
         self.submitted -= 1;
     }
-}
 
-impl ThreadLedger {
     /// A thread has come, and `threads` are there.
     pub(super) fn arrive(&mut self, threads: usize) {
         (self.started, self.peak) = (self.started + 1, self.peak.max(threads));
@@ -64,11 +67,29 @@ impl Front {
     /// Counts the ending of a task that was accepted.
     #[inline]
     pub(super) fn count(&mut self, ending: Ending) {
-        self.endings.0.count(ending);
+        self.endings.count(ending);
+    }
+
+    /// Like [`Self::count`], for a worker that holds no other lock.
+    #[inline]
+    pub(super) fn count_run(&mut self, ending: Ending) {
+        if ending == Ending::Ran(Outcome::Completed) {
+            self.successes.add_one();
+        } else {
+            self.count(ending);
+        }
     }
 }
 
 impl Locked<'_> {
+    /// Takes in what the fast paths have counted.
+    #[inline]
+    pub(super) fn collect_tallies(&mut self) {
+        self.state.ledger.submitted += u64::from(mem::take(&mut self.state.accepted.0));
+        let successes = mem::take(&mut self.front.successes.0);
+        self.front.endings.add_successes(successes.into());
+    }
+
     /// Counts a task that has ended without ever being in the backlog.
     pub(super) fn count_passing(&mut self, ending: Ending) {
         self.state.ledger.accept();
@@ -78,7 +99,7 @@ impl Locked<'_> {
     /// Like [`Self::count_passing`], for that many tasks that have succeeded.
     pub(super) fn count_successes(&mut self, tasks: u64) {
         self.state.ledger.submitted += tasks;
-        self.front.endings.0.add_successes(tasks);
+        self.front.endings.add_successes(tasks);
     }
 
     /// Counts a task that is out of the pool's hands, and was never accepted.
@@ -87,7 +108,7 @@ impl Locked<'_> {
     }
 
     pub(super) fn endings(&self) -> &Endings {
-        &self.front.endings.0
+        &self.front.endings
     }
 
     /// The tasks that are queued or running, be it on a worker or on their submitter.
@@ -98,7 +119,7 @@ impl Locked<'_> {
 
     /// Stats with nothing but the counts.
     pub(super) fn counts_as_stats(&self) -> PoolStats {
-        let threads = &self.state.thread_ledger;
+        let threads = &self.state.ledger;
         PoolStats {
             submitted: self.state.ledger.submitted,
             peak_threads: threads.peak,

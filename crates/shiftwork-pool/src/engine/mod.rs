@@ -41,7 +41,7 @@ use shiftwork_task::{CancelSource, CancelToken, ThreadFactory};
 
 use self::errand::Errand;
 use self::full::Rule;
-use self::ledger::{EndLedger, Ledger, ThreadLedger};
+use self::ledger::{Ledger, Tally};
 use self::lifecycle::{EndWatchers, Life};
 use self::watch::Watch;
 use self::watch::aides::Aides;
@@ -50,6 +50,7 @@ use self::watch::alarms::Alarm;
 use self::watch::rounds::Rounds;
 use self::workers::crew::{Alert, Crew};
 use self::workers::starts::Starts;
+use crate::api::stats::Endings;
 use crate::entry::Tasks;
 use crate::now::Now;
 use crate::observe::Observers;
@@ -117,9 +118,9 @@ pub(crate) struct Engine {
 #[repr(C)] // What a plain submit touches comes first, in the lock's cache line.
 struct State {
     to_alert: Alert,
-    ledger: Ledger,
+    accepted: Tally,
     inbox: Inbox<Tasks>,
-    thread_ledger: ThreadLedger,
+    ledger: Ledger,
     limits: Limits,
     crew: Crew,
     starts: Starts,
@@ -141,8 +142,9 @@ struct State {
 struct Front {
     /// Whether a worker must take both locks for its next entry.
     must_settle: bool,
-    endings: EndLedger,
+    successes: Tally,
     outbox: Outbox<Tasks>,
+    endings: Endings,
 }
 
 /// What the two locks guard. It takes kilobytes, so it is kept off the stack as far as that can be.
@@ -154,9 +156,9 @@ impl Guarded {
         let (inbox, outbox) = backlog.build();
         let state = State {
             to_alert: Alert::Nobody,
-            ledger: Ledger::default(),
+            accepted: Tally::default(),
             inbox,
-            thread_ledger: ThreadLedger::default(),
+            ledger: Ledger::default(),
             limits,
             crew: Crew::default(),
             starts: Starts::default(),
@@ -170,7 +172,8 @@ impl Guarded {
             answers_under_way: 0,
             settles: 0,
         };
-        let front = Front { must_settle: true, endings: EndLedger::default(), outbox };
+        let (successes, endings) = Default::default();
+        let front = Front { must_settle: true, successes, outbox, endings };
         Self(Self::boxed(state), Self::boxed(front))
     }
 
@@ -246,6 +249,7 @@ impl Engine {
         let now = Now::new(&self.config.clock);
         let mut locked =
             Locked { engine: self, state, front: self.front.lock(), now, errands: Vec::new() };
+        locked.collect_tallies();
         locked.backlog().catch_up();
         let result = change(&mut locked);
         locked.settle();

@@ -28,7 +28,7 @@ pub(crate) fn run(engine: &Engine, number: u64, attempt: u32) -> bool {
             starts.hook_has_failed = !is_set_up;
             starts.in_hook -= usize::from(is_set_up);
             if !is_set_up {
-                locked.state.thread_ledger.fail_to_start();
+                locked.state.ledger.fail_to_start();
             }
         });
     }
@@ -50,7 +50,7 @@ fn make_way(engine: &Engine, attempt: u32) {
         locked.state.starts.in_hook -= 1;
         // The pool is not idle until the handles of the tasks that this strands have resolved.
         locked.state.life.finishing += 1;
-        locked.state.thread_ledger.retire();
+        locked.state.ledger.retire();
         if may_retry && locked.needs_thread() {
             locked.state.crew.remove_free();
             let next = Reservation { attempt: attempt + 1, ..locked.reserve_thread(None) };

@@ -197,7 +197,7 @@ pub(crate) fn start(
             || io::Error::other("the thread factory dropped the thread without running it");
         let error = error.take().unwrap_or_else(dropped);
         let entry = locked.take_first_entry(&reservation);
-        locked.state.thread_ledger.fail_to_start();
+        locked.state.ledger.fail_to_start();
         locked.cancel_reservation(&error);
         Some((error, entry))
     });
@@ -231,11 +231,11 @@ impl ThreadBody {
     fn run(mut self) {
         let Some(engine) = self.engine.take() else { return };
         let arrival = engine.change(|locked| {
-            let State { starts, crew, thread_ledger, .. } = &mut *locked.state;
+            let State { starts, crew, ledger, .. } = &mut *locked.state;
             starts.remove(self.number)?;
             engine.state_changed.notify_all();
             starts.in_hook += usize::from(engine.observers.has_start_hook);
-            thread_ledger.arrive(crew.with_resting().saturating_sub(starts.expected.len()));
+            ledger.arrive(crew.with_resting().saturating_sub(starts.expected.len()));
             Some(())
         });
         if arrival.is_none() {
@@ -267,7 +267,7 @@ impl Drop for ThreadBody {
                 return None;
             }
             locked.state.starts.remove(self.number);
-            locked.state.thread_ledger.fail_to_start();
+            locked.state.ledger.fail_to_start();
             locked.cancel_reservation(&error);
             Some(())
         });

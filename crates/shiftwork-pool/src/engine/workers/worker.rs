@@ -106,7 +106,7 @@ impl Worker<'_> {
     fn follow(&mut self, mut ended: Ended) -> bool {
         let engine = self.engine;
         let mut front = engine.front.lock();
-        front.count(ended.finished.ending);
+        front.count_run(ended.finished.ending);
         if ended.is_bare() && !engine.observers.follows_runs && ended.seat.is_none() {
             front = self.run_bare_closures(front);
         }
@@ -152,7 +152,7 @@ impl Worker<'_> {
             } else {
                 break;
             };
-            front.count(ending);
+            front.count_run(ending);
         }
         front
     }
@@ -325,7 +325,7 @@ impl Worker<'_> {
 
 fn leave(locked: &mut Locked<'_>) -> Step {
     locked.state.crew.remove_free();
-    locked.state.thread_ledger.retire();
+    locked.state.ledger.retire();
     // Another thread may start in this one's place.
     locked.state.starts.last_has_failed = false;
     Step::Leave
