@@ -5,8 +5,8 @@
 
 use std::mem;
 
-use shiftwork_task::{DropReason, Outcome};
 use shiftwork_task::internal::Ending;
+use shiftwork_task::{DropReason, Outcome};
 
 use super::{Front, Locked};
 use crate::api::stats::{Endings, PoolStats};
@@ -20,6 +20,8 @@ pub(super) struct Tally(u32);
 #[derive(Default)]
 pub(super) struct Ledger {
     submitted: u64,
+    /// What that was at the last call of [`Self::arrivals`].
+    seen: u64,
     started: u64,
     retired: u64,
     failed: u64,
@@ -34,9 +36,9 @@ impl Tally {
 }
 
 impl Ledger {
-    #[inline]
-    pub(super) fn submitted(&self) -> u64 {
-        self.submitted
+    /// How many tasks were submitted since the last call.
+    pub(super) fn arrivals(&mut self) -> usize {
+        self.submitted.saturating_sub(mem::replace(&mut self.seen, self.submitted)) as usize
     }
 
     #[inline]

@@ -11,6 +11,9 @@ const LONG_QUEUE: usize = 8;
 /// A pause that gathers fewer entries was lost: the submitter is slow, or waits for results.
 const GOOD_BATCH: usize = 5;
 
+/// An entry in a lane takes about so many times as long to submit, and so counts for as many.
+pub(crate) const LANE_WEIGHT: usize = 4;
+
 const LONGEST_BACKOFF: u8 = 63;
 
 #[derive(Default)]
@@ -21,7 +24,6 @@ pub(crate) struct Chase {
     /// It doubles with each pause that was lost, and half as many looks then go without one.
     backoff: u8,
     skips: u8,
-    last_submitted: u64,
 }
 
 impl Chase {
@@ -31,12 +33,6 @@ impl Chase {
         let pause = Some(self.pause).filter(|pause| !pause.is_zero() && self.skips == 0);
         self.has_paused |= pause.is_some();
         pause
-    }
-
-    /// How many tasks were submitted since the last call.
-    #[inline]
-    pub(crate) fn arrivals(&mut self, submitted: u64) -> usize {
-        submitted.saturating_sub(mem::replace(&mut self.last_submitted, submitted)) as usize
     }
 
     /// Notes a look that found `batch` entries, in a queue with room for `capacity`.

@@ -10,7 +10,7 @@ use shiftwork_task::internal::{Dispatch, Finished, SpinHabit, with_token};
 use shiftwork_task::{DropReason, Job};
 
 use super::bell::Bell;
-use super::chase::Chase;
+use super::chase::{Chase, LANE_WEIGHT};
 use super::crew::{Idleness, WorkerState};
 use crate::engine::role::{self, Role};
 use crate::engine::{Engine, Front, Locked};
@@ -280,10 +280,13 @@ impl Worker<'_> {
             }
             let outbox = &locked.front.outbox;
             // Entries in lanes form no batch, so all that came since the last look count as one.
-            let arrivals = self.chase.arrivals(locked.state.ledger.submitted());
-            let batch = if outbox.has_lanes() { arrivals } else { outbox.in_batches() + 1 };
-            self.chase.found(batch, outbox.capacity());
-            if outbox.waiting() > 0 || !was_busy && batch <= 1 {
+            let others = if outbox.has_lanes() {
+                LANE_WEIGHT * locked.state.ledger.arrivals().saturating_sub(1)
+            } else {
+                outbox.in_batches()
+            };
+            self.chase.found(others + 1, outbox.capacity());
+            if outbox.waiting() > 0 || !was_busy && others == 0 {
                 self.chase.end();
             }
             return Some(Step::Run);
