@@ -20,8 +20,13 @@ type Map = shiftwork_pool::Map<'static, Range<u64>, u64>;
 pub(super) fn rows() -> Vec<Row> {
     vec![
         ordered("map-single", "Ordered `map` of 1 µs items", 1.0, |map| map),
-        ordered("map-batched", "The same, `batched`", 1.9, Map::batched),
-        unordered("map-unordered", "The same, `batched` and unordered", 0.9, Map::batched),
+        ordered("map-batched", "Ordered `map` of 1 µs items, `batched`", 1.9, Map::batched),
+        unordered(
+            "map-unordered",
+            "`map` of 1 µs items, `batched` and unordered",
+            0.9,
+            Map::batched,
+        ),
         against_unbatched("map-slow", "items of 10 ms", 40, |_| true),
         against_unbatched("map-mixed", "10 ms and 1 µs at random", 400, |id| {
             fastrand::Rng::with_seed(id).u8(0..10) == 0

@@ -21,9 +21,14 @@ pub(super) fn rows() -> Vec<Row> {
             .ours(ours)
             .peer("rayon", rayon),
         #[cfg(target_os = "linux")]
-        Row::new("pool/recursion/memory", "Its peak memory", "MB", Target::Lead(0.5))
-            .ours(|| peak_megabytes(ours))
-            .peer("rayon", || peak_megabytes(rayon)),
+        Row::new(
+            "pool/recursion/memory",
+            "Peak memory of the recursive scope",
+            "MB",
+            Target::Lead(0.5),
+        )
+        .ours(|| peak_megabytes(ours))
+        .peer("rayon", || peak_megabytes(rayon)),
     ]
 }
 

@@ -23,6 +23,9 @@ use shiftwork_sync::{Condvar, Tick};
 
 use super::bell::Bell;
 
+/// If more than this end between two workers' starts, tasks are quicker than a wake-up.
+const MANY_TASKS: u64 = 32;
+
 #[derive(Default)]
 pub(crate) struct Crew {
     /// It includes those being started, and not those resting or dismissed.
@@ -137,7 +140,7 @@ impl Crew {
     /// Notes that an idle worker has taken a task. Says whether it should call several more.
     pub(crate) fn judge_tasks(&mut self, ended: u64) -> bool {
         let lately = ended - std::mem::replace(&mut self.ended_at_last_start, ended);
-        self.are_tasks_quick = lately > self.threads as u64;
+        self.are_tasks_quick = lately > MANY_TASKS;
         !self.are_tasks_quick
     }
 
