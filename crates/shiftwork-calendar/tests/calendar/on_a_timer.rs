@@ -1,17 +1,13 @@
 //! Schedules on a timer, as the clock and the zone's rules change under them.
 
-use std::path::Path;
-use std::process::{self, Command};
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, SystemTime};
-use std::{env, fs};
 
 use shiftwork_calendar::Schedule;
 use shiftwork_timer::{ManualClock, ScheduledTask, Timer};
 
 use crate::{cron, time};
 
-const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3600);
 
 fn timer_at(start: &str) -> (ManualClock, Timer) {
@@ -56,16 +52,21 @@ fn a_task_on_a_date_that_never_comes_can_be_run_by_hand() {
 }
 
 /// Writes a zone that is always `hours` ahead of UTC, in the first version of the TZif format.
-fn write_zone(path: &Path, hours: i32) {
+#[cfg(unix)]
+fn write_zone(path: &std::path::Path, hours: i32) {
     let counts = [0, 0, 0, 0, 1, 4].map(u32::to_be_bytes).concat();
     let only_offset = [&(hours * 3600).to_be_bytes()[..], b"\0\0ABC\0"].concat();
-    fs::write(path, [&b"TZif"[..], &[0; 16], &counts, &only_offset].concat()).unwrap();
+    std::fs::write(path, [&b"TZif"[..], &[0; 16], &counts, &only_offset].concat()).unwrap();
 }
 
 /// Runs itself again with a `TZDIR` of its own, since a process cannot safely change that.
 #[test]
 #[cfg(unix)]
 fn a_waiting_task_follows_new_rules_for_its_zone() {
+    use std::process::{self, Command};
+    use std::{env, fs};
+
+    const MINUTE: Duration = Duration::from_secs(60);
     const IS_CHILD: &str = "SHIFTWORK_CHANGE_ZONE";
     if env::var_os(IS_CHILD).is_none() {
         let zones = env::temp_dir().join(format!("shiftwork-zones-{}", process::id()));

@@ -16,6 +16,12 @@ pub(super) enum Role {
     Guest,
 }
 
+impl Role {
+    /// That of a worker that has left. On Windows no thread can start while its thread-locals are
+    /// destroyed, so there it must still run the tasks that it joins.
+    pub(super) const LEFT: Self = if cfg!(windows) { Self::Starting } else { Self::Aside };
+}
+
 shiftwork_sync::thread_local! {
     /// The number of the pool that may be waiting for this thread, or zero.
     static ROLE: Cell<(u64, Role)> = Cell::new((0, Role::Aside));

@@ -212,7 +212,7 @@ impl Worker<'_> {
                 bell.condvar.notify_one();
             }
             if matches!(step, Step::Leave) {
-                role::take_for_good(engine.number, Role::Aside);
+                role::take_for_good(engine.number, Role::LEFT);
             }
             // A manual clock waits for free workers, so their user code cannot wait for it.
             engine.config.clock.awaited(|| {
