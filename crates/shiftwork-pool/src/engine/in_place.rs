@@ -106,7 +106,7 @@ pub(super) fn help(
             HelpStep::Run { hand, is_its_own } => {
                 run(engine, hand);
                 if is_its_own {
-                    // If a token of the task's is set, it is for the setter to end it.
+                    // A spare job on another thread may have won its claim.
                     return if task.has_ended() { Help::Given } else { Help::NotNeeded };
                 }
             }

@@ -88,13 +88,25 @@ fn blocked_submitter_against_shutdown() {
 
 #[test]
 fn time_out_against_room_loses_no_job() {
-    check([false, true], || {
+    time_out_against_room(false);
+}
+
+/// In a lane, a waiter that is let in keeps its place in the backlog.
+#[test]
+fn time_out_against_room_in_a_lane_loses_no_job() {
+    time_out_against_room(true);
+}
+
+fn time_out_against_room(is_in_lane: bool) {
+    check([false, true], move || {
         let (pool, gate) = held(sized(1, 1).queue_capacity(0));
         let opener = meanwhile(&pool, move |_| {
             pass_time(SECOND);
             gate.knock();
         });
-        let submitted = pool.task().rejection(Block::at_most(SECOND)).submit(|| ());
+        let lanes = pool.lanes().build().unwrap();
+        let task = if is_in_lane { lanes.task(()) } else { pool.task() };
+        let submitted = task.rejection(Block::at_most(SECOND)).submit(|| ());
         let accepted = match submitted {
             Ok(handle) => handle.join().map(|()| true).unwrap(),
             Err(rejected) => {
@@ -103,7 +115,9 @@ fn time_out_against_room_loses_no_job() {
             }
         };
         opener.join().unwrap();
-        before_the_drop(accepted)
+        let accepted = before_the_drop(accepted);
+        assert_eq!(pool.stats().submitted, 2);
+        accepted
     });
 }
 

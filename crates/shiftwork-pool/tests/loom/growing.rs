@@ -84,11 +84,12 @@ fn the_last_idle_worker_is_promised_once() {
 #[test]
 fn searcher_calls_the_next_worker() {
     check([false, true], || {
-        let pool = sized(2, 2).build().unwrap();
+        let pool = sized(2, 2).priorities(true).build().unwrap();
         pool.prestart().unwrap();
         let gate = Gate::new(2);
         let first = pool.submit(gate.meeting()).unwrap();
-        drop(pool.submit(gate.meeting()).unwrap());
+        // Unlike a plain submit, this leaves the second sleeper to the first.
+        drop(pool.task().priority(1).submit(gate.meeting()).unwrap());
         before_the_drop(first.join().unwrap())
     });
 }

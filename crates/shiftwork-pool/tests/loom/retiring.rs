@@ -94,14 +94,15 @@ fn lowering_max_under_two_busy_workers_leaves_exactly_one() {
 fn growing_past_core_reaches_a_sleeping_worker() {
     check_with_preemptions(1, [false, true], || {
         let (builder, stopped) = telling_of_a_stop(sized(2, 3).keep_alive(Duration::ZERO));
-        let pool = builder.build().unwrap();
+        let pool = builder.priorities(true).build().unwrap();
         pool.prestart().unwrap();
         let (started, gate) = (Gate::new(1), Gate::new(1));
         pool.execute(started.knocking()).unwrap();
         started.wait();
         pool.wait_idle();
         pool.execute(gate.waiting()).unwrap();
-        pool.execute(gate.waiting()).unwrap();
+        // Unlike a plain submit, this leaves the second sleeper asleep.
+        pool.task().priority(1).execute(gate.waiting()).unwrap();
         pool.execute(|| ()).unwrap();
         let all_had_started = pool.stats().threads_started == 3;
         stopped.wait();

@@ -190,7 +190,7 @@ impl Worker<'_> {
                 let step = self
                     .step_without_sleep(locked, has_user_code, may_search)
                     .unwrap_or_else(|| {
-                        // Even letting go of a task can run user code, or end a scope.
+                        // Even letting go of a task can run user code, such as a panic handler's destructor.
                         let holds_task = ended.as_ref().is_some_and(|it| !it.is_bare());
                         if holds_task { Step::GoAway } else { self.sleep_or_retire(locked) }
                     });
