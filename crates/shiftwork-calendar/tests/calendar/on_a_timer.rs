@@ -63,6 +63,7 @@ fn write_zone(path: &std::path::Path, hours: i32) {
 #[test]
 #[cfg(unix)]
 fn a_waiting_task_follows_new_rules_for_its_zone() {
+    use std::path::Path;
     use std::process::{self, Command};
     use std::{env, fs};
 

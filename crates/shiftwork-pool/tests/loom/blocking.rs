@@ -88,25 +88,13 @@ fn blocked_submitter_against_shutdown() {
 
 #[test]
 fn time_out_against_room_loses_no_job() {
-    time_out_against_room(false);
-}
-
-/// In a lane, a waiter that is let in keeps its place in the backlog.
-#[test]
-fn time_out_against_room_in_a_lane_loses_no_job() {
-    time_out_against_room(true);
-}
-
-fn time_out_against_room(is_in_lane: bool) {
-    check([false, true], move || {
+    check([false, true], || {
         let (pool, gate) = held(sized(1, 1).queue_capacity(0));
         let opener = meanwhile(&pool, move |_| {
             pass_time(SECOND);
             gate.knock();
         });
-        let lanes = pool.lanes().build().unwrap();
-        let task = if is_in_lane { lanes.task(()) } else { pool.task() };
-        let submitted = task.rejection(Block::at_most(SECOND)).submit(|| ());
+        let submitted = pool.task().rejection(Block::at_most(SECOND)).submit(|| ());
         let accepted = match submitted {
             Ok(handle) => handle.join().map(|()| true).unwrap(),
             Err(rejected) => {
@@ -115,8 +103,26 @@ fn time_out_against_room(is_in_lane: bool) {
             }
         };
         opener.join().unwrap();
-        let accepted = before_the_drop(accepted);
-        assert_eq!(pool.stats().submitted, 2);
+        before_the_drop(accepted)
+    });
+}
+
+/// In a lane, a waiter that is let in keeps its place in the backlog.
+#[test]
+fn time_out_against_room_in_a_lane_loses_no_job() {
+    check([false, true], || {
+        let (pool, gate) = held(sized(1, 1).queue_capacity(1));
+        let queued = pool.submit(|| ()).unwrap();
+        let opener = meanwhile(&pool, move |_| {
+            pass_time(SECOND);
+            queued.cancel();
+        });
+        let lanes = pool.lanes().build().unwrap();
+        let accepted = lanes.task(()).rejection(Block::at_most(SECOND)).execute(|| ()).is_ok();
+        opener.join().unwrap();
+        let stats = before_the_drop(pool.stats());
+        assert_eq!((stats.submitted, stats.queued), (3, accepted.into()));
+        gate.knock();
         accepted
     });
 }

@@ -89,7 +89,7 @@ fn lowering_max_under_two_busy_workers_leaves_exactly_one() {
     });
 }
 
-/// The new thread may take the job promised to a sleeper, which is then the idle one.
+/// The job that was promised to a sleeper is cancelled, so that sleeper is the one to retire.
 #[test]
 fn growing_past_core_reaches_a_sleeping_worker() {
     check_with_preemptions(1, [false, true], || {
@@ -102,11 +102,14 @@ fn growing_past_core_reaches_a_sleeping_worker() {
         pool.wait_idle();
         pool.execute(gate.waiting()).unwrap();
         // Unlike a plain submit, this leaves the second sleeper asleep.
-        pool.task().priority(1).execute(gate.waiting()).unwrap();
-        pool.execute(|| ()).unwrap();
+        let promised = pool.task().priority(1).submit(gate.waiting()).unwrap();
+        pool.execute(gate.waiting()).unwrap();
+        let is_one_too_many = promised.cancel();
         let all_had_started = pool.stats().threads_started == 3;
-        stopped.wait();
+        if is_one_too_many {
+            stopped.wait();
+        }
         gate.knock();
-        all_had_started
+        before_the_drop(all_had_started)
     });
 }
