@@ -31,7 +31,8 @@ impl<C: Cargo> Backlog<'_, C> {
         let promised = sorted.nodes.from(sorted.promised_list.first());
         let is_promised = |&node: &u32| matches!(sorted.nodes[node].spot, Spot::Promised(_));
         assert_eq!(sorted.promised, promised.filter(is_promised).count());
-        assert_eq!(sorted.nodes.slab.len(), sorted.promised + sorted.queued + sorted.waiting);
+        let entries: usize = sorted.nodes.slab.iter().map(|it| 1 + it.1.followers.len()).sum();
+        assert_eq!(entries, sorted.promised + sorted.queued + sorted.waiting);
         assert!(
             sorted
                 .helpers
@@ -83,7 +84,7 @@ impl<C: Cargo> Backlog<'_, C> {
                     } else if len == 0 {
                         assert_eq!(node.stamp.priority(), lane.first_priority);
                     }
-                    len += 1;
+                    len += 1 + node.followers.len();
                     surplus += usize::from(!waits && node.stamp.is_surplus());
                 }
             }

@@ -13,7 +13,8 @@
 //!
 //! A queued entry in no lane lies in the *stream* of its priority, which is only a row of
 //! batches. Every other entry is *sorted*: it is a node, which can be found and taken out in
-//! logarithmic time. A cancel, an expiry or a promise first sorts the head of a stream.
+//! logarithmic time. A cancel, an expiry or a promise first sorts the head of a stream. In a long
+//! lane, entries that nobody can look for share the node of the one ahead of them.
 //!
 //! # Invariants
 //!

@@ -58,6 +58,12 @@ impl List {
         *slab.get_mut(next).map_or(&mut self.last, |it| &mut it.links().previous) = key;
     }
 
+    pub(crate) fn insert_after(&mut self, slab: &mut Slab<impl Linked>, previous: u32, key: u32) {
+        let next = std::mem::replace(&mut slab[previous].links().next, key);
+        *slab[key].links() = Links { previous, next };
+        *slab.get_mut(next).map_or(&mut self.last, |it| &mut it.links().previous) = key;
+    }
+
     #[inline(always)]
     pub(crate) fn remove(&mut self, slab: &mut Slab<impl Linked>, key: u32) {
         let Links { previous, next } = *slab[key].links();

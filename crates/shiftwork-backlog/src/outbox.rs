@@ -112,7 +112,12 @@ impl<C: Cargo> Outbox<C> {
             && let Some(node) = queues.first_of(&lane.queue)
             && now.get() < self.is_current_until.min(lane.turn_ends_at())
         {
-            self.sorted.take(node, To::Out, taken);
+            match self.sorted.take_leader(node) {
+                Some((job, stamp)) => {
+                    (taken.job, taken.stamp, taken.is_shed) = (Some(job), stamp, false)
+                }
+                None => self.sorted.take(node, To::Out, taken),
+            }
             taken.seat = Some(seat);
             return true;
         }

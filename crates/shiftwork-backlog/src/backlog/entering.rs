@@ -248,7 +248,9 @@ impl<C: Cargo> Backlog<'_, C> {
             if taken.stamp.lane().is_none() {
                 wants_stream = Some(taken.stamp.priority());
             }
-            self.outbox.sort(taken, To::Queue);
+            if !self.outbox.sorted.follow(&mut taken) {
+                self.outbox.sort(taken, To::Queue);
+            }
         }
         loose.rewind();
         if let Some(priority) = wants_stream {

@@ -153,8 +153,12 @@ impl<C: Cargo> Backlog<'_, C> {
             entries.extend(drained.into_iter().map(|node| sorted.remove(node).entry));
         }
         if all || sorted.foreign.is_none() {
-            entries
-                .extend(in_order(sorted, false).into_iter().map(|node| sorted.remove(node).entry));
+            for node in in_order(sorted, false) {
+                while let Some((job, stamp)) = sorted.take_leader(node) {
+                    entries.push(Entry::new(job, stamp));
+                }
+                entries.push(sorted.remove(node).entry);
+            }
         }
         entries
     }

@@ -1,5 +1,6 @@
 //! The entries that are nodes, and the one function that moves them from stage to stage.
 
+mod followers;
 mod helpers;
 mod nodes;
 mod queues;
@@ -112,6 +113,7 @@ impl<C: Cargo> Sorted<C> {
 
     /// Takes a node off its list, and puts it on another. Returns the seat that it has there.
     pub(crate) fn transfer(&mut self, node: NodeId, to: To) -> Option<Seat> {
+        self.appoint_heir(node);
         let (id, from) = (self.nodes[node].lane, self.nodes[node].spot);
         let before = self.lanes[id].listing(id);
         let seat = match (self.unlink(node, id, from), to) {

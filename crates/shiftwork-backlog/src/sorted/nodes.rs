@@ -1,5 +1,7 @@
 //! Entries that can be found anywhere: by name, by deadline, or along a list.
 
+use std::collections::VecDeque;
+use std::mem;
 use std::ops::Index;
 
 use shiftwork_delay_heap::{DelayHeap, Key};
@@ -40,6 +42,8 @@ pub(crate) struct Node<C: Cargo> {
     pub(crate) is_in_foreign_queue: bool,
     /// Whether it was found stale when its turn came.
     pub(super) is_shed: bool,
+    /// What comes between it and the next node. See `followers.rs`.
+    pub(crate) followers: VecDeque<(C::Job, C::Stamp)>,
     serial: u64,
     expiry: Option<Key>,
     links: Links,
@@ -146,6 +150,7 @@ impl<C: Cargo> Nodes<C> {
             waiter: None,
             is_in_foreign_queue: false,
             is_shed: false,
+            followers: VecDeque::new(),
             serial: self.last_serial,
             expiry,
             links: Links::default(),
@@ -165,6 +170,20 @@ impl<C: Cargo> Nodes<C> {
         }
         (taken.stamp, taken.is_shed) = (stamp, is_shed);
         waiter
+    }
+
+    /// Swaps the job and the stamp of a node for others. Neither has a name or an expiry.
+    #[inline(always)]
+    pub(super) fn replace(
+        &mut self,
+        id: NodeId,
+        (job, stamp): (C::Job, C::Stamp),
+    ) -> (C::Job, C::Stamp) {
+        let node = &mut self.slab[id];
+        let Stored::Job(former) = &mut node.work else { unreachable!("it has no followers") };
+        self.last_serial += 1;
+        node.serial = self.last_serial;
+        (mem::replace(former, job), mem::replace(&mut node.stamp, stamp))
     }
 
     /// Like [`Self::take`], for an entry that does not start.

@@ -185,6 +185,11 @@ impl Queues {
         }
     }
 
+    /// For a change that neither adds an entry nor takes one out.
+    pub(super) fn list_mut(&mut self, id: QueueId) -> &mut List {
+        &mut self.queues[id].list
+    }
+
     #[inline]
     pub(super) fn remove<C: Cargo>(
         &mut self,

@@ -3,6 +3,7 @@
 mod costs;
 mod foreign;
 mod halves;
+mod long_lanes;
 mod model;
 mod out_of_turn;
 mod overload;

@@ -19,7 +19,7 @@ const LANES: [(usize, usize); 6] =
 #[derive(Clone)]
 struct Item {
     name: Arc<Name>,
-    is_wide: bool,
+    kind: Kind,
     lane: usize,
     terms: Terms,
     stage: Stage,
@@ -141,7 +141,7 @@ impl Model {
 
     fn submit(&mut self, mut item: Item, when_full: WhenFull) {
         let entry = |item: &Item| Entry::<Numbers> {
-            work: if item.is_wide {
+            work: if item.kind == Kind::Wide {
                 Work::Wide(item.name.number)
             } else {
                 Work::Job(item.name.clone())
@@ -195,7 +195,7 @@ impl Model {
     fn take(&mut self, step: Step, number: usize, is_timed: bool) {
         let (mut run, now) = (None, self.rig.now);
         match step {
-            Step::Submit { lane, priority, is_wide, lasts, when_full } => {
+            Step::Submit { lane, priority, kind, lasts, when_full } => {
                 let terms = Terms {
                     priority,
                     lane: self.lanes[lane].clone(),
@@ -203,10 +203,8 @@ impl Model {
                     expires_at: lasts.map(|nanos| Tick(now.0 + nanos)),
                     ..Terms::default()
                 };
-                self.submit(
-                    Item { name: job(number), is_wide, lane, terms, stage: Stage::Queued },
-                    when_full,
-                );
+                let name = if kind == Kind::Nameless { nameless(number) } else { job(number) };
+                self.submit(Item { name, kind, lane, terms, stage: Stage::Queued }, when_full);
             }
             Step::Look if self.rig.free > 0 => run = self.rig.pop(None),
             Step::End(which) if !self.running.is_empty() => {
@@ -216,7 +214,7 @@ impl Model {
             Step::Cancel(which) if !self.items.is_empty() => {
                 let item = which.get(&self.items).clone();
                 let removed = self.rig.cancel(&item.name);
-                assert_eq!(removed.is_some(), !item.is_wide);
+                assert_eq!(removed.is_some(), item.kind == Kind::Named);
                 if let Some(removed) = removed {
                     assert_eq!(removed.waiter.is_some(), item.stage == Stage::Waiting);
                     self.remove(number_of(&removed.entry.work));
@@ -278,6 +276,13 @@ impl Model {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Named,
+    Nameless,
+    Wide,
+}
+
 #[derive(Clone, Copy, Debug)]
 enum WhenFull {
     Wait,
@@ -290,7 +295,7 @@ enum Step {
     Submit {
         lane: usize,
         priority: i32,
-        is_wide: bool,
+        kind: Kind,
         lasts: Option<u64>,
         when_full: WhenFull,
     },
@@ -314,11 +319,12 @@ fn steps() -> impl Strategy<Value = (i32, Vec<Step>)> {
             let lasts = proptest::option::weighted(0.2, 1..5 * MILLI);
             let when_full =
                 select(&[WhenFull::Wait, WhenFull::Wait, WhenFull::Exceed, WhenFull::Evict]);
-            let submit = (0..lanes, -most..=most, any::<bool>(), lasts, when_full).prop_map(
-                |(lane, priority, is_wide, lasts, when_full)| Step::Submit {
+            let kind = select(&[Kind::Named, Kind::Nameless, Kind::Nameless, Kind::Wide]);
+            let submit = (0..lanes, -most..=most, kind, lasts, when_full).prop_map(
+                |(lane, priority, kind, lasts, when_full)| Step::Submit {
                     lane,
                     priority,
-                    is_wide,
+                    kind,
                     lasts,
                     when_full,
                 },

@@ -24,6 +24,7 @@ pub(crate) struct Numbers;
 pub(crate) struct Name {
     pub(crate) number: usize,
     note: AtomicU32,
+    is_known: bool,
 }
 
 impl Cargo for Numbers {
@@ -36,7 +37,7 @@ impl Cargo for Numbers {
     type Error = ();
 
     fn name(job: &Arc<Name>) -> Option<&Name> {
-        Some(job)
+        job.is_known.then_some(job)
     }
 
     fn set_note(name: &Name, note: u32) {
@@ -93,7 +94,12 @@ impl Stamp for Terms {
 }
 
 pub(crate) fn job(number: usize) -> Arc<Name> {
-    Arc::new(Name { number, note: 0.into() })
+    Arc::new(Name { number, note: 0.into(), is_known: true })
+}
+
+/// A job that cannot be found, like a closure without a handle.
+pub(crate) fn nameless(number: usize) -> Arc<Name> {
+    Arc::new(Name { number, note: 0.into(), is_known: false })
 }
 
 /// The terms of an entry in `lane`.
