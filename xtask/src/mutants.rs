@@ -29,6 +29,8 @@ pub(crate) fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
     let mut failed = Vec::new();
     for (package, targets, tests) in suites {
         let output = sh.create_dir(format!("target/mutants/{package}"))?;
+        // Its tests are simulations, which run for longer than they take to optimise.
+        let opt_level = if package == "shiftwork-sizer" { "1" } else { "0" };
         // The first failure is enough, and nobody reads it. `--fail-fast` is not stable yet.
         let command = cmd!(sh, "{mutants} mutants -p {package} --output {output} {args...}")
             .args(targets.iter().map(|target| format!("--cargo-arg={target}")))
@@ -36,6 +38,7 @@ pub(crate) fn run(sh: &Shell, mut args: Arguments) -> Result<()> {
             .args(tests)
             .envs([("RUSTC_BOOTSTRAP", "1"), ("RUST_BACKTRACE", "0")])
             .envs([("PROPTEST_MAX_SHRINK_ITERS", "0"), ("CARGO_PROFILE_DEV_DEBUG", "false")])
+            .env("CARGO_PROFILE_DEV_OPT_LEVEL", opt_level)
             .env("CARGO_MUTANTS_JOBS", std::thread::available_parallelism()?.to_string());
         let status = Command::from(command).status()?;
         // A hang does not go unnoticed.
