@@ -182,3 +182,57 @@ impl Search {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::rules::{BACKLOG, slice};
+
+    const NARROWEST: Way = Way { halvings: 2, rest: 0.0 };
+
+    #[test]
+    fn a_step_that_is_kept_doubles() {
+        assert_eq!(NARROWEST.widened().step(), 2.0 * NARROWEST_STEP);
+    }
+
+    #[test]
+    fn a_trial_moves_the_limit_by_at_least_one_and_only_while_tasks_wait() {
+        for (goes_down, to) in [(true, (1, Reason::TryFewer)), (false, (3, Reason::TryMore))] {
+            let trial = |queued| {
+                let slices = vec![slice(20, 100, 0.0); 3];
+                let mut search =
+                    Search { slices, goes_down, ahead: NARROWEST, ..Search::default() };
+                search.try_ahead(2, &Sample { queued, ..BACKLOG })
+            };
+            assert_eq!([5, 0].map(trial), [Some(to), None]);
+        }
+    }
+
+    #[test]
+    fn a_few_threads_with_uneven_tasks_leap_unless_most_of_those_fail() {
+        let next_limit = |succeeded| {
+            let (mut search, mut slice) =
+                (Search { noise: 0.2, ..Search::default() }, slice(20, 100, 0.0));
+            slice.succeeded = succeeded;
+            (0..FEWEST_SLICES).find_map(|_| Some(search.step(2, &BACKLOG, slice)?.0))
+        };
+        assert_eq!([60.0, 40.0].map(next_limit), [Some(8), Some(4)]);
+    }
+
+    #[test]
+    fn slower_tasks_call_for_fewer_threads_until_the_narrowest_step_down_fails() {
+        for goes_down in [true, false] {
+            let trial =
+                Some(Trial { from: 8, step: NARROWEST_STEP, base: vec![slice(20, 100, 0.0); 3] });
+            let mut search = Search {
+                trial,
+                goes_down,
+                has_slowed: true,
+                ahead: NARROWEST,
+                ..Search::default()
+            };
+            search.abandon(|_| true, 0.0);
+            assert_eq!(search.has_slowed, !goes_down);
+        }
+    }
+}

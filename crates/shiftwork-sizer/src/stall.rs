@@ -85,3 +85,48 @@ impl Stall {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tests::rules::{BACKLOG, slice};
+
+    /// When the first three raises come, and to what, if each of the `cpus` has a worker that
+    /// never ends, and so many of them are `used`.
+    fn raises(usual: f64, cpus: usize, used: f64) -> Vec<(f64, usize)> {
+        let (mut stall, mut busy) = (Stall { usual, ..Stall::default() }, cpus);
+        let raise = |_| {
+            busy = stall.rescue(busy, &Sample { busy, cpus, ..BACKLOG }, slice(125, 0, used))?;
+            Some((stall.silence, busy))
+        };
+        (0..1000).filter_map(raise).take(3).collect()
+    }
+
+    #[test]
+    fn threads_are_added_the_more_slowly_the_more_the_workers_compute() {
+        assert_eq!(raises(0.5, 2, 0.0), [(1.625, 4), (1.875, 8), (2.125, 16)]);
+        assert_eq!(raises(0.0, 8, 1.5), [(1.0, 9), (2.0, 10), (3.0, 11)]);
+        assert_eq!(raises(0.0, 2, 2.0), [(4.0, 3), (8.0, 4), (16.0, 5)]);
+        assert_eq!(raises(3.0, 2, 2.0), [(6.0, 3), (12.0, 4), (24.0, 5)]);
+    }
+
+    #[test]
+    fn a_silence_becomes_usual_unless_a_raise_has_ended_it_promptly() {
+        let usual_after = |millis| {
+            let recent = slice(millis, 0, 0.0);
+            let mut stall = Stall { silence: 5.0, usual: 1.0, recent, ..Stall::default() };
+            stall.rescue(4, &BACKLOG, slice(10, 1, 0.0));
+            stall.usual
+        };
+        assert_eq!([1000, 10].map(usual_after), [5.0, 0.9]);
+    }
+
+    #[test]
+    fn a_high_count_of_computing_workers_fades() {
+        let mut stall = Stall::default();
+        for computing in [Some(10.0), Some(0.0)] {
+            stall.rescue(4, &Sample { computing, ..BACKLOG }, slice(10, 0, 0.0));
+        }
+        assert_eq!(stall.computing, 8.0);
+    }
+}

@@ -2,6 +2,8 @@
 //!
 //! `SIZER_SEEDS=200` runs each case on that many seeds, and `--nocapture` lists the misses.
 
+pub(crate) mod rules;
+
 use std::env;
 use std::ops::Range;
 use std::time::Duration;

@@ -281,3 +281,6 @@ impl Fairness {
         assert!(self.seats.iter().all(|side| side.taken >= 0));
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -344,7 +344,12 @@ impl Lanes {
         let mut first = self.line.first().filter(|_| free_places > 0)?;
         // If the shortest lane of a priority holds too much, so do the others of that priority.
         while first.places >= free_places {
-            let last_of_priority = LineRank { places: usize::MAX, turn: u64::MAX, ..*first };
+            let last_of_priority = LineRank {
+                urgency: first.urgency,
+                places: usize::MAX,
+                turn: u64::MAX,
+                lane: LaneId::MAX,
+            };
             first =
                 self.line.range((Bound::Excluded(last_of_priority), Bound::Unbounded)).next()?;
         }

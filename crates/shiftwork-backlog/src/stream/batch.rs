@@ -50,10 +50,11 @@ impl<C: Cargo> Batch<C> {
     /// An empty batch with room for as much as this one holds.
     pub(super) fn sized_alike(&self) -> Self {
         Self {
+            start: 0,
+            end: 0,
             jobs: VecDeque::with_capacity(self.jobs.len()),
             wides: VecDeque::with_capacity(self.wides.len()),
             stamps: VecDeque::with_capacity(self.stamps.len()),
-            ..Self::default()
         }
     }
 

@@ -89,6 +89,20 @@ fn a_burst_leaves_no_batches_for_each_of_its_priorities() {
 }
 
 #[test]
+fn a_priority_gives_back_a_single_large_batch_too() {
+    let (mut rig, job) = (Rig::busy(Settings { has_priorities: true, ..settings(NONE) }), job(0));
+    rig.is_checked = false;
+    // This opens the stream.
+    rig.add(0, Terms::plain(1));
+    rig.change(|_| ());
+    let used = measure(|| {
+        (0..1000).for_each(|_| _ = rig.push(Entry::new(job.clone(), Terms::plain(1))));
+        rig.drain();
+    });
+    assert!(used.bytes_current < 4000, "{used:?}");
+}
+
+#[test]
 fn no_eviction_sorts_a_long_backlog_at_once() {
     const SIZE: usize = 5000;
     let mut rig = Rig::new(0, SIZE, true);
@@ -99,4 +113,38 @@ fn no_eviction_sorts_a_long_backlog_at_once() {
         assert!(evicted.ok().unwrap().iter().map(|it| number_of(&it.work)).eq([newest]));
         assert!(steps_taken() - before < 100);
     }
+}
+
+#[test]
+fn idle_workers_take_plain_entries_straight_from_their_stream() {
+    let (mut rig, before) = (Rig::new(4, NONE, false), steps_taken());
+    rig.add(0, Terms::default());
+    rig.change(|_| ());
+    assert!(rig.pop(None).is_some());
+    assert_eq!(steps_taken() - before, 0);
+}
+
+#[test]
+fn a_load_that_comes_again_needs_no_new_batches() {
+    for (priority, size) in [(0, 3500), (1, 100)] {
+        let (mut rig, job) = (Rig::new(1, NONE, true), job(0));
+        let mut burst = || {
+            (0..size).for_each(|_| _ = rig.push(Entry::new(job.clone(), Terms::plain(priority))));
+            let mut run = rig.pop(None);
+            while run.is_some() {
+                run = rig.pop(run);
+            }
+        };
+        (0..8).for_each(|_| burst());
+        assert_eq!(measure(burst).count_total, 0);
+    }
+}
+
+#[test]
+fn judging_a_stream_sorts_only_its_head() {
+    let mut rig = Rig::with(0, shedding(500));
+    let timed = Terms { submitted_at: Some(Tick::ZERO), ..Terms::default() };
+    let names = Vec::from_iter((0..500).map(|number| rig.add(number, timed.clone())));
+    assert!(rig.change(|it| it.remove_shed(None)).is_none());
+    assert_eq!(rig.change(|it| it.find(&names[1], false)), Found::Nowhere);
 }

@@ -139,3 +139,10 @@ fn cancelled_jobs_are_swept_out_in_bulk_and_all_go_with_the_last_entry() {
         assert_eq!(stack.len(), 0);
     }
 }
+
+#[test]
+fn no_job_gets_past_it_to_an_idle_worker_through_the_inbox() {
+    let (mut rig, ..) = stacked(1, 0);
+    rig.change(|backlog| backlog.free = 1);
+    assert!(rig.inbox.sure_room(&Terms::default()).is_none());
+}

@@ -74,3 +74,21 @@ fn the_outbox_tells_what_it_has() {
     let waiters = rig.change(|it| it.remove_waiters(|_, &number| number == 4));
     assert!(waiters.iter().map(|it| it.waiter).eq([Some(4)]));
 }
+
+#[test]
+fn the_inbox_takes_nothing_while_anyone_waits_for_room() {
+    let (mut rig, full) = (Rig::busy(settings(NONE)), lane(1, 0));
+    let waiter = rig.add(0, within(&full));
+    assert!(rig.inbox.sure_room(&Terms::default()).is_none());
+    rig.cancel(&waiter);
+    assert!(rig.inbox.sure_room(&Terms::default()).is_some());
+}
+
+#[test]
+fn a_worker_goes_on_with_the_outbox_alone() {
+    for terms in [Terms::default(), within(&lane(NONE, NONE))] {
+        let (mut rig, mut taken) = (loaded([Entry::new(job(1), terms)]), Taken::default());
+        let has_next = (0..2).take_while(|_| rig.outbox.pop(0, &rig.now, &mut taken)).count() > 0;
+        assert!(has_next && taken.job.is_some_and(|job| job.number == 1));
+    }
+}

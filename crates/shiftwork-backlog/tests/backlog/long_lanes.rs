@@ -51,6 +51,20 @@ fn it_keeps_its_order_however_long_its_entries_take() {
 }
 
 #[test]
+fn it_keeps_its_order_while_entries_come_as_fast_as_they_go() {
+    let (mut rig, mut run, terms) = long_lane(settings(NONE), bare);
+    // So few are left that they soon share one node.
+    for number in 1..3 * LEN {
+        if number > LEN - 10 {
+            assert!(rig.push(bare(number + 10, terms.clone())));
+        }
+        rig.now.0 += MILLI;
+        run = rig.pop(Some(run)).unwrap();
+        assert_eq!(run.number, number);
+    }
+}
+
+#[test]
 fn it_is_given_back_whole_and_in_order() {
     let (mut rig, ..) = long_lane(settings(NONE), bare);
     let queued = rig.change(|backlog| backlog.remove_queued(false));

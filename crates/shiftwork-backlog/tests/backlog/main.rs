@@ -9,3 +9,4 @@ mod out_of_turn;
 mod overload;
 mod rig;
 mod shares;
+mod turns;

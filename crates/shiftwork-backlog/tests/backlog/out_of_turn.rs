@@ -110,3 +110,14 @@ fn a_free_seat_calls_helpers_until_one_is_sure_to_answer() {
     assert_eq!(rig.called, "dabc");
     assert!(!rig.outbox.needs_inbox());
 }
+
+#[test]
+fn a_new_entry_calls_no_helper() {
+    let (mut rig, lane) = (Rig::busy(settings(NONE)), lane(2, NONE));
+    let name = rig.add(0, within(&lane));
+    let place = rig.place_of(&name);
+    rig.change(|it| it.add_helper(place, 'a', true));
+    rig.add(1, within(&lane));
+    assert_eq!(rig.change(|it| it.counts().pending), 2);
+    assert_eq!(rig.called, "");
+}

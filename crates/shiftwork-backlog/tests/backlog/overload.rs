@@ -107,3 +107,43 @@ fn a_waiter_that_was_queued_behind_a_newer_entry_counts_with_its_own_age() {
     rig.cancel(&newer[0]);
     assert_eq!(rig.change(|it| it.oldest_queued()), Tick::ZERO);
 }
+
+#[test]
+fn a_worker_sheds_with_the_outbox_alone() {
+    let (mut rig, mut taken) = (Rig::busy(shedding(3)), Taken::default());
+    (0..3).for_each(|number| _ = rig.add(number, timed(Terms::default())));
+    assert_eq!([10, 110].map(|millis| shed_at(&mut rig, millis, None)), [None, Some(0)]);
+    // This makes a node of the next one.
+    rig.change(|backlog| backlog.oldest_queued());
+    assert!(rig.outbox.pop(0, &rig.now, &mut taken) && taken.is_shed);
+}
+
+#[test]
+fn a_stream_is_left_alone_until_one_of_its_entries_expires() {
+    let mut rig = Rig::busy(settings(NONE));
+    let name = rig.add(0, Terms { expires_at: Some(Tick(5)), ..Terms::default() });
+    assert!(rig.change(|it| it.remove_expired()).is_none());
+    assert_eq!(
+        rig.change(|it| (it.next_expiry(), it.find(&name, false))),
+        (Tick(5), Found::Nowhere)
+    );
+    assert_eq!((rig.order(), rig.change(|it| it.next_expiry())), (vec![0], Tick::NEVER));
+}
+
+#[test]
+fn a_queue_that_has_recovered_is_judged_anew_from_its_next_slow_entry() {
+    let (mut rig, hung) = (Rig::busy(shedding(2)), lane(1, 2));
+    rig.change(|it| it.take_seat(&hung));
+    let fresh = Terms { submitted_at: Some(Tick(20 * MILLI)), ..within(&hung) };
+    let first = rig.add(0, timed(within(&hung)));
+    rig.add(1, fresh.clone());
+    shed_at(&mut rig, 10, Some(&hung));
+    rig.cancel(&first);
+    rig.add(2, fresh);
+    shed_at(&mut rig, 20, Some(&hung));
+    let sheds_at = |millis| {
+        rig.now = Tick(millis * MILLI);
+        rig.change(|backlog| backlog.pop(&mut Taken::default()))
+    };
+    assert_eq!([30, 129, 130].map(sheds_at), [false, false, true]);
+}

@@ -31,6 +31,7 @@ fn a_job_promised_to_a_free_worker_counts_as_running() {
     assert_eq!(counts(load(5, 4, 0)), (4, 1, 0, false));
     assert_eq!(counts(load(5, 5, 2)), (3, 2, 0, false));
     assert_eq!(counts(load(5, 2, 6)), (0, 5, 4, false));
+    assert_eq!(counts(Load { held: 2, ..load(5, 5, 2) }), (3, 2, 2, false));
 }
 
 #[test]
@@ -47,6 +48,19 @@ fn a_missing_size_follows_the_other_and_the_cpus() {
     assert_eq!([0, 9].map(|core| on_four_cpus(Some(core), None)), [(0, 1), (9, 9)]);
     assert_eq!([2, 9].map(|max| on_four_cpus(None, Some(max))), [(2, 2), (4, 9)]);
     assert_eq!(on_four_cpus(Some(9), Some(2)), (9, 2));
+    assert_eq!(size(None, None, Adaptive, || 4), (4, ADAPTIVE_MAX));
+}
+
+#[test]
+fn a_resize_leaves_only_an_adaptive_limit_below_max() {
+    let resized = |growth, (core, max)| {
+        let mut limits = limits(growth, 1, 4);
+        limits.resize(core, max);
+        (limits.core, limits.max, limits.limit)
+    };
+    assert_eq!(resized(ThreadsFirst, (2, 9)), (2, 9, 9));
+    let bounds = [(2, 9), (6, 9), (0, 3)];
+    assert_eq!(bounds.map(|it| resized(Adaptive, it)), [(2, 9, 4), (6, 9, 6), (0, 3, 3)]);
 }
 
 #[test]
