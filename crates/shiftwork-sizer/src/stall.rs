@@ -114,11 +114,11 @@ mod tests {
     fn a_silence_becomes_usual_unless_a_raise_has_ended_it_promptly() {
         let usual_after = |millis| {
             let recent = slice(millis, 0, 0.0);
-            let mut stall = Stall { silence: 5.0, usual: 1.0, recent, ..Stall::default() };
+            let mut stall = Stall { silence: 5.0, usual: 2.0, recent, ..Stall::default() };
             stall.rescue(4, &BACKLOG, slice(10, 1, 0.0));
             stall.usual
         };
-        assert_eq!([1000, 10].map(usual_after), [5.0, 0.9]);
+        assert_eq!([1000, 10].map(usual_after), [5.0, 1.8]);
     }
 
     #[test]

@@ -7,11 +7,11 @@ use crate::rig::*;
 #[test]
 fn lanes_take_turns_for_room_in_the_order_in_which_they_began_to_wait() {
     let (mut rig, [one, other]) = (Rig::busy(settings(0)), [(); 2].map(|()| lane(1, 9)));
-    for (number, lane) in [&one, &other, &one, &one, &other].into_iter().enumerate() {
+    for (number, lane) in [&one, &other, &other, &one, &one].into_iter().enumerate() {
         rig.add(number, within(lane));
     }
     rig.change(|backlog| backlog.set_capacity(NONE));
-    assert_eq!(rig.admitted, [0, 1, 2, 4, 3]);
+    assert_eq!(rig.admitted, [0, 1, 3, 2, 4]);
 }
 
 #[test]

@@ -75,6 +75,13 @@ fn nothing_is_measured_while_more_tasks_run_than_the_limit_allows() {
 }
 
 #[test]
+fn a_stall_ends_a_trial_of_fewer_threads() {
+    let changes =
+        changes(4, Sample { max: 4, ..BACKLOG }, &[&[100; 9][..], &[0; 40]].concat(), 0.0);
+    assert_eq!(changes, [(2, Reason::TryFewer), (4, Reason::FewerWereSlower)]);
+}
+
+#[test]
 fn threads_that_do_not_start_are_asked_for_in_ever_smaller_steps() {
     let changes = changes(5, Sample { core: 5, busy: 5, threads: 5, ..BACKLOG }, &[100; 100], 0.0);
     let tries = [10, 7, 6].map(|limit| [(limit, Reason::TryMore), (5, Reason::NoThreads)]);
