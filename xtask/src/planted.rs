@@ -74,7 +74,8 @@ fn passing_models(sh: &Shell, bugs: &[Bug]) -> Result<Vec<String>> {
     for bug in bugs {
         let in_module = format!("::{}", bug.model);
         let is_named = |model: &&String| **model == bug.model || model.ends_with(&in_module);
-        let named: Vec<_> = listed[&bug.package].iter().filter(is_named).collect();
+        let named: Vec<_> =
+            listed[&bug.package].iter().map(|it| &it.name).filter(is_named).collect();
         let [model] = named[..] else {
             bail!("{}: {} models are named `{}`", bug.name, named.len(), bug.model);
         };
