@@ -4,6 +4,7 @@
 //! misses. An entry needs no node if nothing can single it out, since it then leaves only from the
 //! front of its queue. It gets one when the node ahead of it leaves.
 
+use std::collections::VecDeque;
 use std::mem;
 
 use shiftwork_sync::Tick;
@@ -17,6 +18,23 @@ const LONG_QUEUE: usize = 4;
 
 /// It bounds what a row copies as it grows, and what it keeps unused.
 const MOST_FOLLOWERS: usize = 32;
+
+/// What comes between a node and the next. It is boxed, since most nodes have none.
+pub(crate) struct Followers<C: Cargo>(pub(super) Option<Box<Row<C>>>);
+
+type Row<C> = VecDeque<(<C as Cargo>::Job, <C as Cargo>::Stamp)>;
+
+impl<C: Cargo> Followers<C> {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.0.as_ref().map_or(0, |row| row.len())
+    }
+
+    #[inline(always)]
+    fn pop(&mut self) -> Option<(C::Job, C::Stamp)> {
+        self.0.as_mut()?.pop_front()
+    }
+}
 
 /// Whether nothing can find the entry, and no count or judgement depends on it.
 #[inline(always)]
@@ -42,7 +60,8 @@ impl<C: Cargo> Sorted<C> {
             && is_anonymous::<C>(leader.job(), &leader.stamp)
             && let Some(job) = taken.job.take()
         {
-            leader.followers.push_back((job, mem::replace(&mut taken.stamp, Stamp::plain(0))));
+            let stamp = mem::replace(&mut taken.stamp, Stamp::plain(0));
+            leader.followers.0.get_or_insert_default().push_back((job, stamp));
             self.count_followers(id, 1);
             return true;
         }
@@ -52,7 +71,7 @@ impl<C: Cargo> Sorted<C> {
     /// Takes out the entry of a queued node, if that has a follower to move up.
     #[inline(always)]
     pub(crate) fn take_leader(&mut self, node: NodeId) -> Option<(C::Job, C::Stamp)> {
-        let follower = self.nodes.slab[node].followers.pop_front()?;
+        let follower = self.nodes.slab[node].followers.pop()?;
         self.count_followers(self.nodes[node].lane, -1);
         Some(self.nodes.replace(node, follower))
     }
@@ -62,12 +81,12 @@ impl<C: Cargo> Sorted<C> {
     pub(super) fn appoint_heir(&mut self, node: NodeId) {
         let leader = &mut self.nodes.slab[node];
         if let Spot::Queue(queue) = leader.spot
-            && let Some((job, stamp)) = leader.followers.pop_front()
+            && let Some((job, stamp)) = leader.followers.pop()
         {
-            let (lane, followers) = (leader.lane, mem::take(&mut leader.followers));
+            let (lane, followers) = (leader.lane, leader.followers.0.take());
             let heir = self.nodes.insert(Work::Job(job), stamp, lane);
             let slot = &mut self.nodes.slab[heir];
-            (slot.spot, slot.followers) = (Spot::Queue(queue), followers);
+            (slot.spot, slot.followers.0) = (Spot::Queue(queue), followers);
             self.queues.list_mut(queue).insert_after(&mut self.nodes.slab, node, heir);
         }
     }

@@ -1,12 +1,12 @@
 //! Entries that can be found anywhere: by name, by deadline, or along a list.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::ops::Index;
 
 use shiftwork_delay_heap::{DelayHeap, Key};
 use shiftwork_sync::{Slab, Tick};
 
+use super::followers::Followers;
 use super::queues::QueueId;
 use crate::entry::{Cargo, Entry, Removed, Stamp, Taken, Work};
 use crate::lanes::{LaneId, Seat};
@@ -42,8 +42,7 @@ pub(crate) struct Node<C: Cargo> {
     pub(crate) is_in_foreign_queue: bool,
     /// Whether it was found stale when its turn came.
     pub(super) is_shed: bool,
-    /// What comes between it and the next node. See `followers.rs`.
-    pub(crate) followers: VecDeque<(C::Job, C::Stamp)>,
+    pub(crate) followers: Followers<C>,
     serial: u64,
     expiry: Option<Key>,
     links: Links,
@@ -150,7 +149,7 @@ impl<C: Cargo> Nodes<C> {
             waiter: None,
             is_in_foreign_queue: false,
             is_shed: false,
-            followers: VecDeque::new(),
+            followers: Followers(None),
             serial: self.last_serial,
             expiry,
             links: Links::default(),

@@ -118,7 +118,7 @@ fn a_task_that_is_held_keeps_nothing_of_its_burst() {
     gate.await_arrivals(1);
     let used = on_worker(&pool, move |_| {
         measure(|| {
-            (0..50_000).for_each(|_| lanes.task(1).execute(|| ()).unwrap());
+            (0..100_000).for_each(|_| lanes.task(1).execute(|| ()).unwrap());
             let last = lanes.task(1).submit(|| ()).unwrap();
             lanes.task(0).execute(|| ()).unwrap();
             last.join().unwrap();
