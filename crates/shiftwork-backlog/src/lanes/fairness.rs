@@ -9,8 +9,9 @@
 //! as that passes. Time counts only while lanes compete, so one that ran alone owes nothing.
 //!
 //! No account counts as lower than the `floor`, which only rises. New lanes begin there, so
-//! idleness banks no credit, and their first task waits for at most one start, or one grain, of
-//! each lane that was there before. The floor follows the lanes that are served, one task behind.
+//! idleness banks no credit. Once the workers have looked for new lanes, a first task waits for at
+//! most one start, or one grain, of each lane that was there before. The floor follows the lanes
+//! that are served, one task behind.
 //! So a lane keeps the credit that makes up for another's long task, but none from being passed
 //! over for its cap or its priority.
 //!
