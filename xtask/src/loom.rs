@@ -47,7 +47,9 @@ impl Model {
     fn run(&self, deep: bool) -> Result<()> {
         let (Self { name, program }, sh, start) = (self, Shell::new()?, Instant::now());
         let _deep = deep.then(|| sh.push_env("SHIFTWORK_LOOM_EXTRA_PREEMPTIONS", "1"));
-        let output = cmd!(sh, "{program} --exact {name} --include-ignored --nocapture").ignore_status().output()?;
+        let output = cmd!(sh, "{program} --exact {name} --include-ignored --nocapture")
+            .ignore_status()
+            .output()?;
         let (status, messages) = (output.status, String::from_utf8_lossy(&output.stderr));
         ensure!(status.success(), "{name}, {status}:\n{messages}");
         println!("ok {:6.1} s  {name}", start.elapsed().as_secs_f64());

@@ -22,17 +22,17 @@ pub(crate) fn address(sh: &Shell, args: &[OsString]) -> Result<()> {
     )?;
     let build = ["--target-dir", "target/asan"];
     Ok(cmd!(sh, "rustup run nightly cargo test --tests --all-features {build...}")
-        .args(without_stack_measures(args))
+        // It moves locals off the stack, so their addresses say nothing of its depth.
+        .args(skipping(["progress::stack::", "ten_times_the_load"], args))
         .envs([TARGET, SLOWDOWN, ("RUSTFLAGS", "-Zsanitizer=address")])
         // Tests ask for impossible capacities, and a scope's bugs would touch a dead stack frame.
         .env("ASAN_OPTIONS", "allocator_may_return_null=1:detect_stack_use_after_return=1")
         .run()?)
 }
 
-/// AddressSanitizer moves locals off the stack, so their addresses say nothing of its depth.
-fn without_stack_measures(args: &[OsString]) -> Vec<OsString> {
+fn skipping(tests: [&str; 2], args: &[OsString]) -> Vec<OsString> {
     let dashes = (!args.iter().any(|arg| arg == "--")).then_some("--");
-    let skips = ["--skip", "progress::stack::", "--skip", "ten_times_the_load"];
+    let skips = tests.into_iter().flat_map(|test| ["--skip", test]);
     args.iter().cloned().chain(dashes.into_iter().chain(skips).map(OsString::from)).collect()
 }
 
@@ -40,7 +40,9 @@ fn without_stack_measures(args: &[OsString]) -> Vec<OsString> {
 pub(crate) fn thread(sh: &Shell, args: &[OsString]) -> Result<()> {
     Ok(tool::cargo_rebuilding_std(sh)?
         .args(["test", "--tests", "--all-features", "--target-dir", "target/tsan"])
-        .args(args)
+        // Its own record of calls overflows before a thread's stack does. And it holds back a signal
+        // until the thread calls into the C library, which one that is parked never does.
+        .args(skipping(["too_deep_fails_clearly", "a_signal_lets_the_run_finish"], args))
         .envs([TARGET, SLOWDOWN, ("RUSTFLAGS", "-Zsanitizer=thread")])
         // Instrumented and unoptimised, frames outgrow the limits of the tests that measure a stack.
         .env("CARGO_PROFILE_DEV_OPT_LEVEL", "1")

@@ -1,5 +1,8 @@
 //! Running in place does not confuse who holds what, and slow user code holds up no deadline.
 
+use std::sync::mpsc;
+use std::thread;
+
 use shiftwork_pool::rejection::*;
 
 use super::*;
@@ -61,9 +64,23 @@ fn on_handle(pool: &PoolHandle) -> u8 {
 #[test]
 fn stuck_fallbacks_and_callbacks_hold_up_no_other_tasks_deadline() {
     let (pool, stuck) = (Rig::in_real_time(fixed(2)), Gate::default());
-    let (callback, hold) = (stuck.task(), stuck.task());
-    let with_callback = move || (CancelToken::current().on_cancel(callback), hold()).1;
-    pool.task().run_within(MILLI).execute(with_callback).unwrap();
+    // If the limit passes before the callback is there, that runs on the worker. So this tries again.
+    let is_in_time = |doublings: u32| {
+        let (callback, hold) = (stuck.task(), stuck.task());
+        let ((tell, told), (pass_on, verdict)) = (mpsc::channel(), mpsc::channel());
+        let with_callback = move || {
+            let worker = thread::current().id();
+            let _watch = CancelToken::current().on_cancel(move || {
+                let is_elsewhere = thread::current().id() != worker;
+                [tell, pass_on].iter().for_each(|it| it.send(is_elsewhere).unwrap());
+                is_elsewhere.then(callback);
+            });
+            told.recv().unwrap().then(hold);
+        };
+        pool.task().run_within(MILLI * (1 << doublings)).execute(with_callback).unwrap();
+        verdict.recv().unwrap()
+    };
+    assert!((0..15).any(is_in_time));
     stuck.await_arrivals(2);
 
     let other_worker = Gate::holding(&pool, 1);
