@@ -25,9 +25,10 @@ pub(crate) fn in_full(results: &Results<'_>) -> String {
 
 /// One line for each row. The fastest peer is named even if the target compares with another.
 pub(crate) fn markdown(all: &[&Results<'_>]) -> String {
-    let mut text = "| Workload | Unit | shiftwork | Compared with | Ratio | Target | Result |\n\
-                    |---|---|---|---|---|---|---|\n"
-        .to_owned();
+    let mut text =
+        "| Workload | Unit | shiftwork | Compared with | Ratio | Target | Result | Trip |\n\
+                    |---|---|---|---|---|---|---|---|\n"
+            .to_owned();
     for results in all {
         let (row, ours, rival) = (results.row, results.ours(), results.rival());
         let beats_rival = |series: &&Series<'_>| {
@@ -36,6 +37,7 @@ pub(crate) fn markdown(all: &[&Results<'_>]) -> String {
         };
         let faster = results.series.iter().filter(beats_rival);
         let others = rival.into_iter().chain(faster.min_by(Series::by_median));
+        let trips = results.line_trips.clone();
         let cells = [
             row.title.clone(),
             row.unit.to_owned(),
@@ -44,11 +46,12 @@ pub(crate) fn markdown(all: &[&Results<'_>]) -> String {
             results.ratio().map(times).unwrap_or_default(),
             target(row),
             verdict(results).to_owned(),
+            // A host can move the cores from one row to the next.
+            if trips.is_empty() { String::new() } else { format!("{:.0} ns", median(trips)) },
         ];
         text += &format!("| {} |\n", cells.join(" | "));
     }
-    let line_trips = all.iter().flat_map(|results| results.line_trips.iter().copied());
-    text + &format!("\n{}\n", host(line_trips.collect()))
+    text
 }
 
 fn host(mut line_trips: Vec<f64>) -> String {
