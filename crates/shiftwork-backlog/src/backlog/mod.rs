@@ -31,6 +31,7 @@ pub struct Settings<C: Cargo> {
     /// With one, every entry is a job with a name and in no lane.
     pub queue: Option<Box<dyn ForeignQueue<C>>>,
     /// How long workers may go on with the lanes that they know, before they look for new ones.
+    /// Among hundreds of lanes they go on for up to five times as long.
     pub looking_interval: Duration,
 }
 
@@ -224,7 +225,10 @@ impl<C: Cargo> Backlog<'_, C> {
         inbox.room_kept_from_loose = inbox.room.saturating_sub(loose as u32);
         inbox.takes_lanes = outbox.sorted.lanes.are_in_use;
         if inbox.takes_lanes {
-            outbox.is_current_until = self.now.get().after(outbox.looking_interval);
+            // A look stalls the submitters. But a lane that runs dry between two misses its share,
+            // so they are rarer only where each lane's share is small.
+            let intervals = (1 + outbox.sorted.lanes.len() / 128).min(5) as u32;
+            outbox.is_current_until = self.now.get().after(intervals * outbox.looking_interval);
         }
         let Priorities { open, of } = outbox.priorities;
         outbox.is_plain &=

@@ -148,6 +148,11 @@ impl Lanes {
         }
     }
 
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.states.len()
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (LaneId, &LaneState)> {
         self.states.iter()
     }

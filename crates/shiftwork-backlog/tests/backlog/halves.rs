@@ -1,6 +1,7 @@
 //! What each half does alone.
 
 use shiftwork_backlog::*;
+use shiftwork_sync::Tick;
 
 use crate::rig::*;
 
@@ -90,5 +91,16 @@ fn a_worker_goes_on_with_the_outbox_alone() {
         let (mut rig, mut taken) = (loaded([Entry::new(job(1), terms)]), Taken::default());
         let has_next = (0..2).take_while(|_| rig.outbox.pop(0, &rig.now, &mut taken)).count() > 0;
         assert!(has_next && taken.job.is_some_and(|job| job.number == 1));
+    }
+}
+
+#[test]
+fn workers_look_for_new_entries_more_rarely_among_many_lanes() {
+    for (lanes, micros) in [(2, 20), (200, 40), (1000, 100)] {
+        let mut rig = Rig::new(0, NONE, false);
+        (0..lanes).for_each(|number| _ = rig.add(number, within(&lane(1, NONE))));
+        rig.change(|_| ());
+        let mut goes_on = |nanos| rig.outbox.pop(0, &Tick(nanos), &mut Taken::default());
+        assert_eq!((goes_on(1000 * micros), goes_on(1000 * micros - 1)), (false, true));
     }
 }

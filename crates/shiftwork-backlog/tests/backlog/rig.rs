@@ -145,7 +145,7 @@ pub(crate) struct Rig {
 }
 
 pub(crate) fn settings(capacity: usize) -> Settings<Numbers> {
-    let looking_interval = Duration::from_micros(100);
+    let looking_interval = Duration::from_micros(20);
     Settings { capacity, has_priorities: false, shedder: None, queue: None, looking_interval }
 }
 

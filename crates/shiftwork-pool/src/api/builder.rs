@@ -23,8 +23,7 @@ use crate::rules::{self, Growth, Limits};
 
 const DEFAULT_NAME: &str = "shiftwork";
 /// How long workers may go on with the lanes that they know, before they look for new ones.
-/// A look stalls the submitters, so at 20 µs tiny tasks in lanes took a fifth longer.
-const LOOK_FOR_LANES: Duration = Duration::from_micros(100);
+const LOOK_FOR_LANES: Duration = Duration::from_micros(20);
 
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 
