@@ -1,6 +1,7 @@
 //! A pool's settings.
 
 use std::num::NonZero;
+use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -347,6 +348,7 @@ impl PoolBuilder {
             has_priorities: self.priorities,
             has_custom_queue: queue.is_some(),
             custom_capacity: queue.as_ref().and_then(|queue| queue.capacity()),
+            cpus: *FIRST_CPUS,
             adapts_to_cpus: (growth == Growth::Adaptive).then(cpus),
             times_tasks,
             stamps_tasks: times_tasks || self.observing.track_tasks,
@@ -366,6 +368,8 @@ impl PoolBuilder {
         Ok(ThreadPool::owning(PoolHandle { engine }))
     }
 }
+
+static FIRST_CPUS: LazyLock<usize> = LazyLock::new(cpus);
 
 fn cpus() -> usize {
     thread::available_parallelism().map_or(1, NonZero::get)

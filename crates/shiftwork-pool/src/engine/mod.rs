@@ -75,7 +75,9 @@ pub(crate) struct Config {
     pub(crate) has_custom_queue: bool,
     /// What that said when the pool was built.
     pub(crate) custom_capacity: Option<usize>,
-    /// The number of CPUs, if the pool finds its own size.
+    /// As many as the process had when it built its first pool: asking takes a while.
+    pub(crate) cpus: usize,
+    /// The present number of CPUs, if the pool finds its own size.
     pub(crate) adapts_to_cpus: Option<usize>,
     /// Whether every task must carry the time of its submission.
     pub(crate) times_tasks: bool,

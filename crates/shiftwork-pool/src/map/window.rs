@@ -6,15 +6,16 @@
 //! ahead of the slow item is done before its batch is.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::num::NonZero;
+use std::mem;
 use std::panic::Location;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
-use std::{mem, thread};
 
 use shiftwork_sync::{Clock, Tick};
-use shiftwork_task::internal::{Describe, Dispatch, JoinInSteps, Owner, adds_to, contain};
+use shiftwork_task::internal::{
+    Describe, Dispatch, HasTaskHandle, JoinInSteps, Owner, Task, adds_to, contain,
+};
 use shiftwork_task::{CancelToken, DropReason, Job, TaskError, TaskHandle, TaskInfo, TaskSet};
 
 use super::batch::{Batch, Items, OVERDUE, Results, give_up, let_go};
@@ -30,10 +31,6 @@ const LARGEST_BATCH: usize = 512;
 
 /// A pool with no real limit on threads must not make the map take endless input.
 const MOST_TASKS: usize = 1024;
-
-/// Items that are short enough to share a task gain nothing from more threads than this.
-static CPUS: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 pub(super) type MakeTask<'a, A, T> =
     Box<dyn Fn(Items<A, T>, TaskInfo) -> (Job, TaskHandle<Results<T>>) + Send + Sync + 'a>;
@@ -77,6 +74,8 @@ pub(super) struct Window<'a, A, T> {
     /// The newest tasks, of one item each, which are in neither of those. While only the oldest is
     /// of interest, it is joined directly: telling the set of an end costs a worker as much as a task.
     unwatched: VecDeque<TaskHandle<Results<T>>>,
+    /// Kept until its worker has let go. If that freed it, the two would fight for the allocator's lock.
+    last_joined: Option<Arc<Task>>,
     done: BTreeMap<u64, Results<T>>,
     yielding: Results<T>,
     /// The map's one place in the line for room, which its newest task holds.
@@ -115,6 +114,7 @@ impl<'a, A, T> Window<'a, A, T> {
             sent,
             tasks,
             unwatched: VecDeque::new(),
+            last_joined: None,
             done,
             yielding: Results::One(None),
             in_line: None,
@@ -173,7 +173,7 @@ impl<'a, A, T> Window<'a, A, T> {
             self.fill(input);
             if self.has_results() || self.sent.is_empty() && self.in_line.is_none() {
                 let done = self.done.pop_first().map(|(_, results)| results);
-                return done.or_else(|| Some(Results::of_task(self.unwatched.pop_front()?.join())));
+                return done.or_else(|| self.join_oldest());
             }
             self.watch_all();
             let may_strip = self.terms.is_batched && self.oldest_with_several().next().is_some();
@@ -184,6 +184,14 @@ impl<'a, A, T> Window<'a, A, T> {
             // Batches that wait in a busy pool are looked at ever more rarely.
             patience = patience.saturating_add(patience / 4);
         }
+    }
+
+    fn join_oldest(&mut self) -> Option<Results<T>> {
+        let handle = self.unwatched.pop_front()?;
+        let task = Arc::clone(handle.task());
+        let result = handle.join();
+        self.last_joined = Some(task);
+        Some(Results::of_task(result))
     }
 
     /// A worker also looks at the later tasks, since it may have to run them.
@@ -285,7 +293,8 @@ impl<'a, A, T> Window<'a, A, T> {
             let items = window.unwrap_or(tasks);
             return Bounds { items_per_task: 1, tasks: items, items };
         }
-        let (size, batches) = (self.batch_size, tasks.min(2 * *CPUS));
+        // Items that are short enough to share a task gain nothing from more threads than CPUs.
+        let (size, batches) = (self.batch_size, tasks.min(2 * self.outlet.engine.config.cpus));
         match window {
             None => Bounds { items_per_task: size, tasks, items: 2 * tasks.max(batches * size) },
             Some(items) => {

@@ -22,6 +22,9 @@ use crate::observe::RunLog;
 /// How many sleepers a worker calls to the entries that it leaves behind.
 const FAN_OUT: usize = 3;
 
+/// More workers on their way would only crowd the system's run queues, and start later.
+const SEARCHERS_PER_CPU: usize = 6;
+
 struct Worker<'a> {
     engine: &'a Engine,
     log: &'a RunLog,
@@ -275,8 +278,8 @@ impl Worker<'_> {
             self.state = WorkerState::Busy;
             let ended = (!was_busy).then(|| locked.endings().total());
             if ended.is_some_and(|ended| locked.state.crew.judge_tasks(ended)) {
-                let pending = locked.load().pending;
-                self.called.fill_with(|| locked.state.crew.choose_searcher(pending));
+                let wanted = locked.load().pending.min(SEARCHERS_PER_CPU * self.engine.config.cpus);
+                self.called.fill_with(|| locked.state.crew.choose_searcher(wanted));
             }
             let outbox = &locked.front.outbox;
             // Entries in lanes form no batch, so all that came since the last look count as one.
