@@ -4,6 +4,7 @@
 
 mod driver;
 mod endings;
+mod long_lanes;
 mod probe;
 mod promises;
 mod scale;
@@ -54,6 +55,11 @@ fn everybody_gets_a_turn_in_order_and_on_time() -> Result<()> {
 #[test]
 fn beside_long_tasks_and_hundreds_of_lanes_nobody_starves() -> Result<()> {
     for_each_seed(0..10, watched(turns::run))
+}
+
+#[test]
+fn long_lanes_keep_their_order_and_lose_nothing() -> Result<()> {
+    for_each_seed(0..200, watched(long_lanes::run))
 }
 
 #[test]
