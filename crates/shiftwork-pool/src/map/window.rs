@@ -74,7 +74,8 @@ pub(super) struct Window<'a, A, T> {
     /// The newest tasks, of one item each, which are in neither of those. While only the oldest is
     /// of interest, it is joined directly: telling the set of an end costs a worker as much as a task.
     unwatched: VecDeque<TaskHandle<Results<T>>>,
-    /// Kept until its worker has let go. If that freed it, the two would fight for the allocator's lock.
+    /// Kept until the next join, so that its worker is not the one to free it: the two threads
+    /// would fight for the allocator's lock.
     last_joined: Option<Arc<Task>>,
     done: BTreeMap<u64, Results<T>>,
     yielding: Results<T>,
@@ -190,7 +191,8 @@ impl<'a, A, T> Window<'a, A, T> {
         let handle = self.unwatched.pop_front()?;
         let task = Arc::clone(handle.task());
         let result = handle.join();
-        self.last_joined = Some(task);
+        // One that panicked holds the user's handler.
+        self.last_joined = result.is_ok().then_some(task);
         Some(Results::of_task(result))
     }
 

@@ -159,3 +159,15 @@ fn a_map_can_turn_unordered_half_way() {
     drop(gate);
     assert!(results.eq([1]));
 }
+
+#[test]
+fn a_spent_map_does_not_keep_the_panic_handler() {
+    let witness = std::sync::Arc::new(());
+    let in_handler = witness.clone();
+    let pool = fixed(1).on_panic(move |_| _ = in_handler.clone()).build().unwrap();
+    let handle = pool.handle();
+    let mut map = handle.map(0..1, |_| fail("the last item"));
+    assert!(map.next().unwrap().is_err());
+    drop(pool);
+    assert_eq!(std::sync::Arc::strong_count(&witness), 1);
+}
