@@ -106,14 +106,14 @@ pub(crate) fn size(
     core: Option<usize>,
     max: Option<usize>,
     growth: Growth,
-    cpus: fn() -> usize,
+    cpus: usize,
 ) -> (usize, usize) {
     match (core, max) {
         (Some(core), None) if growth == Growth::Adaptive => (core, core.max(ADAPTIVE_MAX)),
         (Some(core), Some(max)) => (core, max),
         (Some(core), None) => (core, core.max(1)),
-        (None, Some(max)) => (max.min(cpus()), max),
-        (None, None) => size(Some(cpus()), None, growth, cpus),
+        (None, Some(max)) => (max.min(cpus), max),
+        (None, None) => size(Some(cpus), None, growth, cpus),
     }
 }
 

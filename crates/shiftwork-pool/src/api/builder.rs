@@ -1,7 +1,6 @@
 //! A pool's settings.
 
 use std::num::NonZero;
-use std::sync::LazyLock;
 use std::time::Duration;
 use std::{fmt, thread};
 
@@ -310,6 +309,7 @@ impl PoolBuilder {
     /// If a setting is invalid, two contradict each other, or the system refuses the
     /// [`thread_priority`](Self::thread_priority).
     pub fn build(mut self) -> Result<ThreadPool, ConfigError> {
+        let cpus = cpus();
         let (core, max) = rules::size(self.core, self.max, self.growth, cpus);
         rules::check_size(core, max)?;
         let keep_alive = self.keep_alive.unwrap_or(DEFAULT_KEEP_ALIVE);
@@ -348,8 +348,8 @@ impl PoolBuilder {
             has_priorities: self.priorities,
             has_custom_queue: queue.is_some(),
             custom_capacity: queue.as_ref().and_then(|queue| queue.capacity()),
-            cpus: *FIRST_CPUS,
-            adapts_to_cpus: (growth == Growth::Adaptive).then(cpus),
+            cpus,
+            is_adaptive: growth == Growth::Adaptive,
             times_tasks,
             stamps_tasks: times_tasks || self.observing.track_tasks,
         };
@@ -369,10 +369,9 @@ impl PoolBuilder {
     }
 }
 
-static FIRST_CPUS: LazyLock<usize> = LazyLock::new(cpus);
-
 fn cpus() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
+    // A model is the same on every machine.
+    if cfg!(shiftwork_loom) { 2 } else { thread::available_parallelism().map_or(1, NonZero::get) }
 }
 
 impl fmt::Debug for PoolBuilder {

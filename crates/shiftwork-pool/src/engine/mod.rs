@@ -75,10 +75,10 @@ pub(crate) struct Config {
     pub(crate) has_custom_queue: bool,
     /// What that said when the pool was built.
     pub(crate) custom_capacity: Option<usize>,
-    /// As many as the process had when it built its first pool: asking takes a while.
+    /// As many as the thread that built the pool could use.
     pub(crate) cpus: usize,
-    /// The present number of CPUs, if the pool finds its own size.
-    pub(crate) adapts_to_cpus: Option<usize>,
+    /// Whether the pool finds its own size.
+    pub(crate) is_adaptive: bool,
     /// Whether every task must carry the time of its submission.
     pub(crate) times_tasks: bool,
     /// Whether every task must carry a stamp.

@@ -43,7 +43,7 @@ impl Owner for Engine {
         let minds_each_task = self.observers.follows_runs
             || config.stamps_tasks
             || config.has_custom_queue
-            || config.adapts_to_cpus.is_some();
+            || config.is_adaptive;
         let has_only_carriers = |locked: &mut Locked<'_>| {
             let counts = locked.counts();
             counts.pending + counts.held + counts.waiting <= carriers

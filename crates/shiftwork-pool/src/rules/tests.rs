@@ -43,12 +43,12 @@ fn a_size_needs_a_thread_and_a_core_within_max() {
 
 #[test]
 fn a_missing_size_follows_the_other_and_the_cpus() {
-    let on_four_cpus = |core, max| size(core, max, ThreadsFirst, || 4);
+    let on_four_cpus = |core, max| size(core, max, ThreadsFirst, 4);
     assert_eq!(on_four_cpus(None, None), (4, 4));
     assert_eq!([0, 9].map(|core| on_four_cpus(Some(core), None)), [(0, 1), (9, 9)]);
     assert_eq!([2, 9].map(|max| on_four_cpus(None, Some(max))), [(2, 2), (4, 9)]);
     assert_eq!(on_four_cpus(Some(9), Some(2)), (9, 2));
-    assert_eq!(size(None, None, Adaptive, || 4), (4, ADAPTIVE_MAX));
+    assert_eq!(size(None, None, Adaptive, 4), (4, ADAPTIVE_MAX));
 }
 
 #[test]

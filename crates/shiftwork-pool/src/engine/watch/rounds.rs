@@ -33,7 +33,6 @@ pub(crate) struct Rounds {
 
 struct Sizing {
     sizer: Sizer,
-    cpus: usize,
     samples: usize,
     due: Tick,
     next_retry: Tick,
@@ -53,9 +52,8 @@ impl Round {
 impl Rounds {
     /// `None` if the pool needs no round so far.
     pub(crate) fn new(config: &Config, core: usize, observers: &Observers) -> Option<Box<Self>> {
-        let sizing = config.adapts_to_cpus.map(|cpus| Sizing {
+        let sizing = config.is_adaptive.then(|| Sizing {
             sizer: Sizer::new(core),
-            cpus,
             samples: 0,
             due: Tick::NEVER,
             next_retry: Tick::ZERO,
@@ -163,7 +161,7 @@ impl Locked<'_> {
             max: state.limits.max,
             cpu_time: is_real_time.then(cpu::time_of_process).flatten(),
             computing,
-            cpus: sizing.cpus,
+            cpus: self.engine.config.cpus,
         });
         sizing.due = if load.has_no_work() { Tick::NEVER } else { decision.next_sample };
         state.limits.limit = decision.limit;

@@ -19,6 +19,18 @@ fn slow_to_exit(builder: PoolBuilder, exit: &Gate) -> PoolBuilder {
     })
 }
 
+#[test]
+fn a_burst_wakes_more_sleepers_than_may_be_on_their_way_at_once() {
+    let pool = Rig::new(fixed(100));
+    pool.prestart().unwrap();
+    for _ in 0..3 {
+        pool.at_rest();
+        let gate = Gate::default();
+        (0..100).for_each(|_| pool.execute(gate.task()).unwrap());
+        gate.await_arrivals(100);
+    }
+}
+
 /// Windows runs the destructors of one thread at a time.
 #[cfg(not(windows))]
 #[test]
