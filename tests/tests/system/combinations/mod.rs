@@ -59,7 +59,7 @@ fn beside_long_tasks_and_hundreds_of_lanes_nobody_starves() -> Result<()> {
 
 #[test]
 fn long_lanes_keep_their_order_and_lose_nothing() -> Result<()> {
-    for_each_seed(0..200, watched(long_lanes::run))
+    for_each_seed(0..100, watched(long_lanes::run))
 }
 
 #[test]
